@@ -1,0 +1,53 @@
+VERSION := 0.1.0
+
+PREFIX     ?= /usr/local
+BUILD      ?= build
+CFLAGS     ?= -O2 -g
+PKG_CONFIG ?= pkg-config
+
+LIBRARIES := libcgroup libseccomp libcap yaml-0.1 jansson
+
+# Expanded late, so that `make deps test` asks pkg-config only after `deps` has run.
+LIBRARY_CFLAGS = $(shell $(PKG_CONFIG) --cflags $(LIBRARIES))
+LIBS           = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm
+STATIC_LIBS    = $(shell $(PKG_CONFIG) --static --libs $(LIBRARIES)) -lm
+
+LANGUAGE  = -std=gnu11 -D_GNU_SOURCE -DTRAINBOX_VERSION='"$(VERSION)"' -Ilauncher -I$(BUILD)/generated \
+            $(LIBRARY_CFLAGS)
+WARNINGS := -Wall -Wextra -Wconversion -Wsign-conversion -Wshadow -Wformat=2 -Wcast-qual -Wwrite-strings \
+            -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wundef $(if $(WERROR),-Werror)
+HARDENING := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection -fPIE
+LINK_FLAGS := -Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections,--as-needed
+
+SOURCES := $(wildcard launcher/*.c launcher/*/*.c launcher/*/*/*.c)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+
+.PHONY: all static clean deps
+.DELETE_ON_ERROR:
+.DEFAULT_GOAL := all
+
+# With `deps` among the goals, nothing is compiled before it is done, even under -j.
+AFTER_DEPS := $(filter deps,$(MAKECMDGOALS))
+
+all: $(BUILD)/trainbox
+static: $(BUILD)/trainbox-static
+
+$(BUILD)/trainbox: $(OBJECTS)
+	$(CC) $(CFLAGS) -pie $(LINK_FLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+$(BUILD)/trainbox-static: $(OBJECTS)
+	$(CC) $(CFLAGS) -static-pie -s $(LINK_FLAGS) $(LDFLAGS) -o $@ $^ $(STATIC_LIBS)
+
+$(BUILD)/launcher/%.o: launcher/%.c | $(AFTER_DEPS)
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) -ffunction-sections -fdata-sections $(CPPFLAGS) $(CFLAGS) \
+		-MMD -MP -c -o $@ $<
+
+deps:
+	tools/deps
+
+clean:
+	rm -rf $(BUILD)
+
+include $(sort $(wildcard make/*.mk))
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -1,0 +1,19 @@
+/* Whole small files. Paths are relative to `dir`, which may be AT_FDCWD. On failure errno says why. */
+#pragma once
+
+#include "base/text.h"
+
+#include <fcntl.h>
+
+/* For a kernel file of known size: reads what fits into `buffer`, and ends it with a NUL. */
+bool read_into(int dir, const char *path, char *buffer, size_t size);
+/* Appends the file to `content`. More than `limit` bytes is EFBIG. */
+bool read_file(int dir, const char *path, size_t limit, struct text *content);
+/* A file that holds one number. */
+bool read_number(int dir, const char *path, uint64_t *value);
+/* One write to an existing file, as the kernel's control files want it. */
+bool write_control(int dir, const char *path, const char *value);
+bool write_all(int fd, const void *bytes, size_t length);
+
+/* The number after `key` in lines such as "MemTotal:  123 kB" or "oom_kill 1". */
+bool find_field(const char *lines, const char *key, uint64_t *value);

@@ -1,0 +1,51 @@
+/* Reading processes from /proc. None of this takes the lock on a process's memory, so none of it blocks on
+ * one that is wedged. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* What /proc/PID/stat says. */
+struct process {
+    pid_t pid, parent, group, session;
+    char name[64]; /* chosen by the job: any bytes */
+    char state; /* R, S, D, T, t or Z. Z with more than one thread is a live process whose first thread ended.
+                 */
+    uint32_t threads;
+    uint64_t start_ticks; /* with the pid, identifies it for good */
+    uint64_t cpu_ticks, reaped_cpu_ticks;
+    uint64_t minor_faults, major_faults;
+    uint64_t resident_pages;
+    uint32_t ignored_signals, caught_signals; /* bit N-1 for signal N, up to 31 */
+};
+
+struct processes {
+    struct process *items;
+    size_t count;
+};
+
+/* Lets tests read a folder of fixtures in place of /proc. */
+void proc_set_root(const char *path);
+
+struct proc_path {
+    char text[256];
+};
+
+/* "/proc/PID/FILE" */
+struct proc_path proc_path(pid_t pid, const char *file);
+
+bool process_parse(const char *stat, struct process *process);
+bool process_read(pid_t pid, struct process *process);
+bool process_is_dead(const struct process *process);
+
+/* These append to `list`. A process comes before its descendants; `pid` itself is left out. */
+void process_children(pid_t pid, struct processes *list);
+void process_descendants(pid_t pid, struct processes *list);
+
+bool processes_contain(const struct processes *list, const struct process *process);
+void processes_free(struct processes *list);
+
+/* Signals this very process, and never one that has since been given its pid. */
+bool process_signal(const struct process *process, int signal);

@@ -1,0 +1,126 @@
+#include "base/text.h"
+
+#include "base/alloc.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static void reserve(struct text *text, size_t more)
+{
+    if (text->length + more < text->capacity)
+        return;
+    text->capacity = 2 * (text->length + more) + 1;
+    text->data = xreallocarray(text->data, text->capacity, 1);
+}
+
+void text_append(struct text *text, const char *bytes, size_t length)
+{
+    reserve(text, length);
+    memcpy(text->data + text->length, bytes, length);
+    text->length += length;
+    text->data[text->length] = '\0';
+}
+
+void text_printf(struct text *text, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    const int length = vsnprintf(NULL, 0, format, args);
+    va_end(args);
+    if (length < 0)
+        return;
+    reserve(text, (size_t)length);
+    va_start(args, format);
+    vsnprintf(text->data + text->length, (size_t)length + 1, format, args);
+    va_end(args);
+    text->length += (size_t)length;
+}
+
+size_t utf8_length(const char *bytes)
+{
+    static const uint32_t smallest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    const uint8_t *byte = (const uint8_t *)bytes;
+    if (byte[0] < 0x80)
+        return 1;
+    if (byte[0] < 0xc0 || byte[0] >= 0xf8)
+        return 0;
+    const size_t length = byte[0] < 0xe0 ? 2 : byte[0] < 0xf0 ? 3 : 4;
+    uint32_t code = byte[0] & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((byte[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (byte[i] & 0x3fU);
+    }
+    const bool surrogate = code >= 0xd800 && code <= 0xdfff;
+    return code < smallest[length] || code > 0x10ffff || surrogate ? 0 : length;
+}
+
+/* 0 if the next character must be escaped. U+0080 to U+009F are control characters too. */
+static size_t printable_length(const char *raw)
+{
+    const uint8_t *byte = (const uint8_t *)raw;
+    const bool control = byte[0] < 0x20 || byte[0] == 0x7f || (byte[0] == 0xc2 && byte[1] < 0xa0);
+    return control ? 0 : utf8_length(raw);
+}
+
+static void append_escaped(struct text *text, const char *raw, const char *also_escaped)
+{
+    while (*raw) {
+        const size_t length = printable_length(raw);
+        if (strchr(also_escaped, *raw))
+            text_printf(text, "\\%c", *raw);
+        else if (length > 0)
+            text_append(text, raw, length);
+        else if (*raw == '\n' || *raw == '\t')
+            text_append(text, *raw == '\n' ? "\\n" : "\\t", 2);
+        else
+            text_printf(text, "\\x%02x", (uint8_t)*raw);
+        raw += length > 0 ? length : 1;
+    }
+}
+
+void text_append_printable(struct text *text, const char *raw)
+{
+    append_escaped(text, raw, "");
+}
+
+void text_append_quoted(struct text *text, const char *word)
+{
+    bool bare = *word != '\0';
+    bool needs_escapes = false;
+    for (const char *at = word; *at && !needs_escapes; at += printable_length(at)) {
+        bare = bare && (isalnum((uint8_t)*at) || strchr("_-+=%@:,./", *at));
+        needs_escapes = *at == '\'' || printable_length(at) == 0;
+    }
+    if (needs_escapes) {
+        text_printf(text, "$'");
+        append_escaped(text, word, "'\\");
+        text_printf(text, "'");
+    } else {
+        text_printf(text, bare ? "%s" : "'%s'", word);
+    }
+}
+
+const char *text_string(const struct text *text)
+{
+    return text->data ? text->data : "";
+}
+
+void text_free(struct text *text)
+{
+    free(text->data);
+    *text = (struct text){0};
+}
+
+bool parse_uint64(const char *digits, uint64_t *value)
+{
+    if (!isdigit((uint8_t)digits[0]))
+        return false;
+    char *end = NULL;
+    errno = 0;
+    *value = strtoull(digits, &end, 10);
+    return errno == 0 && *end == '\0';
+}

@@ -1,0 +1,11 @@
+/* One file a command. Each takes the words after its name, and returns the status to exit with, or
+ * COMMAND_FAILED after filling in `err`. */
+#pragma once
+
+#include "base/error.h"
+
+enum { COMMAND_FAILED = -1 };
+
+typedef int command_fn(char *const *argv, struct error *err);
+
+command_fn command_run;

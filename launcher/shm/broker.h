@@ -1,0 +1,38 @@
+/* The broker gives large shared-memory segments where no tmpfs can be mounted. It is a child of the
+ * supervisor that answers the job's opens in /dev/shm with memfds. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdint.h>
+#include <sys/types.h>
+
+struct broker_request {
+    uint64_t size; /* what statfs reports for /dev/shm */
+    bool huge_pages;
+    uid_t uid; /* the job's */
+    gid_t gid;
+};
+
+struct broker;
+
+/* In the supervisor. The broker ends by itself, and removes its links, once the job and the supervisor are
+ * gone. */
+bool broker_start(const struct broker_request *request, struct broker **broker, struct error *err);
+pid_t broker_pid(const struct broker *broker);
+
+/* In the job, as its own user, just before exec: loads the filter and hands its listener to the broker.
+ * Fails where no listener can be had. */
+bool broker_attach(const struct broker *broker, struct error *err);
+
+/* The bytes in the segments that still have a name. Never blocks; for any child of the supervisor. */
+uint64_t broker_named_bytes(const struct broker *broker);
+
+/* In the supervisor, once the job is gone: waits a bounded time for the broker to clean up. Takes NULL. */
+void broker_stop(struct broker *broker);
+
+/* Whether an outer run's broker already serves this process. */
+bool broker_is_inherited(void);
+
+/* How a segment's memfd shows in /proc/PID/maps and /proc/PID/fd. */
+#define BROKER_MEMFD_PREFIX "/memfd:trainbox-shm"

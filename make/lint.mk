@@ -1,0 +1,21 @@
+# The formatter and the linters, on all code. A file that has passed clang-tidy is not read again until it changes.
+
+C_FILES      := $(shell find launcher tests tools -name '*.[ch]')
+PYTHON_FILES := $(shell find tests tools docs -name '*.py')
+SHELL_FILES  := $(shell grep -rlE '^\#!(/usr/bin/env bash|/bin/sh)' .ci tests tools docs)
+TIDY_STAMPS  := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
+
+.PHONY: lint format
+
+lint: $(TIDY_STAMPS)
+	clang-format --dry-run --Werror $(C_FILES)
+	shellcheck -x $(SHELL_FILES)
+	flake8 $(PYTHON_FILES)
+
+format:
+	clang-format -i $(C_FILES)
+
+$(BUILD)/tidy/%.ok: %.c .clang-tidy | all
+	@mkdir -p $(@D)
+	clang-tidy --quiet $< -- $(LANGUAGE) -Itests >$@.log 2>&1 || { grep -A2 "error:" $@.log; false; }
+	@mv $@.log $@

@@ -1,0 +1,41 @@
+#include "support/shell.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+void skip(const char *reason)
+{
+    if (getenv("CI"))
+        cr_assert_fail("a skip fails in CI: %s", reason);
+    cr_log_warn("skipping %s/%s: %s", criterion_current_suite->name, criterion_current_test->name, reason);
+    cr_skip_test("%s", reason);
+}
+
+void need_root(void)
+{
+    if (geteuid() != 0)
+        skip("needs root; run `sudo make test`");
+}
+
+void need(const char *command, const char *reason)
+{
+    if (sh("%s", command).status != 0)
+        skip(reason);
+}
+
+void check_status(struct outcome outcome, int status, const char *file, int line)
+{
+    cr_assert(outcome.status == status, "%s:%d: status %d, not %d\nstdout:\n%s\nstderr:\n%s", file, line,
+              outcome.status, status, outcome.out, outcome.err);
+}
+
+void check_text(const char *text, const char *part, bool wanted, const char *file, int line)
+{
+    cr_assert((strstr(text, part) != NULL) == wanted, "%s:%d: %s \"%s\" in:\n%s", file, line,
+              wanted ? "no" : "unexpected", part, text);
+}
+
+void check_equal(const char *text, const char *expected, const char *file, int line)
+{
+    cr_assert(strcmp(text, expected) == 0, "%s:%d: expected \"%s\", got \"%s\"", file, line, expected, text);
+}
