@@ -1,0 +1,29 @@
+/* The caller's live boxes, with no daemon and no file. Each supervisor listens on an abstract socket, which
+ * the kernel removes with it, and both ends check who is at the other. */
+#pragma once
+
+#include "base/alloc.h"
+#include "base/error.h"
+
+#include <sys/types.h>
+
+enum { BOX_NAME_MAX = 64 };
+
+struct registry;
+
+/* Registers this process as a box, once a run, before the job starts. A NULL `name` gets a generated one.
+ * `command` must outlive the registry. Returns NULL only for a name that is malformed or that a live box of
+ * this user has: after any other failure the box merely cannot be found. */
+struct registry *registry_add(const char *name, const struct strings *command, struct error *err);
+const char *registry_name(const struct registry *registry);
+
+/* Readable when registry_answer() has something to do; -1 if the box could not be registered. */
+int registry_fd(const struct registry *registry);
+
+/* Serves one request and never blocks: a dump is written by a thread, which inherits the caller's signal
+ * mask. `init` is 0 between attempts. Returns true if the box was asked to stop. */
+bool registry_answer(struct registry *registry, pid_t init);
+
+/* Closes this process's descriptors and frees the registry, which may be NULL. The name is free again once no
+ * process holds them, so a child that does not exec should call this too. */
+void registry_remove(struct registry *registry);
