@@ -21,10 +21,14 @@ struct limit_request {
 struct limits;
 
 /* In the supervisor, before it has a child: on v2 it may have to be alone in its group. Sweeps the groups of
- * dead runs too. On failure nothing is left. `*refused` then names the limit that this host cannot give, or
- * is LIMIT_COUNT if the request itself is wrong. The message says why, and what would unlock it. */
+ * dead runs too. With nothing wanted, `*limits` is NULL. On failure nothing is left. `*refused` then names
+ * the limit that this host cannot give, or is LIMIT_COUNT if the request itself is wrong. The message says
+ * why, and what would unlock it. */
 bool limits_create(const struct limit_request *request, struct limits **limits, enum limit *refused,
                    struct error *err);
+
+/* Removes the groups that dead runs left beneath the caller's own. */
+void limits_sweep(void);
 
 /* "cgroup v1", "cgroup v2" or "systemd scope". */
 const char *limits_mechanism(const struct limits *limits, enum limit limit);
@@ -48,7 +52,7 @@ struct usage {
     uint64_t memory_peak;  /* 0 on a kernel that keeps none */
     uint64_t anonymous, shared, huge, swap;
     uint64_t oom_kills;  /* of processes in the group, whichever limit caused them */
-    uint64_t limit_hits; /* how often this group's own limit was reached */
+    uint64_t limit_hits; /* how often memory ran out at this group's own limit, and not an enclosing one */
 
     bool has_pids;
     uint64_t pids_limit, pids, forks_refused;
@@ -61,7 +65,9 @@ struct usage {
 void limits_usage(const struct limits *limits, struct usage *usage);
 
 /* Polls as POLLIN or POLLPRI when memory may have run out; -1 without a memory group. It is only a hint to
- * look at `oom_kills`: on v1 it also fires for a neighbour. limits_clear_event() rearms it. */
+ * look at `oom_kills`: on v1 it also fires for a neighbour, and comes just before the kill is counted; on v2
+ * it also fires, up to 100 times a second, while the page cache is trimmed. limits_clear_event() rearms it.
+ */
 int limits_event_fd(const struct limits *limits);
 void limits_clear_event(const struct limits *limits);
 
