@@ -1,0 +1,28 @@
+/* Making a mount's target where it is missing, without writing to the host's files if that can be helped.
+ *
+ * A folder that must gain an entry is covered by a stand-in: a tmpfs on which the folder's own entries are
+ * mounted again. A file written there would be lost with the box, so a stand-in ends up read-only, and a
+ * folder in which the job may well write gets a real entry instead. */
+#pragma once
+
+#include "base/alloc.h"
+#include "base/error.h"
+
+/* Starts as {0}. */
+struct stand_ins {
+    int *items; /* the root of each */
+    size_t count;
+};
+
+/* Gives `target` as a new string without symlinks, having made it as a folder or a file if need be. */
+bool mount_point_make(struct stand_ins *stand_ins, const char *target, bool folder, char **point,
+                      struct error *err);
+
+/* Once every target is made. */
+bool stand_ins_seal(const struct stand_ins *stand_ins, struct error *err);
+void stand_ins_free(struct stand_ins *stand_ins);
+
+/* Covers `folder` with a tmpfs that shows the same entries. */
+bool cover_keeping_entries(const char *folder, struct error *err);
+/* Makes `name` of the folder `original` appear in `cover` too. Sets errno on failure. */
+bool show_entry(int original, int cover, const char *name);
