@@ -1,0 +1,130 @@
+#include "settings/environment.h"
+
+#include "base/cleanup.h"
+#include "base/format.h"
+#include "settings/paths.h"
+#include "settings/text_file.h"
+#include "settings/values.h"
+
+#include <ctype.h>
+
+#define LARGEST_ENV_FILE MIB
+#define LONGEST_VARIABLE (128 * KIB - 1) /* the kernel's limit for NAME=VALUE */
+#define BLANKS " \t"
+
+/* `value` is NULL to pass on the caller's own. No message shows a value, which may be a secret. */
+static bool add_variable(struct strings *env, const char *name, const char *value, struct error *err)
+{
+    size_t length = 0;
+    while (isalnum((uint8_t)name[length]) || (name[length] && strchr("_.-%/", name[length])))
+        length++;
+    if (length == 0 || name[length] != '\0')
+        return fail(err, "expected NAME=VALUE, where the name has only letters, digits and '_'");
+    if (!value)
+        value = getenv(name);
+    if (!value)
+        return true;
+    cleanup_free char *entry = xasprintf("%s=%s", name, value);
+    if (strlen(entry) > LONGEST_VARIABLE)
+        return fail(err, "%.80s is longer than the 128 KiB that Linux allows a variable", name);
+    strings_add(env, entry);
+    return true;
+}
+
+bool read_env(const struct reading *reading, struct error *err)
+{
+    struct settings *settings = reading->settings;
+    cleanup_free char *name = xstrdup(reading->text);
+    char *value = name;
+    strsep(&value, "=");
+    return add_variable(reading->assignment->source.shipped ? &settings->env_defaults : &settings->env, name,
+                        value, err);
+}
+
+static size_t without_trailing_blanks(const char *text, size_t length)
+{
+    while (length > 0 && strchr(BLANKS, text[length - 1]))
+        length--;
+    return length;
+}
+
+/* Each of these reads from `*cursor`, and leaves it on the last line that it read. */
+
+static void take_bare(const char **cursor, struct text *value)
+{
+    const char *start = *cursor, *at = start;
+    while (*at != '\n' && !(*at == '#' && strchr(BLANKS, at[-1])))
+        at++;
+    text_append(value, start, without_trailing_blanks(start, (size_t)(at - start)));
+    *cursor = at;
+}
+
+/* As in a shell, but nothing is expanded. */
+static bool take_quoted(const char **cursor, struct text *value, struct error *err)
+{
+    const char quote = **cursor, *at = *cursor + 1;
+    for (; *at != quote; at++) {
+        if (*at == '\0')
+            return fail(err, "the %c that starts this value is never closed", quote);
+        if (quote == '"' && *at == '\\' && at[1] && strchr("\"\\$`", at[1]))
+            at++;
+        text_append(value, at, 1);
+    }
+    *cursor = at + 1 + strspn(at + 1, BLANKS);
+    return **cursor == '\n' || **cursor == '#' ||
+           fail(err, "text follows the closing %c; put quotes around the whole value", quote);
+}
+
+static bool take_variable(const char **cursor, struct strings *env, struct error *err)
+{
+    const char *at = *cursor;
+    if (starts_with(at, "export ") || starts_with(at, "export\t"))
+        at += strlen("export") + strspn(at + strlen("export"), BLANKS);
+    const size_t length = strcspn(at, "=#\n");
+    cleanup_free char *name = xstrndup(at, without_trailing_blanks(at, length));
+    if (at[length] != '=')
+        return add_variable(env, name, NULL, err);
+    *cursor = at + length + 1 + strspn(at + length + 1, BLANKS);
+    CLEANUP(text_free) struct text value = {0};
+    if (**cursor != '"' && **cursor != '\'')
+        take_bare(cursor, &value);
+    else if (!take_quoted(cursor, &value, err))
+        return false;
+    return add_variable(env, name, text_string(&value), err);
+}
+
+static size_t line_number(const char *text, const char *place)
+{
+    size_t line = 1;
+    for (; text < place; text++)
+        line += *text == '\n';
+    return line;
+}
+
+bool env_file_parse(const char *name, const struct text *bytes, struct strings *env, struct error *err)
+{
+    CLEANUP(text_free) struct text text = {0};
+    if (!text_file_decode(bytes, &text, err))
+        return fail_within(err, "%.400s", name);
+    /* Decoded text ends each line, the last too, with a newline. */
+    for (const char *at = text_string(&text); *at; at += strcspn(at, "\n") + 1) {
+        at += strspn(at, BLANKS);
+        const char *start = at;
+        if (*at != '\n' && *at != '#' && !take_variable(&at, env, err))
+            return fail_within(err, "%.400s:%zu", name, line_number(text.data, start));
+    }
+    return true;
+}
+
+bool read_env_file(const struct reading *reading, struct error *err)
+{
+    const struct source *source = &reading->assignment->source;
+    cleanup_free char *path = path_absolute(source->folder, reading->text, err);
+    if (!path)
+        return false;
+    CLEANUP(text_free) struct text bytes = {0};
+    struct stat status;
+    if (!text_file_read(path, LARGEST_ENV_FILE, source->found, &bytes, &status, err))
+        return fail_within(err, "%.400s", reading->text);
+    return env_file_parse(reading->text, &bytes, &reading->settings->env, err);
+}

@@ -1,0 +1,111 @@
+/* The command line. getopt_long() would accept abbreviations, which every new flag could break. */
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "settings/request.h"
+#include "settings/spelling.h"
+
+/* Flags of `docker run` that people bring along. */
+static const struct {
+    const char *flags[8];
+    const char *advice;
+} docker_flags[] = {
+    {{"--gpus", "--runtime"},
+     "the job sees all the GPUs that you do; choose some with -e CUDA_VISIBLE_DEVICES=0,1"},
+    {{"--device"}, "the job sees all the devices that you do, so leave it out"},
+    {{"--rm"}, "a box leaves nothing behind, so leave it out"},
+    {{"-i", "-t", "-it", "-ti", "--interactive", "--tty"},
+     "the job always has your terminal, so leave it out"},
+    {{"--init"}, "a box always has an init that reaps orphans, so leave it out"},
+    {{"-d", "-dit", "-itd", "--detach"}, "use nohup, tmux or a service to run in the background"},
+    {{"-p", "-P", "--publish", "--expose"}, "the job's ports are the host's, so leave it out"},
+    {{"--privileged"}, "the nearest is --cap-add ALL --seccomp off"},
+    {{"--security-opt"}, "for a system call filter, use --seccomp off or --seccomp FILE"},
+    {{"--mount"}, "use --volume SRC:DST[:ro] or --tmpfs DST"},
+    {{"--entrypoint"}, "there is no image: put the command after the flags"},
+    {{"--hostname"}, "the job keeps the host's name, which NCCL needs to find ranks on the same node"},
+};
+
+static bool fail_unknown_flag(const char *flag, struct error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(docker_flags); i++)
+        for (const char *const *docker = docker_flags[i].flags; *docker; docker++)
+            if (equal(flag, *docker))
+                return fail(err, "trainbox has no %s: %s", flag, docker_flags[i].advice);
+    const char *nearest = option_nearest(flag + strspn(flag, "-"));
+    if (nearest)
+        return fail(err, "unknown flag '%.80s'; did you mean '--%s'?", flag, nearest);
+    return fail(err,
+                "unknown flag '%.80s'; see 'trainbox run --help'. The job's own flags go after its command",
+                flag);
+}
+
+/* `value` is what was attached to the flag, or NULL. `*argv` is at the word after it. */
+static bool add_flag(struct request *request, const struct option *option, const char *flag,
+                     const char *value, char *const **argv, struct error *err)
+{
+    if (!value && option->kind == KIND_SWITCH)
+        value = "true";
+    if (!value && **argv && !starts_with(**argv, "--"))
+        value = *(*argv)++;
+    if (!value || *value == '\0')
+        return fail(err, "%s needs a value: %s", flag,
+                    option->placeholder ? option->placeholder : "true|false");
+    request_add(request, (struct assignment){option, value, flag, {.layer = LAYER_FLAGS}});
+    return true;
+}
+
+static bool add_long_flag(struct request *request, const char *word, char *const **argv, struct error *err)
+{
+    cleanup_free char *flag = xstrndup(word, strcspn(word, "="));
+    const struct option *option = option_named(flag + 2);
+    if (!option || !(equal(flag + 2, option->name) || (option->alias && equal(flag + 2, option->alias))))
+        return fail_unknown_flag(flag, err);
+    const char *equals = strchr(word, '=');
+    return add_flag(request, option, flag, equals ? equals + 1 : NULL, argv, err);
+}
+
+static const struct option *option_lettered(char letter)
+{
+    for (size_t i = 0; i < OPTION_COUNT; i++)
+        if (options[i].letter == letter)
+            return &options[i];
+    return NULL;
+}
+
+/* "-q", "-m 2g", "-m2g", "-m=2g" and "-qm2g" */
+static bool add_short_flags(struct request *request, const char *word, char *const **argv, struct error *err)
+{
+    if (option_named(word + 1)) /* "-verbose" is not the volume "erbose" */
+        return fail_unknown_flag(word, err);
+    for (const char *at = word + 1; *at; at++) {
+        const struct option *option = option_lettered(*at);
+        if (!option)
+            return fail_unknown_flag(word, err);
+        const bool takes_rest = at[1] == '=' || (at[1] && option->kind != KIND_SWITCH);
+        const char flag[] = {'-', *at, '\0'};
+        if (takes_rest)
+            return add_flag(request, option, flag, at + 1 + (at[1] == '='), argv, err);
+        if (!add_flag(request, option, flag, NULL, argv, err))
+            return false;
+    }
+    return true;
+}
+
+bool request_add_flags(struct request *request, char *const *argv, struct error *err)
+{
+    while (*argv && (*argv)[0] == '-' && (*argv)[1] != '\0') {
+        const char *word = *argv++;
+        if (equal(word, "--"))
+            break;
+        request->help = equal(word, "--help") || equal(word, "-h");
+        if (request->help)
+            return true;
+        if (!(word[1] == '-' ? add_long_flag : add_short_flags)(request, word, &argv, err))
+            return false;
+    }
+    for (; *argv; argv++) {
+        strings_add(&request->command, *argv);
+        request->command_origin = "command line";
+    }
+    return true;
+}

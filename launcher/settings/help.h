@@ -1,0 +1,4 @@
+/* The help of `trainbox run`, made from the option table. */
+#pragma once
+
+void help_print_run(void);

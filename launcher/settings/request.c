@@ -1,0 +1,51 @@
+#include "settings/request.h"
+
+#include "base/cleanup.h"
+
+#include <string.h>
+
+const char *request_keep(struct request *request, const char *text)
+{
+    strings_add(&request->storage, text);
+    return request->storage.items[request->storage.count - 1];
+}
+
+void request_add(struct request *request, struct assignment assignment)
+{
+    cleanup_free char *copy = xstrdup(assignment.value);
+    assignment.origin = request_keep(request, assignment.origin);
+    for (char *rest = copy; rest;) {
+        assignment.value =
+            request_keep(request, strsep(&rest, assignment.option->comma_separated ? "," : ""));
+        LIST_APPEND(&request->assignments, assignment);
+        if (rest)
+            rest += strspn(rest, " ");
+    }
+}
+
+const struct assignment *request_winner(const struct request *request, enum option_id id)
+{
+    const struct assignment *winner = NULL;
+    for (size_t i = 0; i < request->assignments.count; i++) {
+        const struct assignment *next = &request->assignments.items[i];
+        if (next->option == &options[id] && (!winner || next->source.layer >= winner->source.layer))
+            winner = next;
+    }
+    return winner;
+}
+
+void request_free(struct request *request)
+{
+    free(request->assignments.items);
+    strings_free(&request->command);
+    strings_free(&request->warnings);
+    strings_free(&request->storage);
+    *request = (struct request){0};
+}
+
+bool fail_at(struct error *err, const struct assignment *assignment)
+{
+    if (assignment->source.layer >= LAYER_VARIABLES)
+        return fail_within(err, "%s", assignment->origin);
+    return fail_within(err, "%s: %s", assignment->origin, assignment->option->name);
+}

@@ -1,0 +1,61 @@
+/* Settings as they were written: each value still text, with the place that it came from. Flags, variables
+ * and profiles add to a request, and settings.c turns it into a `struct settings`. */
+#pragma once
+
+#include "settings/options.h"
+#include "settings/settings.h"
+
+/* A higher layer beats a lower one. Each profile file is a layer, counted from 1. */
+enum { MOST_PROFILES = 16, LAYER_VARIABLES, LAYER_FLAGS };
+
+struct source {
+    int layer;
+    const char *folder; /* that paths are relative to; NULL for the working folder */
+    bool shipped;       /* a built-in profile */
+    bool found;         /* a profile that the caller did not name, or one that it extends */
+};
+
+struct assignment {
+    const struct option *option;
+    const char *value;
+    const char *origin; /* "--shm", "TRAINBOX_SHM" or "trainbox.yaml:3" */
+    struct source source;
+};
+
+struct request {
+    struct {
+        struct assignment *items;
+        size_t count;
+    } assignments; /* within a layer, in the order written */
+    struct strings command;
+    const char *command_origin;
+    const char *command_folder; /* where a profile's command runs; NULL for the working folder */
+    const char *profile;        /* the one in use, as messages name it */
+    const char *found_folder;   /* that holds the profile, if it was found and not named */
+    const char *distrusted;     /* why a profile that was found is not used */
+    struct strings warnings;    /* held back until it is known whether --quiet is on */
+    bool help;
+    struct strings storage; /* owns all the text above */
+};
+
+/* Returns a copy that lives as long as the request. */
+const char *request_keep(struct request *request, const char *text);
+/* Adds a copy of `assignment`, or one for each item of a comma-separated list. */
+void request_add(struct request *request, struct assignment assignment);
+/* The assignment to an option that beats all others, or NULL. */
+const struct assignment *request_winner(const struct request *request, enum option_id id);
+void request_free(struct request *request);
+
+/* Puts the assignment's place before the message of an error in its value. */
+bool fail_at(struct error *err, const struct assignment *assignment);
+
+/* Reads flags up to the command, and then the command. */
+bool request_add_flags(struct request *request, char *const *argv, struct error *err);
+void request_add_variables(struct request *request, char *const *environment);
+
+/* settings_load() in two steps, for a caller that wants to know where each value came from. */
+bool request_gather(struct request *request, char *const *argv, struct error *err);
+bool request_resolve(const struct request *request, usable_memory_fn *usable_memory,
+                     struct settings *settings, struct error *err);
+/* Like request_winner(), but NULL too for a way to give the swap that the other way overrules. */
+const struct assignment *request_in_effect(const struct request *request, enum option_id id);

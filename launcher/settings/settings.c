@@ -1,0 +1,180 @@
+#include "settings/settings.h"
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/format.h"
+#include "base/log.h"
+#include "settings/paths.h"
+#include "settings/values.h"
+
+#include <signal.h>
+#include <sys/stat.h>
+
+void settings_defaults(struct settings *settings)
+{
+    *settings = (struct settings){
+        .swap = SWAP_UNLIMITED,
+        .stop_signal = SIGTERM,
+        .stop_timeout_ms = 60 * SECOND_MS,
+        .stall_ms = 10 * MINUTE_MS,
+    };
+}
+
+static int layer_of(const struct assignment *assignment)
+{
+    return assignment ? assignment->source.layer : 0;
+}
+
+/* --swap and --memory-swap are two ways to give one setting. */
+static const struct assignment *swap_winner(const struct request *request)
+{
+    const struct assignment *swap = request_winner(request, OPTION_SWAP);
+    const struct assignment *total = request_winner(request, OPTION_MEMORY_SWAP);
+    return layer_of(total) > layer_of(swap) ? total : swap;
+}
+
+const struct assignment *request_in_effect(const struct request *request, enum option_id id)
+{
+    const struct assignment *winner = request_winner(request, id);
+    const bool is_swap = id == OPTION_SWAP || id == OPTION_MEMORY_SWAP;
+    return is_swap && winner != swap_winner(request) ? NULL : winner;
+}
+
+/* Reads what one layer says about one option. An overruled value is not read, so that a flag can stand in
+ * for a path in the profile that this machine lacks. */
+static bool read_option(const struct request *request, int layer, enum option_id id, struct reading reading,
+                        struct error *err)
+{
+    const struct assignment *winner = request_in_effect(request, id);
+    for (size_t i = 0; winner && i < request->assignments.count; i++) {
+        const struct assignment *next = &request->assignments.items[i];
+        if (next->source.layer != layer || next->option != winner->option)
+            continue;
+        reading.assignment = next;
+        reading.text = next->value;
+        if ((next == winner || next->option->kind == KIND_LIST) && !read_value(&reading, err))
+            return fail_at(err, next);
+    }
+    return true;
+}
+
+static bool subtract_memory(struct settings *settings, struct error *err)
+{
+    if (settings->memory == 0)
+        return fail(err, "it counts memory plus swap, so it needs --memory too");
+    if (settings->swap < settings->memory)
+        return fail(err,
+                    "it counts memory plus swap, so it cannot be below the memory limit of %s; for swap "
+                    "alone use --swap",
+                    format_size(settings->memory).text);
+    settings->swap -= settings->memory;
+    return true;
+}
+
+static bool settle_swap(const struct request *request, struct settings *settings, struct error *err)
+{
+    const struct assignment *swap = request_in_effect(request, OPTION_SWAP);
+    const struct assignment *total = request_winner(request, OPTION_MEMORY_SWAP);
+    if (swap && layer_of(swap) == layer_of(total))
+        return fail(err, "swap is given twice, by %s and by %s; keep one", swap->origin, total->origin);
+    if (swap)
+        return true;
+    /* Docker takes --memory-swap 0 for no flag at all. */
+    if (!total || settings->swap == 0) {
+        settings->swap = settings->memory ? 0 : SWAP_UNLIMITED;
+        return true;
+    }
+    return settings->swap == SWAP_UNLIMITED || subtract_memory(settings, err) || fail_at(err, total);
+}
+
+static void settle_verbosity(const struct request *request, struct settings *settings)
+{
+    if (!settings->quiet || !settings->verbose)
+        return;
+    settings->quiet =
+        layer_of(request_winner(request, OPTION_QUIET)) > layer_of(request_winner(request, OPTION_VERBOSE));
+    settings->verbose = !settings->quiet;
+}
+
+static bool is_only_in_box(const struct settings *settings, const char *path)
+{
+    for (size_t i = 0; i < settings->volumes.count; i++)
+        if (path_within(path, settings->volumes.items[i].target))
+            return true;
+    for (size_t i = 0; i < settings->tmpfs.count; i++)
+        if (path_within(path, settings->tmpfs.items[i].target))
+            return true;
+    return false;
+}
+
+static bool settle_workdir(const struct request *request, struct settings *settings, struct error *err)
+{
+    const struct assignment *workdir = request_winner(request, OPTION_WORKDIR);
+    if (!workdir && request->command_folder)
+        settings->workdir = xstrdup(request->command_folder);
+    if (!workdir || is_only_in_box(settings, settings->workdir))
+        return true;
+    cleanup_free char *as_folder = xasprintf("%s/", settings->workdir);
+    if (access(as_folder, F_OK) == 0)
+        return true;
+    fail_errno(err, "cannot start in %.400s", settings->workdir);
+    return fail_at(err, workdir);
+}
+
+bool request_gather(struct request *request, char *const *argv, struct error *err)
+{
+    if (!request_add_flags(request, argv, err))
+        return false;
+    if (request->help)
+        return true;
+    request_add_variables(request, environ);
+    return true;
+}
+
+bool request_resolve(const struct request *request, usable_memory_fn *usable_memory,
+                     struct settings *settings, struct error *err)
+{
+    const struct reading reading = {.usable_memory = usable_memory, .settings = settings};
+    settings_defaults(settings);
+    for (size_t i = 0; i < request->command.count; i++)
+        strings_add(&settings->command, request->command.items[i]);
+    for (int layer = 1; layer <= LAYER_FLAGS; layer++)
+        for (enum option_id id = 0; id < OPTION_COUNT; id++)
+            if (!read_option(request, layer, id, reading, err))
+                return false;
+    settle_verbosity(request, settings);
+    if (!settle_swap(request, settings, err) || !settle_workdir(request, settings, err))
+        return false;
+    for (size_t i = 0; i < request->warnings.count && !settings->quiet; i++)
+        log_warning("%s", request->warnings.items[i]);
+    return true;
+}
+
+bool settings_load(char *const *argv, usable_memory_fn *usable_memory, struct settings *settings, bool *help,
+                   struct error *err)
+{
+    CLEANUP(request_free) struct request request = {0};
+    settings_defaults(settings);
+    const bool gathered = request_gather(&request, argv, err);
+    *help = request.help;
+    return gathered && (request.help || request_resolve(&request, usable_memory, settings, err));
+}
+
+void settings_free(struct settings *settings)
+{
+    for (size_t i = 0; i < settings->volumes.count; i++) {
+        free(settings->volumes.items[i].source);
+        free(settings->volumes.items[i].target);
+    }
+    for (size_t i = 0; i < settings->tmpfs.count; i++)
+        free(settings->tmpfs.items[i].target);
+    void *const owned[] = {settings->cpuset_cpus,  settings->heartbeat,     settings->name,
+                           settings->report,       settings->workdir,       settings->user,
+                           settings->seccomp.file, settings->volumes.items, settings->tmpfs.items};
+    for (size_t i = 0; i < COUNT_OF(owned); i++)
+        free(owned[i]);
+    strings_free(&settings->command);
+    strings_free(&settings->env);
+    strings_free(&settings->env_defaults);
+    settings_defaults(settings);
+}

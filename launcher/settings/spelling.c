@@ -1,0 +1,100 @@
+#include "settings/spelling.h"
+
+#include "base/cleanup.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <sys/param.h>
+
+enum { LONGEST_WORD = 40, MOST_SLIPS = 3, SHORTEST_ABBREVIATION = 3 };
+
+static int fold(char letter)
+{
+    return letter == '_' || letter == ' ' ? '-' : tolower((uint8_t)letter);
+}
+
+static size_t common_prefix(const char *a, const char *b)
+{
+    size_t length = 0;
+    while (a[length] && fold(a[length]) == fold(b[length]))
+        length++;
+    return length;
+}
+
+bool same_word(const char *a, const char *b)
+{
+    const size_t length = common_prefix(a, b);
+    return a[length] == '\0' && b[length] == '\0';
+}
+
+/* How many letters must be added, removed, replaced or swapped with a neighbour. */
+static size_t slips_between(const char *a, size_t a_length, const char *b, size_t b_length)
+{
+    size_t slips[LONGEST_WORD + 1][LONGEST_WORD + 1] = {{0}};
+    for (size_t i = 0; i <= a_length; i++)
+        for (size_t j = 0; j <= b_length; j++) {
+            size_t best = i + j;
+            if (i > 0 && j > 0) {
+                best = MIN(slips[i - 1][j], slips[i][j - 1]) + 1;
+                best = MIN(best, slips[i - 1][j - 1] + (fold(a[i - 1]) != fold(b[j - 1])));
+            }
+            if (i > 1 && j > 1 && fold(a[i - 1]) == fold(b[j - 2]) && fold(a[i - 2]) == fold(b[j - 1]))
+                best = MIN(best, slips[i - 2][j - 2] + 1);
+            slips[i][j] = best;
+        }
+    return slips[a_length][b_length];
+}
+
+/* SIZE_MAX unless the word is the candidate with a few slips, or the start of it. */
+static size_t distance(const char *word, const char *candidate)
+{
+    const size_t length = strlen(word), candidate_length = strlen(candidate);
+    if (length > LONGEST_WORD || candidate_length > LONGEST_WORD)
+        return SIZE_MAX;
+    const size_t slips = slips_between(word, length, candidate, candidate_length);
+    const size_t tolerated = MIN(MAX(length / 3, 1), MOST_SLIPS);
+    const bool abbreviated = length >= SHORTEST_ABBREVIATION && common_prefix(word, candidate) == length;
+    return abbreviated || (slips <= tolerated && slips < MAX(length, candidate_length)) ? slips : SIZE_MAX;
+}
+
+const char *nearest_word(const char *word, const char *const *candidates, size_t count)
+{
+    const char *nearest = NULL;
+    size_t least = SIZE_MAX;
+    for (size_t i = 0; i < count; i++) {
+        const size_t slips = distance(word, candidates[i]);
+        if (slips < least) {
+            least = slips;
+            nearest = candidates[i];
+        }
+    }
+    return nearest;
+}
+
+size_t word_count(const char *const *words)
+{
+    size_t count = 0;
+    while (words && words[count])
+        count++;
+    return count;
+}
+
+int word_index(const char *word, const char *const *words)
+{
+    for (int i = 0; words && words[i]; i++)
+        if (same_word(word, words[i]))
+            return i;
+    return -1;
+}
+
+bool fail_unknown(struct error *err, const char *what, const char *word, const char *const *words)
+{
+    const size_t count = word_count(words);
+    const char *nearest = nearest_word(word, words, count);
+    if (nearest)
+        return fail(err, "unknown %s '%.80s'; did you mean '%s'?", what, word, nearest);
+    CLEANUP(text_free) struct text all = {0};
+    for (size_t i = 0; i < count; i++)
+        text_printf(&all, "%s%s", i == 0 ? "" : i + 1 < count ? ", " : " or ", words[i]);
+    return fail(err, "unknown %s '%.80s'; use %s", what, word, text_string(&all));
+}

@@ -1,0 +1,230 @@
+#include "settings/units.h"
+
+#include "base/cleanup.h"
+#include "base/format.h"
+#include "base/text.h"
+#include "settings/spelling.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <signal.h>
+
+enum { HIGHEST_CPU = 8191, STANDARD_SIGNALS = 31 };
+
+/* digits / scale. Not a double, so that a size in bytes is exact. */
+struct decimal {
+    uint64_t digits, scale;
+};
+
+struct unit {
+    uint64_t worth;
+    const char *spellings[6];
+};
+
+static const struct unit size_units[] = {
+    {GIB, {"g", "gb", "gi", "gib"}},
+    {MIB, {"m", "mb", "mi", "mib"}},
+    {KIB, {"k", "kb", "ki", "kib"}},
+    {GIB << 10, {"t", "tb", "ti", "tib"}},
+    {GIB << 20, {"p", "pb", "pi", "pib"}},
+    {1, {"b", "byte", "bytes"}},
+    {0},
+};
+
+static const struct unit time_units[] = {
+    {SECOND_MS, {"s", "sec", "secs", "second", "seconds"}},
+    {MINUTE_MS, {"m", "min", "mins", "minute", "minutes"}},
+    {HOUR_MS, {"h", "hr", "hrs", "hour", "hours"}},
+    {24 * HOUR_MS, {"d", "day", "days"}},
+    {1, {"ms"}},
+    {0},
+};
+
+bool means_on(const char *text)
+{
+    return word_index(text, (const char *const[]){"true", "yes", "on", "1", NULL}) >= 0;
+}
+
+bool means_off(const char *text)
+{
+    return word_index(text, (const char *const[]){"false", "no", "off", "none", "0", NULL}) >= 0;
+}
+
+/* Text pasted from a web page has no-break spaces. */
+static const char *skip_spaces(const char *at)
+{
+    while (*at == ' ' || *at == '\t' || starts_with(at, "\xc2\xa0"))
+        at += *at == '\xc2' ? 2 : 1;
+    return at;
+}
+
+/* Reads a number and the spaces around it. Digits past the 18th after the point are dropped. */
+static bool take_decimal(const char **cursor, struct decimal *number)
+{
+    const char *at = skip_spaces(*cursor);
+    bool in_fraction = false, any_digit = false;
+    *number = (struct decimal){.scale = 1};
+    for (; isdigit((uint8_t)*at) || (*at == '.' && !in_fraction); at++) {
+        in_fraction = in_fraction || *at == '.';
+        if (*at == '.')
+            continue;
+        any_digit = true;
+        if (number->digits < UINT64_MAX / 10 && number->scale < UINT64_MAX / 100) {
+            number->digits = number->digits * 10 + (uint64_t)(*at - '0');
+            number->scale *= in_fraction ? 10 : 1;
+        } else if (!in_fraction) {
+            number->digits = UINT64_MAX;
+        }
+    }
+    *cursor = skip_spaces(at);
+    return any_digit && *at != '.' && *at != ',';
+}
+
+/* Rounds up, and stops at UINT64_MAX. */
+static uint64_t times(struct decimal number, uint64_t factor)
+{
+    const unsigned __int128 product =
+        ((unsigned __int128)number.digits * factor + number.scale - 1) / number.scale;
+    return product > UINT64_MAX ? UINT64_MAX : (uint64_t)product;
+}
+
+/* Reads the letters at `*cursor`. */
+static bool take_unit(const char **cursor, const struct unit *units, uint64_t *worth, struct error *err)
+{
+    size_t length = 0;
+    while (isalpha((uint8_t)(*cursor)[length]))
+        length++;
+    cleanup_free char *word = xstrndup(*cursor, length);
+    *cursor = skip_spaces(*cursor + length);
+    CLEANUP(strings_free) struct strings known = {0};
+    for (const struct unit *unit = units; unit->worth; unit++) {
+        *worth = unit->worth;
+        if (word_index(word, unit->spellings) >= 0)
+            return true;
+        for (const char *const *spelling = unit->spellings; *spelling; spelling++)
+            strings_add(&known, *spelling);
+    }
+    return fail_unknown(err, "unit", word, (const char *const *)known.items);
+}
+
+bool parse_count(const char *text, uint64_t least, uint64_t most, uint64_t *count, struct error *err)
+{
+    if (parse_uint64(text, count) && *count >= least && *count <= most)
+        return true;
+    return fail(err, "'%.80s' is not a whole number from %" PRIu64 " to %" PRIu64, text, least, most);
+}
+
+bool parse_decimal(const char *text, double *number, struct error *err)
+{
+    const char *rest = text;
+    struct decimal decimal;
+    if (!take_decimal(&rest, &decimal) || *rest != '\0')
+        return fail(err, "'%.80s' is not a number such as 4 or 0.5", text);
+    *number = (double)decimal.digits / (double)decimal.scale;
+    return true;
+}
+
+static bool share_of_memory(struct decimal percent, usable_memory_fn *usable_memory, uint64_t *bytes,
+                            struct error *err)
+{
+    if (times(percent, 1) > 100)
+        return fail(err, "a percentage of the memory cannot be more than 100%%");
+    const uint64_t usable = usable_memory();
+    if (usable == 0)
+        return fail(err, "cannot tell how much memory there is; give a size, not a percentage");
+    const uint64_t hundredths = times(percent, usable);
+    *bytes = hundredths / 100 + (hundredths % 100 != 0);
+    return true;
+}
+
+static bool fail_size(const char *text, struct error *err)
+{
+    return fail(err, "'%.80s' is not a size such as 512m, 1.5g or 50%%", text);
+}
+
+bool parse_size(const char *text, usable_memory_fn *usable_memory, uint64_t *bytes, struct error *err)
+{
+    const char *rest = text;
+    struct decimal number;
+    if (!take_decimal(&rest, &number))
+        return fail_size(text, err);
+    if (*rest == '%' && *skip_spaces(rest + 1) == '\0')
+        return share_of_memory(number, usable_memory, bytes, err);
+    const bool bare = !isalpha((uint8_t)*rest);
+    uint64_t worth = 1;
+    if (!bare && !take_unit(&rest, size_units, &worth, err))
+        return false;
+    if (*rest != '\0')
+        return fail_size(text, err);
+    *bytes = times(number, worth);
+    if (bare && *bytes > 0 && *bytes < MIB)
+        return fail(err, "%.80s without a unit means bytes; did you mean '%.80s%c'?", text, text,
+                    *bytes < 500 ? 'g' : 'm');
+    return *bytes <= LARGEST_SIZE || fail(err, "'%.80s' is more than the largest size, 1 EiB", text);
+}
+
+bool parse_duration(const char *text, int64_t *milliseconds, struct error *err)
+{
+    const char *rest = text;
+    *milliseconds = 0;
+    for (bool first = true; first || *rest; first = false) {
+        struct decimal number;
+        uint64_t worth = SECOND_MS;
+        if (!take_decimal(&rest, &number) || !(isalpha((uint8_t)*rest) || (first && *rest == '\0')))
+            return fail(err, "'%.80s' is not a duration such as 500ms, 90s or 1h30m", text);
+        if (*rest && !take_unit(&rest, time_units, &worth, err))
+            return false;
+        const uint64_t part = times(number, worth);
+        if (part > (uint64_t)(LONGEST_DURATION_MS - *milliseconds))
+            return fail(err, "'%.80s' is more than the longest duration, 3650 days", text);
+        *milliseconds += (int64_t)part;
+    }
+    return true;
+}
+
+/* "RTMIN", "RTMIN+3" or "RTMAX-1"; 0 for anything else. */
+static int realtime_signal(const char *name)
+{
+    const bool upward = strncasecmp(name, "RTMIN", 5) == 0;
+    if (!upward && strncasecmp(name, "RTMAX", 5) != 0)
+        return 0;
+    uint64_t offset = 0;
+    if (name[5] && (name[5] != (upward ? '+' : '-') || !parse_uint64(name + 6, &offset)))
+        return 0;
+    if (offset > (uint64_t)(SIGRTMAX - SIGRTMIN))
+        return 0;
+    return upward ? SIGRTMIN + (int)offset : SIGRTMAX - (int)offset;
+}
+
+bool parse_signal(const char *text, int *signal, struct error *err)
+{
+    uint64_t number = 0;
+    if (parse_uint64(text, &number)) {
+        *signal = number <= (uint64_t)SIGRTMAX ? (int)number : 0;
+        if (*signal > 0 && (*signal <= STANDARD_SIGNALS || *signal >= SIGRTMIN))
+            return true;
+        return fail(err, "no signal has the number %.80s; use a name such as TERM", text);
+    }
+    const char *name = strncasecmp(text, "SIG", 3) == 0 ? text + 3 : text;
+    const char *names[STANDARD_SIGNALS + 1] = {0};
+    for (int i = 0; i < STANDARD_SIGNALS; i++)
+        names[i] = sigabbrev_np(i + 1);
+    *signal = word_index(name, names) + 1;
+    if (*signal == 0)
+        *signal = realtime_signal(name);
+    return *signal > 0 || fail_unknown(err, "signal", name, names);
+}
+
+bool check_cpu_list(const char *text, struct error *err)
+{
+    cleanup_free char *copy = xstrdup(text);
+    for (char *rest = copy; rest;) {
+        char *end = strsep(&rest, ",");
+        const char *start = strsep(&end, "-");
+        uint64_t first = 0, last = 0;
+        if (!parse_uint64(start, &first) || !parse_uint64(end ? end : start, &last) || first > last ||
+            last > HIGHEST_CPU)
+            return fail(err, "'%.80s' is not a list of CPUs from 0 to %d, such as 0-3,8", text, HIGHEST_CPU);
+    }
+    return true;
+}
