@@ -32,8 +32,7 @@ static void remove_children(int parent, const char *prefix, int depth)
     const int listed = open_folder(parent, ".");
     cleanup_dir DIR *entries = listed < 0 ? NULL : fdopendir(listed);
     for (const struct dirent *entry; entries && (entry = readdir(entries));) {
-        /* A name with a dot is "." or "..", or a systemd unit's. */
-        if (entry->d_type != DT_DIR || !starts_with(entry->d_name, prefix) || strchr(entry->d_name, '.'))
+        if (entry->d_type != DT_DIR || !starts_with(entry->d_name, prefix) || entry->d_name[0] == '.')
             continue;
         cleanup_close int dir = open_folder(parent, entry->d_name);
         if (dir >= 0 && flock(dir, LOCK_EX | LOCK_NB) == 0)

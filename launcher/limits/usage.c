@@ -68,6 +68,7 @@ static void read_memory_v2(int dir, struct usage *usage)
     usage->huge = field(lines, "anon_thp") + field(lines, "shmem_thp");
     read_into(dir, "memory.events", lines, sizeof lines);
     usage->oom_kills = field(lines, "oom_kill");
+    read_into(dir, "memory.events.local", lines, sizeof lines);
     usage->limit_hits = field(lines, "oom");
 }
 
