@@ -10,6 +10,7 @@
 
 #define LARGEST_ENV_FILE MIB
 #define LONGEST_VARIABLE (128 * KIB - 1) /* the kernel's limit for NAME=VALUE */
+#define MOST_VARIABLES 10000
 #define BLANKS " \t"
 
 /* `value` is NULL to pass on the caller's own. No message shows a value, which may be a secret. */
@@ -27,6 +28,8 @@ static bool add_variable(struct strings *env, const char *name, const char *valu
     cleanup_free char *entry = xasprintf("%s=%s", name, value);
     if (strlen(entry) > LONGEST_VARIABLE)
         return fail(err, "%.80s is longer than the 128 KiB that Linux allows a variable", name);
+    if (env->count == MOST_VARIABLES)
+        return fail(err, "at most %d variables can be set", MOST_VARIABLES);
     strings_add(env, entry);
     return true;
 }

@@ -100,7 +100,9 @@ bool request_add_flags(struct request *request, char *const *argv, struct error 
         request->help = equal(word, "--help") || equal(word, "-h");
         if (request->help)
             return true;
-        if (!(word[1] == '-' ? add_long_flag : add_short_flags)(request, word, &argv, err))
+        if (request->takes_json && equal(word, "--json"))
+            request->json = true;
+        else if (!(word[1] == '-' ? add_long_flag : add_short_flags)(request, word, &argv, err))
             return false;
     }
     for (; *argv; argv++) {

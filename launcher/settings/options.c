@@ -1,10 +1,12 @@
 #include "settings/options.h"
 
+#include "base/text.h"
 #include "settings/settings.h"
 #include "settings/spelling.h"
 
 #include <ctype.h>
 #include <stdio.h>
+#include <sys/capability.h>
 
 #define FIELD(member) offsetof(struct settings, member)
 
@@ -222,4 +224,19 @@ struct variable_name option_variable(const char *name)
     for (char *at = variable.text; *at; at++)
         *at = (char)(*at == '-' ? '_' : toupper(*at));
     return variable;
+}
+
+void capability_names(struct strings *names)
+{
+    for (cap_value_t capability = 0; capability < 64; capability++) {
+        char *name = cap_to_name(capability);
+        const bool known = name && starts_with(name, "cap_");
+        for (char *at = name; known && *at; at++)
+            *at = (char)toupper(*at);
+        if (known)
+            strings_add(names, name + strlen("cap_"));
+        cap_free(name);
+        if (!known)
+            return;
+    }
 }

@@ -2,8 +2,7 @@
  * the man page, the completions and `trainbox config`. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "base/alloc.h"
 
 /* In the order of the help. Values from one source are applied in this order too, which makes --env beat
  * --env-file and --cap-add beat --cap-drop, as in Docker. */
@@ -104,3 +103,5 @@ struct variable_name option_variable(const char *name);
 
 /* The names that --ulimit takes, by resource number, and then a NULL. */
 extern const char *const ulimit_names[];
+/* "CHOWN", "DAC_OVERRIDE" and so on, by number. */
+void capability_names(struct strings *names);

@@ -5,9 +5,6 @@
 #include "settings/units.h"
 #include "settings/values.h"
 
-#include <ctype.h>
-#include <sys/capability.h>
-
 static bool is_in_bytes(int resource)
 {
     return resource == RLIMIT_AS || resource == RLIMIT_CORE || resource == RLIMIT_DATA ||
@@ -46,21 +43,6 @@ bool read_ulimit(const struct reading *reading, struct error *err)
         return false;
     return limit->value.rlim_cur <= limit->value.rlim_max ||
            fail(err, "the soft limit in '%.80s' is above the hard one", reading->text);
-}
-
-void capability_names(struct strings *names)
-{
-    for (cap_value_t capability = 0; capability < 64; capability++) {
-        char *name = cap_to_name(capability);
-        const bool known = name && starts_with(name, "cap_");
-        for (char *at = name; known && *at; at++)
-            *at = (char)toupper(*at);
-        if (known)
-            strings_add(names, name + strlen("cap_"));
-        cap_free(name);
-        if (!known)
-            return;
-    }
 }
 
 static bool parse_capability(const char *text, uint64_t *bit, struct error *err)

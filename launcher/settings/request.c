@@ -34,6 +34,19 @@ const struct assignment *request_winner(const struct request *request, enum opti
     return winner;
 }
 
+bool request_uses(const struct request *request, const struct assignment *assignment)
+{
+    const enum option_id id = option_id(assignment->option);
+    if (assignment->option->kind == KIND_LIST)
+        return true;
+    if (id == OPTION_SWAP || id == OPTION_MEMORY_SWAP) {
+        const enum option_id other = id == OPTION_SWAP ? OPTION_MEMORY_SWAP : OPTION_SWAP;
+        if (layer_of(request_winner(request, other)) > layer_of(assignment))
+            return false;
+    }
+    return assignment == request_winner(request, id);
+}
+
 void request_free(struct request *request)
 {
     free(request->assignments.items);

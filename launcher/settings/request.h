@@ -22,6 +22,11 @@ struct assignment {
     struct source source;
 };
 
+static inline int layer_of(const struct assignment *assignment)
+{
+    return assignment ? assignment->source.layer : 0;
+}
+
 struct request {
     struct {
         struct assignment *items;
@@ -35,6 +40,7 @@ struct request {
     const char *distrusted;     /* why a profile that was found is not used */
     struct strings warnings;    /* held back until it is known whether --quiet is on */
     bool help;
+    bool takes_json, json;  /* whether --json is a flag of this command, and whether it was given */
     struct strings storage; /* owns all the text above */
 };
 
@@ -44,6 +50,8 @@ const char *request_keep(struct request *request, const char *text);
 void request_add(struct request *request, struct assignment assignment);
 /* The assignment to an option that beats all others, or NULL. */
 const struct assignment *request_winner(const struct request *request, enum option_id id);
+/* Whether it is an item of a list, or a winner. --swap and --memory-swap overrule each other too. */
+bool request_uses(const struct request *request, const struct assignment *assignment);
 void request_free(struct request *request);
 
 /* Puts the assignment's place before the message of an error in its value. */
@@ -52,10 +60,12 @@ bool fail_at(struct error *err, const struct assignment *assignment);
 /* Reads flags up to the command, and then the command. */
 bool request_add_flags(struct request *request, char *const *argv, struct error *err);
 void request_add_variables(struct request *request, char *const *environment);
+/* Reads the profile that the flags or variables name, or else the nearest one. */
+bool request_add_profile(struct request *request, struct error *err);
+/* Refuses what only a profile that the caller named may ask for. */
+bool request_check_trust(const struct request *request, const struct settings *settings, struct error *err);
 
 /* settings_load() in two steps, for a caller that wants to know where each value came from. */
 bool request_gather(struct request *request, char *const *argv, struct error *err);
 bool request_resolve(const struct request *request, usable_memory_fn *usable_memory,
                      struct settings *settings, struct error *err);
-/* Like request_winner(), but NULL too for a way to give the swap that the other way overrules. */
-const struct assignment *request_in_effect(const struct request *request, enum option_id id);

@@ -8,7 +8,6 @@
 #include "settings/values.h"
 
 #include <signal.h>
-#include <sys/stat.h>
 
 void settings_defaults(struct settings *settings)
 {
@@ -20,40 +19,29 @@ void settings_defaults(struct settings *settings)
     };
 }
 
-static int layer_of(const struct assignment *assignment)
+static int compare_for_reading(const void *left, const void *right)
 {
-    return assignment ? assignment->source.layer : 0;
+    const struct assignment *a = *(const struct assignment *const *)left;
+    const struct assignment *b = *(const struct assignment *const *)right;
+    if (a->source.layer != b->source.layer)
+        return a->source.layer - b->source.layer;
+    return a->option != b->option ? (int)(a->option - b->option) : (a > b) - (a < b);
 }
 
-/* --swap and --memory-swap are two ways to give one setting. */
-static const struct assignment *swap_winner(const struct request *request)
+/* By layer, then by option, then as written. An overruled value is not read, so that a flag can stand in for
+ * a path in the profile that this machine lacks. */
+static bool read_values(const struct request *request, struct reading reading, struct error *err)
 {
-    const struct assignment *swap = request_winner(request, OPTION_SWAP);
-    const struct assignment *total = request_winner(request, OPTION_MEMORY_SWAP);
-    return layer_of(total) > layer_of(swap) ? total : swap;
-}
-
-const struct assignment *request_in_effect(const struct request *request, enum option_id id)
-{
-    const struct assignment *winner = request_winner(request, id);
-    const bool is_swap = id == OPTION_SWAP || id == OPTION_MEMORY_SWAP;
-    return is_swap && winner != swap_winner(request) ? NULL : winner;
-}
-
-/* Reads what one layer says about one option. An overruled value is not read, so that a flag can stand in
- * for a path in the profile that this machine lacks. */
-static bool read_option(const struct request *request, int layer, enum option_id id, struct reading reading,
-                        struct error *err)
-{
-    const struct assignment *winner = request_in_effect(request, id);
-    for (size_t i = 0; winner && i < request->assignments.count; i++) {
-        const struct assignment *next = &request->assignments.items[i];
-        if (next->source.layer != layer || next->option != winner->option)
-            continue;
-        reading.assignment = next;
-        reading.text = next->value;
-        if ((next == winner || next->option->kind == KIND_LIST) && !read_value(&reading, err))
-            return fail_at(err, next);
+    const size_t count = request->assignments.count;
+    cleanup_free const void **order = xcalloc(count, sizeof(void *));
+    for (size_t i = 0; i < count; i++)
+        order[i] = &request->assignments.items[i];
+    qsort(order, count, sizeof(void *), compare_for_reading);
+    for (size_t i = 0; i < count; i++) {
+        reading.assignment = order[i];
+        reading.text = reading.assignment->value;
+        if (request_uses(request, reading.assignment) && !read_value(&reading, err))
+            return fail_at(err, reading.assignment);
     }
     return true;
 }
@@ -73,11 +61,11 @@ static bool subtract_memory(struct settings *settings, struct error *err)
 
 static bool settle_swap(const struct request *request, struct settings *settings, struct error *err)
 {
-    const struct assignment *swap = request_in_effect(request, OPTION_SWAP);
+    const struct assignment *swap = request_winner(request, OPTION_SWAP);
     const struct assignment *total = request_winner(request, OPTION_MEMORY_SWAP);
     if (swap && layer_of(swap) == layer_of(total))
         return fail(err, "swap is given twice, by %s and by %s; keep one", swap->origin, total->origin);
-    if (swap)
+    if (layer_of(swap) > layer_of(total))
         return true;
     /* Docker takes --memory-swap 0 for no flag at all. */
     if (!total || settings->swap == 0) {
@@ -128,7 +116,7 @@ bool request_gather(struct request *request, char *const *argv, struct error *er
     if (request->help)
         return true;
     request_add_variables(request, environ);
-    return true;
+    return request_add_profile(request, err);
 }
 
 bool request_resolve(const struct request *request, usable_memory_fn *usable_memory,
@@ -138,13 +126,13 @@ bool request_resolve(const struct request *request, usable_memory_fn *usable_mem
     settings_defaults(settings);
     for (size_t i = 0; i < request->command.count; i++)
         strings_add(&settings->command, request->command.items[i]);
-    for (int layer = 1; layer <= LAYER_FLAGS; layer++)
-        for (enum option_id id = 0; id < OPTION_COUNT; id++)
-            if (!read_option(request, layer, id, reading, err))
-                return false;
+    if (!read_values(request, reading, err) || !request_check_trust(request, settings, err))
+        return false;
     settle_verbosity(request, settings);
     if (!settle_swap(request, settings, err) || !settle_workdir(request, settings, err))
         return false;
+    if (request->distrusted && !settings->quiet)
+        log_warning("%s", request->distrusted);
     for (size_t i = 0; i < request->warnings.count && !settings->quiet; i++)
         log_warning("%s", request->warnings.items[i]);
     return true;

@@ -16,16 +16,23 @@ static bool others_can_write(int fd, const struct stat *status)
            (status->st_gid != status->st_uid || fgetxattr(fd, "system.posix_acl_access", NULL, 0) > 0);
 }
 
+static bool check_owner(const struct stat *status, struct error *err)
+{
+    return status->st_uid == geteuid() || status->st_uid == 0 ||
+           fail(err, "it belongs to another user (uid %u)", status->st_uid);
+}
+
 static bool check_trust(int fd, const struct stat *status, struct error *err)
 {
     if (!S_ISREG(status->st_mode))
-        fail(err, "it is not a regular file");
-    else if (status->st_uid != geteuid() && status->st_uid != 0)
-        fail(err, "it belongs to another user (uid %u)", status->st_uid);
-    else if (others_can_write(fd, status))
-        fail(err, "other users can write it ('chmod go-w' stops that)");
-    else
-        return true;
+        return fail(err, "it is not a regular file");
+    if (!check_owner(status, err))
+        return false;
+    return !others_can_write(fd, status) || fail(err, "other users can write it ('chmod go-w' stops that)");
+}
+
+static bool distrust(struct error *err)
+{
     err->errnum = EPERM;
     return false;
 }
@@ -33,12 +40,14 @@ static bool check_trust(int fd, const struct stat *status, struct error *err)
 bool text_file_read(const char *path, size_t limit, bool must_trust, struct text *bytes, struct stat *status,
                     struct error *err)
 {
-    /* Opening a named pipe that someone planted would wait for ever. */
+    /* Someone else's link could lead to any of our files, and their named pipe would block open(). */
+    if (must_trust && lstat(path, status) == 0 && !check_owner(status, err))
+        return distrust(err);
     cleanup_close int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | (must_trust ? O_NONBLOCK : 0));
     if (fd < 0 || fstat(fd, status) != 0)
         return fail_errno(err, "cannot read it");
     if (must_trust && !check_trust(fd, status, err))
-        return false;
+        return distrust(err);
     while (bytes->length <= limit) {
         char chunk[4096];
         const ssize_t length = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof chunk));

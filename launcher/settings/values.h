@@ -20,6 +20,3 @@ value_reader read_ulimit, read_cap_add, read_cap_drop;                          
 value_reader read_env, read_env_file;                                            /* environment.c */
 value_reader read_name, read_report, read_heartbeat, read_workdir, read_seccomp; /* places.c */
 value_reader read_volume, read_tmpfs;
-
-/* "CHOWN", "DAC_OVERRIDE" and so on, by number. */
-void capability_names(struct strings *names);

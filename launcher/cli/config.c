@@ -1,0 +1,110 @@
+/* trainbox config: the settings that a run would use, and where each came from. */
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/format.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "limits/limits.h"
+#include "settings/describe.h"
+
+#include <stdio.h>
+
+static const char help[] = "Usage: trainbox config [--json] [FLAGS] [[--] COMMAND...]\n"
+                           "\n"
+                           "Shows the settings that 'trainbox run' would use with the same flags, and where\n"
+                           "each comes from: a flag, a TRAINBOX_* variable, a line of a profile or the\n"
+                           "default. It runs nothing.\n"
+                           "\n"
+                           "      --json    One JSON object, with sizes in bytes and durations in seconds\n"
+                           "\n"
+                           "Examples:\n"
+                           "  trainbox config\n"
+                           "  trainbox config --profile pytorch --memory 50%\n"
+                           "  trainbox config --json | jq .shm.value\n";
+
+static void print_row(const char *name, const char *value, const char *origin)
+{
+    CLEANUP(text_free) struct text padded = {0};
+    CLEANUP(text_free) struct text row = {0};
+    text_printf(&padded, "%-18s %-30s  %s", name, value, origin);
+    text_append_printable(&row, padded.data);
+    puts(row.data);
+}
+
+/* Each item as it was written, which keeps what env files hold off the screen. */
+static void print_list(const struct request *request, const struct option *option)
+{
+    if (!request_winner(request, option_id(option)))
+        print_row(option->name, "none", "default");
+    for (int layer = 1; layer <= LAYER_FLAGS; layer++)
+        for (size_t i = 0; i < request->assignments.count; i++) {
+            const struct assignment *item = &request->assignments.items[i];
+            if (item->option == option && layer_of(item) == layer)
+                print_row(option->name, item->value, item->origin);
+        }
+}
+
+static void append_value(struct text *text, const struct option *option, const json_t *value)
+{
+    if (json_is_string(value))
+        text_printf(text, "%s", json_string_value(value));
+    else if (json_is_boolean(value))
+        text_printf(text, "%s", json_is_true(value) ? "true" : "false");
+    else if (json_is_null(value))
+        text_printf(text, "none");
+    else if (starts_with(option->placeholder, "SIZE"))
+        text_printf(text, "%s", format_size((uint64_t)json_integer_value(value)).text);
+    else if (option->kind == KIND_DURATION)
+        text_printf(text, "%s", format_duration((int64_t)(json_number_value(value) * SECOND_MS)).text);
+    else
+        text_printf(text, "%.10g", json_number_value(value));
+}
+
+static void print_single(const struct option *option, const json_t *setting)
+{
+    CLEANUP(text_free) struct text value = {0};
+    append_value(&value, option, json_object_get(setting, "value"));
+    print_row(option->name, text_string(&value), json_string_value(json_object_get(setting, "from")));
+}
+
+static void print_table(const struct request *request, const json_t *described)
+{
+    print_row("SETTING", "VALUE", "FROM");
+    for (const struct option *option = options; option < options + OPTION_COUNT; option++)
+        if (option->kind == KIND_LIST)
+            print_list(request, option);
+        else
+            print_single(option, json_object_get(described, option->name));
+    CLEANUP(text_free) struct text command = {0};
+    for (size_t i = 0; i < request->command.count; i++) {
+        text_printf(&command, "%s", i > 0 ? " " : "");
+        text_append_quoted(&command, request->command.items[i]);
+    }
+    print_row("command", command.data ? command.data : "none",
+              command.data ? request->command_origin : "default");
+}
+
+static bool print_settings(const struct request *request, struct error *err)
+{
+    CLEANUP(settings_free) struct settings settings = {0};
+    if (!request_resolve(request, enclosing_memory, &settings, err))
+        return false;
+    json_auto_t *described = settings_describe(request, &settings);
+    if (request->json) {
+        json_dumpf(described, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
+        putchar('\n');
+    } else {
+        print_table(request, described);
+    }
+    return (fflush(stdout) == 0 && !ferror(stdout)) || fail_errno(err, "cannot write the settings");
+}
+
+int command_config(char *const *argv, struct error *err)
+{
+    CLEANUP(request_free) struct request request = {.takes_json = true};
+    if (!request_gather(&request, argv, err))
+        return COMMAND_FAILED;
+    if (request.help)
+        fputs(help, stdout);
+    return request.help || print_settings(&request, err) ? 0 : COMMAND_FAILED;
+}
