@@ -69,7 +69,7 @@ bool cover_keeping_entries(const char *folder, struct error *err)
         return fail_errno(err, "cannot cover %s", folder);
     if (!show_entries(original, cover, folder, err))
         return false;
-    return !is_root || (fchdir(cover) == 0 && chroot(".") == 0) || fail_errno(err, "cannot change the root");
+    return !is_root || chroot("/..") == 0 || fail_errno(err, "cannot change the root");
 }
 
 static bool is_stand_in(const struct stand_ins *stand_ins, const char *folder)
@@ -127,10 +127,12 @@ bool mount_point_make(struct stand_ins *stand_ins, const char *target, bool fold
 
 bool stand_ins_seal(const struct stand_ins *stand_ins, struct error *err)
 {
-    /* By descriptor, since a later mount may have moved or covered it. */
-    for (size_t i = 0; i < stand_ins->count; i++)
-        if (fchdir(stand_ins->items[i]) != 0 || !mount_add_flags(".", MS_RDONLY))
+    for (size_t i = 0; i < stand_ins->count; i++) {
+        /* By descriptor, since a later mount may have covered it. */
+        cleanup_free char *path = xasprintf("/proc/self/fd/%d", stand_ins->items[i]);
+        if (!mount_add_flags(path, MS_RDONLY))
             return fail_errno(err, "cannot make the folder around a new mount point read-only");
+    }
     return true;
 }
 

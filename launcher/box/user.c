@@ -6,7 +6,6 @@
 
 #include <grp.h>
 #include <pwd.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 
@@ -106,10 +105,6 @@ void user_free(struct user *user)
 
 bool user_become(const struct user *user, struct error *err)
 {
-    const pid_t parent = getppid();
-    int death_signal = 0;
-    prctl(PR_GET_PDEATHSIG, &death_signal);
-
     /* Those who only name themselves keep their groups where they may not change them. */
     const bool same = user->uid == geteuid() && user->gid == getegid();
     if (setgroups(user->groups.count, user->groups.items) != 0 && !(same && errno == EPERM))
@@ -117,9 +112,5 @@ bool user_become(const struct user *user, struct error *err)
     if (prctl(PR_SET_KEEPCAPS, 1L, 0L, 0L, 0L) != 0 || setresgid(user->gid, user->gid, user->gid) != 0 ||
         setresuid(user->uid, user->uid, user->uid) != 0)
         return fail_errno(err, "--user: cannot become %u:%u", user->uid, user->gid);
-
-    prctl(PR_SET_PDEATHSIG, (long)death_signal, 0L, 0L, 0L);
-    if (death_signal && getppid() != parent)
-        raise(death_signal);
     return true;
 }

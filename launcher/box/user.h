@@ -20,5 +20,5 @@ struct user {
 bool user_find(const char *request, const char *etc, struct user *user, struct error *err);
 void user_free(struct user *user);
 
-/* Keeps the permitted capabilities and the parent-death signal, which a change of user would clear. */
+/* Keeps the permitted capabilities, which a change of user would clear. */
 bool user_become(const struct user *user, struct error *err);

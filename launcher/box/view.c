@@ -109,9 +109,6 @@ bool view_mount(const struct settings *settings, struct error *err)
     CLEANUP(stand_ins_free) struct stand_ins stand_ins = {0};
     if (!collect(settings, &additions, err))
         return false;
-    if (additions.count == 0 && !settings->read_only)
-        return true;
-    cleanup_free char *folder = getcwd(NULL, 0);
     if (settings->read_only && !make_read_only(settings, &additions, err))
         return false;
     for (size_t i = 0; i < additions.count; i++) {
@@ -120,10 +117,7 @@ bool view_mount(const struct settings *settings, struct error *err)
             return fail_within(err, "%s at %s", addition->tree < 0 ? "--tmpfs" : "--volume",
                                addition->target);
     }
-    if (!stand_ins_seal(&stand_ins, err))
-        return false;
-    /* The old working folder may lie beneath a new mount, from where ".." would lead to covered files. */
-    return (folder && chdir(folder) == 0) || chdir("/") == 0 || fail_errno(err, "cannot enter /");
+    return stand_ins_seal(&stand_ins, err);
 }
 
 bool view_raise_loopback(struct error *err)

@@ -5,7 +5,8 @@
 #include "settings/settings.h"
 
 /* In init, inside the box's mount namespace, after /proc and /dev/shm are in place: applies --volume, --tmpfs
- * and --read-only. Does nothing where none is asked for. The caller changes folder afterwards. */
+ * and --read-only. Does nothing where none is asked for. The caller must then enter the working folder again
+ * by name, since from the old one ".." may lead to covered files. */
 bool view_mount(const struct settings *settings, struct error *err);
 
 /* In init, inside a new network namespace. */
