@@ -16,7 +16,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/statfs.h>
 #include <sys/wait.h>
 
@@ -28,22 +27,12 @@ struct broker {
     struct broker_state *state;
 };
 
-static bool make_channel(int *ours, int *theirs, struct error *err)
-{
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return fail_errno(err, "cannot make a socket for the shared-memory broker");
-    *ours = ends[0];
-    *theirs = ends[1];
-    return true;
-}
-
 static bool fork_server(const struct broker_request *request, int relay, struct broker **broker,
                         struct error *err)
 {
     cleanup_close int ours = -1;
     cleanup_close int theirs = -1;
-    if (!make_channel(&ours, &theirs, err))
+    if (!channel_open(&ours, &theirs, err))
         return false;
     struct broker_state *state =
         mmap(NULL, sizeof *state, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -63,12 +52,8 @@ static bool fork_server(const struct broker_request *request, int relay, struct 
 
 bool broker_start(const struct broker_request *request, struct broker **broker, struct error *err)
 {
-    int ours = -1;
     cleanup_close int relay = -1;
-    if (relay_is_needed() &&
-        !(make_channel(&ours, &relay, err) && relay_start(ours, request->uid, request->gid, err)))
-        return false;
-    return fork_server(request, relay, broker, err);
+    return relay_start(request->uid, request->gid, &relay, err) && fork_server(request, relay, broker, err);
 }
 
 pid_t broker_pid(const struct broker *broker)

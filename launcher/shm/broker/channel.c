@@ -11,6 +11,16 @@ union rights {
     char bytes[CMSG_SPACE(sizeof(int))];
 };
 
+bool channel_open(int *ours, int *theirs, struct error *err)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(err, "cannot make a socket for the shared-memory broker");
+    *ours = ends[0];
+    *theirs = ends[1];
+    return true;
+}
+
 bool channel_send(int channel, const void *message, size_t size, int fd)
 {
     union rights rights = {.bytes = {0}};

@@ -1,6 +1,5 @@
 #include "shm/broker/relay.h"
 
-#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/proc.h"
@@ -9,9 +8,9 @@
 
 #include <pthread.h>
 #include <sys/fsuid.h>
+#include <sys/prctl.h>
 
-struct relay {
-    int channel;
+struct user {
     uid_t uid;
     gid_t gid;
 };
@@ -21,45 +20,45 @@ static int open_memory(pid_t pid)
     return open(proc_path(pid, "mem").text, O_RDWR | O_CLOEXEC);
 }
 
-bool relay_is_needed(void)
+/* The ids and capabilities change for this thread alone, which must open nothing that takes privilege. */
+static bool act_as(struct user user)
 {
-    uint64_t scope = 0;
-    return read_number(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", &scope) && scope == 1;
-}
-
-/* These calls change this thread alone. It must open nothing for the broker that only privilege could. */
-static bool act_as(uid_t uid, gid_t gid)
-{
-    setfsgid(gid);
-    setfsuid(uid);
-    return (gid_t)setfsgid(gid) == gid && (uid_t)setfsuid(uid) == uid &&
+    const int dumpable = prctl(PR_GET_DUMPABLE, 0, 0, 0, 0);
+    setfsgid(user.gid);
+    setfsuid(user.uid);
+    prctl(PR_SET_DUMPABLE, dumpable, 0, 0, 0); /* the whole process's, and just cleared */
+    return (gid_t)setfsgid(user.gid) == user.gid && (uid_t)setfsuid(user.uid) == user.uid &&
            thread_keep_capabilities(~MAY_TRACE_ANY);
 }
 
-/* The supervisor forks while this runs, so the loop takes no lock and allocates nothing. */
+/* The supervisor clones itself while this runs, so it must take no lock and never touch the heap. That is why
+ * even the user comes over the channel. */
 static void *run_relay(void *argument)
 {
-    cleanup_free struct relay *relay = argument;
-    const bool ready = act_as(relay->uid, relay->gid);
-    for (pid_t pid; channel_receive(relay->channel, &pid, sizeof pid, NULL);) {
+    cleanup_close int channel = (int)(intptr_t)argument;
+    struct user user;
+    const bool ready = channel_receive(channel, &user, sizeof user, NULL) && act_as(user);
+    for (pid_t pid; channel_receive(channel, &pid, sizeof pid, NULL);) {
         cleanup_close int memory = ready ? open_memory(pid) : -1;
         const int errnum = ready ? errno : EPERM;
-        channel_send(relay->channel, &errnum, sizeof errnum, memory);
+        channel_send(channel, &errnum, sizeof errnum, memory);
     }
-    close(relay->channel);
     return NULL;
 }
 
-bool relay_start(int channel, uid_t uid, gid_t gid, struct error *err)
+bool relay_start(uid_t uid, gid_t gid, int *channel, struct error *err)
 {
-    struct relay *relay = xcalloc(1, sizeof *relay);
-    *relay = (struct relay){.channel = channel, .uid = uid, .gid = gid};
-    if (thread_start(run_relay, relay))
+    uint64_t scope = 0;
+    if (!read_number(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", &scope) || scope != 1)
         return true;
-    fail_errno(err, "cannot start a thread for the shared-memory broker");
-    close(channel);
-    free(relay);
-    return false;
+    cleanup_close int relays_end = -1;
+    if (!channel_open(channel, &relays_end, err))
+        return false;
+    if (!channel_send(*channel, &(struct user){uid, gid}, sizeof(struct user), -1) ||
+        !thread_start(run_relay, (void *)(intptr_t)relays_end))
+        return fail_errno(err, "cannot start a thread for the shared-memory broker");
+    take_descriptor(&relays_end);
+    return true;
 }
 
 int relay_open_memory(int channel, pid_t pid)

@@ -8,10 +8,9 @@
 
 #include <sys/types.h>
 
-bool relay_is_needed(void);
-/* In the supervisor. The relay acts as the job's user. It owns `channel`, and ends when the other end closes.
- */
-bool relay_start(int channel, uid_t uid, gid_t gid, struct error *err);
+/* In the supervisor. Leaves `channel` alone where no relay is needed. The relay acts as the job's user, and
+ * ends when `channel` is closed. */
+bool relay_start(uid_t uid, gid_t gid, int *channel, struct error *err);
 
 /* In the broker: /proc/PID/mem, or -1. It opens the file itself when `channel` is -1. */
 int relay_open_memory(int channel, pid_t pid);
