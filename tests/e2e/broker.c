@@ -171,6 +171,17 @@ Test(broker, two_brokers_side_by_side_serve_each_others_segments)
     assert_prints(sh(UNPRIVILEGED "sh both"), "intact\n");
 }
 
+Test(broker, does_not_follow_another_users_link)
+{
+    write_file("job",
+               MAKE_SEGMENT "ln -P $segment /dev/shm/planted; "
+                            "dd status=none iflag=nofollow if=/dev/shm/planted; chown -h 1000 $segment; "
+                            "dd status=none iflag=nofollow if=/dev/shm/planted || echo refused");
+    assert_prints(sh("as-level root setpriv --bounding-set -sys_admin trainbox run -q --userns host --shm 2g "
+                     "-- sh job"),
+                  "intact\nrefused\n");
+}
+
 Test(broker, a_job_with_a_dev_shm_of_its_own_is_left_alone)
 {
     assert_prints(

@@ -78,14 +78,23 @@ static bool is_alive(const struct segments *segments, struct link_owner owner)
            link_owner_is_alive(segments->folder, owner);
 }
 
+/* Another user's link is never followed: guarding against that is what O_NOFOLLOW is for. */
+static bool read_own_link(int link, struct link_target *target, struct link_owner *owner)
+{
+    struct stat status;
+    return fstat(link, &status) == 0 && status.st_uid == geteuid() &&
+           readlinkat(link, "", target->text, sizeof target->text - 1) > 0 && link_parse(target->text, owner);
+}
+
 /* The broker gives even EEXIST and ENOENT itself: by the time the kernel looked, the name could have changed.
  */
 static bool serve_name(struct segments *segments, const struct caller *caller, const struct opening *opening)
 {
-    struct link_target target = {{0}};
-    struct link_owner owner;
-    if (readlinkat(segments->folder, opening->name, target.text, sizeof target.text - 1) >= 0) {
-        if (!link_parse(target.text, &owner))
+    cleanup_close int link = openat(segments->folder, opening->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (link >= 0) {
+        struct link_target target = {{0}};
+        struct link_owner owner;
+        if (!read_own_link(link, &target, &owner))
             return false;
         if (is_alive(segments, owner))
             return serve_existing(caller, opening, target.text);

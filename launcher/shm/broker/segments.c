@@ -82,8 +82,7 @@ int segments_create(struct segments *segments, const char *name, int flags, mode
 
 static void forget(struct segments *segments, int watch)
 {
-    /* Closed after the lock is released, since freeing gigabytes takes a while. */
-    cleanup_close int memfd = -1;
+    int memfd = -1;
     pthread_mutex_lock(&segments->lock);
     for (size_t i = segments->count; i-- > 0;) {
         if (segments->items[i].watch == watch) {
@@ -93,6 +92,7 @@ static void forget(struct segments *segments, int watch)
         }
     }
     pthread_mutex_unlock(&segments->lock);
+    close_descriptor(&memfd); /* not under the lock: freeing gigabytes takes a while */
 }
 
 static int compare_watches(const void *a, const void *b)
