@@ -6,8 +6,8 @@
 #include "base/file.h"
 #include "base/format.h"
 #include "box/capabilities.h"
+#include "box/json_fields.h"
 
-#include <jansson.h>
 #include <linux/seccomp.h>
 #include <seccomp.h>
 #include <sys/mman.h>
@@ -39,12 +39,7 @@ struct conditions {
     bool any; /* runc reads two conditions on one argument as alternatives */
 };
 
-struct word {
-    const char *name;
-    uint32_t value;
-};
-
-static const struct word actions[] = {
+static const struct field_choice actions[] = {
     {"SCMP_ACT_ALLOW", SCMP_ACT_ALLOW},
     {"SCMP_ACT_LOG", SCMP_ACT_LOG},
     {"SCMP_ACT_ERRNO", SCMP_ACT_ERRNO(0)},
@@ -56,7 +51,7 @@ static const struct word actions[] = {
     {0},
 };
 
-static const struct word operators[] = {
+static const struct field_choice operators[] = {
     {"SCMP_CMP_EQ", SCMP_CMP_EQ},
     {"SCMP_CMP_NE", SCMP_CMP_NE},
     {"SCMP_CMP_LT", SCMP_CMP_LT},
@@ -68,7 +63,7 @@ static const struct word operators[] = {
 };
 
 /* The ABIs that this machine can run besides its own. */
-static const struct word other_abis[] = {
+static const struct field_choice other_abis[] = {
 #ifdef __aarch64__
     {"SCMP_ARCH_ARM", SCMP_ARCH_ARM},
 #else
@@ -78,70 +73,12 @@ static const struct word other_abis[] = {
     {0},
 };
 
-/* NULL where the key is missing or null: Go writes an empty list as null. */
-static json_t *member(const json_t *object, const char *key)
-{
-    json_t *value = json_object_get(object, key);
-    return json_is_null(value) ? NULL : value;
-}
-
-static bool read_list(const json_t *object, const char *key, json_type type, json_t **list, struct error *err)
-{
-    *list = member(object, key);
-    bool right = !*list || json_is_array(*list);
-    for (size_t i = 0; i < json_array_size(*list); i++)
-        right &= json_typeof(json_array_get(*list, i)) == type;
-    return right ||
-           fail(err, "\"%s\" must be a list of %s", key, type == JSON_STRING ? "strings" : "objects");
-}
-
-static const char *string_at(const json_t *list, size_t index)
-{
-    return json_string_value(json_array_get(list, index));
-}
-
-static bool contains(const json_t *list, const char *text)
-{
-    for (size_t i = 0; i < json_array_size(list); i++)
-        if (equal(string_at(list, i), text))
-            return true;
-    return false;
-}
-
-/* Leaves `*number` alone where the key is missing. */
-static bool read_integer(const json_t *object, const char *key, json_int_t most, uint64_t *number,
-                         struct error *err)
-{
-    const json_t *value = member(object, key);
-    if (!value)
-        return true;
-    if (!json_is_integer(value) || json_integer_value(value) < 0 || json_integer_value(value) > most)
-        return fail(err, "\"%s\" must be a whole number from 0 to %lld", key, most);
-    *number = (uint64_t)json_integer_value(value);
-    return true;
-}
-
-static bool read_word(const json_t *object, const char *key, const struct word *words, uint32_t *value,
-                      struct error *err)
-{
-    const char *name = json_string_value(member(object, key));
-    if (!name)
-        return fail(err, "\"%s\" must be a word such as \"%s\"", key, words->name);
-    for (const struct word *word = words; word->name; word++) {
-        if (equal(word->name, name)) {
-            *value = word->value;
-            return true;
-        }
-    }
-    return fail(err, "\"%s\": \"%s\" is not supported", key, name);
-}
-
 static bool read_action(const json_t *object, const char *key, const char *errno_key, uint32_t *action,
                         struct error *err)
 {
     uint64_t errnum = EPERM;
-    if (!read_word(object, key, actions, action, err) ||
-        !read_integer(object, errno_key, MAX_ERRNO, &errnum, err))
+    if (!field_word(object, key, actions, action, err) ||
+        !field_integer(object, errno_key, MAX_ERRNO, &errnum, err))
         return false;
     if (*action == SCMP_ACT_ERRNO(0) || *action == SCMP_ACT_TRACE(0))
         *action |= (uint32_t)errnum;
@@ -156,10 +93,10 @@ static bool lets_through(uint32_t action)
 static bool add_abis(struct compiler *compiler, const json_t *object, const char *key, struct error *err)
 {
     json_t *names = NULL;
-    if (!read_list(object, key, JSON_STRING, &names, err))
+    if (!field_list(object, key, JSON_STRING, &names, err))
         return false;
-    for (const struct word *abi = other_abis; abi->name; abi++)
-        if (contains(names, abi->name))
+    for (const struct field_choice *abi = other_abis; abi->name; abi++)
+        if (list_contains(names, abi->name))
             seccomp_arch_add(compiler->context, abi->value); /* an ABI that is left out can make no call */
     return true;
 }
@@ -167,7 +104,7 @@ static bool add_abis(struct compiler *compiler, const json_t *object, const char
 static bool add_architectures(struct compiler *compiler, const json_t *profile, struct error *err)
 {
     json_t *map = NULL;
-    if (!read_list(profile, "archMap", JSON_OBJECT, &map, err))
+    if (!field_list(profile, "archMap", JSON_OBJECT, &map, err))
         return false;
     for (size_t i = 0; i < json_array_size(map); i++)
         if (!add_abis(compiler, json_array_get(map, i), "subArchitectures", err))
@@ -185,20 +122,20 @@ static bool kernel_is_at_least(const char *version)
 static bool run_tests(const struct compiler *compiler, const json_t *rule, const char *key, size_t results[2],
                       struct error *err)
 {
-    const json_t *tests = member(rule, key), *kernel = member(tests, "minKernel");
+    const json_t *tests = field_get(rule, key), *kernel = field_get(tests, "minKernel");
     json_t *arches = NULL, *caps = NULL;
     if ((tests && !json_is_object(tests)) || (kernel && !json_is_string(kernel)))
         return fail(err, "\"%s\" must be an object, and its \"minKernel\" a string", key);
-    if (!read_list(tests, "arches", JSON_STRING, &arches, err) ||
-        !read_list(tests, "caps", JSON_STRING, &caps, err))
+    if (!field_list(tests, "arches", JSON_STRING, &arches, err) ||
+        !field_list(tests, "caps", JSON_STRING, &caps, err))
         return false;
     if (kernel)
         results[kernel_is_at_least(json_string_value(kernel))]++;
     if (json_array_size(arches) > 0)
-        results[contains(arches, DOCKER_ARCHITECTURE)]++;
+        results[list_contains(arches, DOCKER_ARCHITECTURE)]++;
     for (size_t i = 0; i < json_array_size(caps); i++) {
         cap_value_t number = 0;
-        results[cap_from_name(string_at(caps, i), &number) == 0 &&
+        results[cap_from_name(list_string(caps, i), &number) == 0 &&
                 compiler->capabilities & CAPABILITY(number)]++;
     }
     return true;
@@ -207,7 +144,7 @@ static bool run_tests(const struct compiler *compiler, const json_t *rule, const
 static bool read_conditions(const json_t *rule, struct conditions *conditions, struct error *err)
 {
     json_t *list = NULL;
-    if (!read_list(rule, "args", JSON_OBJECT, &list, err))
+    if (!field_list(rule, "args", JSON_OBJECT, &list, err))
         return false;
     if (json_array_size(list) > MAX_ARGUMENTS)
         return fail(err, "\"args\" may hold at most %d conditions", MAX_ARGUMENTS);
@@ -215,10 +152,10 @@ static bool read_conditions(const json_t *rule, struct conditions *conditions, s
         const json_t *item = json_array_get(list, conditions->count);
         uint64_t index = 0, value = 0, second = 0;
         uint32_t comparison = 0;
-        if (!read_integer(item, "index", MAX_ARGUMENTS - 1, &index, err) ||
-            !read_integer(item, "value", INT64_MAX, &value, err) ||
-            !read_integer(item, "valueTwo", INT64_MAX, &second, err) ||
-            !read_word(item, "op", operators, &comparison, err))
+        if (!field_integer(item, "index", MAX_ARGUMENTS - 1, &index, err) ||
+            !field_integer(item, "value", INT64_MAX, &value, err) ||
+            !field_integer(item, "valueTwo", INT64_MAX, &second, err) ||
+            !field_word(item, "op", operators, &comparison, err))
             return false;
         conditions->items[conditions->count] =
             (struct scmp_arg_cmp){(unsigned)index, comparison, value, second};
@@ -256,12 +193,12 @@ static bool add_call(struct compiler *compiler, const char *name, uint32_t actio
 
 static bool add_rule(struct compiler *compiler, const json_t *rule, struct error *err)
 {
-    const char *name = json_string_value(member(rule, "name"));
+    const char *name = json_string_value(field_get(rule, "name"));
     json_t *names = NULL;
     uint32_t action = 0;
     struct conditions conditions = {0};
     size_t includes[2] = {0}, excludes[2] = {0};
-    if (!read_list(rule, "names", JSON_STRING, &names, err) ||
+    if (!field_list(rule, "names", JSON_STRING, &names, err) ||
         !read_action(rule, "action", "errnoRet", &action, err) || !read_conditions(rule, &conditions, err) ||
         !run_tests(compiler, rule, "includes", includes, err) ||
         !run_tests(compiler, rule, "excludes", excludes, err))
@@ -271,7 +208,7 @@ static bool add_rule(struct compiler *compiler, const json_t *rule, struct error
     if (includes[false] > 0 || excludes[true] > 0)
         return true;
     for (size_t i = 0; i < json_array_size(names); i++)
-        if (!add_call(compiler, string_at(names, i), action, &conditions, err))
+        if (!add_call(compiler, list_string(names, i), action, &conditions, err))
             return false;
     return !name || add_call(compiler, name, action, &conditions, err);
 }
@@ -279,7 +216,7 @@ static bool add_rule(struct compiler *compiler, const json_t *rule, struct error
 static bool add_rules(struct compiler *compiler, const json_t *profile, struct error *err)
 {
     json_t *rules = NULL;
-    if (!read_list(profile, "syscalls", JSON_OBJECT, &rules, err))
+    if (!field_list(profile, "syscalls", JSON_OBJECT, &rules, err))
         return false;
     for (size_t i = 0; i < json_array_size(rules); i++)
         if (!add_rule(compiler, json_array_get(rules, i), err))

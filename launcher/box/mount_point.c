@@ -107,22 +107,20 @@ static bool make_room(struct stand_ins *stand_ins, const char *folder, struct er
     return true;
 }
 
-bool mount_point_make(struct stand_ins *stand_ins, const char *target, bool folder, char **point,
-                      struct error *err)
+char *mount_point_make(struct stand_ins *stand_ins, const char *target, bool folder, struct error *err)
 {
-    *point = realpath(target, NULL);
-    if (*point)
-        return true;
+    char *point = realpath(target, NULL);
     const char *slash = strrchr(target, '/');
-    if (errno != ENOENT || !slash)
-        return fail_errno(err, "%s", target);
-
-    cleanup_free char *above = xstrndup(target, slash == target ? 1 : (size_t)(slash - target));
-    cleanup_free char *parent = NULL;
-    if (!mount_point_make(stand_ins, above, true, &parent, err) || !make_room(stand_ins, parent, err))
-        return false;
-    *point = make_entry(AT_FDCWD, target, folder) ? realpath(target, NULL) : NULL;
-    return *point || fail_errno(err, "cannot make %s", target);
+    if (!point && errno == ENOENT && slash) {
+        cleanup_free char *above = xstrndup(target, slash == target ? 1 : (size_t)(slash - target));
+        cleanup_free char *parent = mount_point_make(stand_ins, above, true, err);
+        if (!parent || !make_room(stand_ins, parent, err))
+            return NULL;
+        point = make_entry(AT_FDCWD, target, folder) ? realpath(target, NULL) : NULL;
+    }
+    if (!point)
+        fail_errno(err, "cannot make %s", target);
+    return point;
 }
 
 bool stand_ins_seal(const struct stand_ins *stand_ins, struct error *err)

@@ -14,9 +14,9 @@ struct stand_ins {
     size_t count;
 };
 
-/* Gives `target` as a new string without symlinks, having made it as a folder or a file if need be. */
-bool mount_point_make(struct stand_ins *stand_ins, const char *target, bool folder, char **point,
-                      struct error *err);
+/* Gives `target` as a new string without symlinks, having made it as a folder or a file if need be; or NULL.
+ */
+char *mount_point_make(struct stand_ins *stand_ins, const char *target, bool folder, struct error *err);
 
 /* Once every target is made. */
 bool stand_ins_seal(const struct stand_ins *stand_ins, struct error *err);

@@ -76,9 +76,9 @@ static bool mount_tmpfs(const char *point, uint64_t size, struct error *err)
 
 static bool attach(const struct addition *addition, struct stand_ins *stand_ins, struct error *err)
 {
-    cleanup_free char *point = NULL;
+    cleanup_free char *point = mount_point_make(stand_ins, addition->target, addition->folder, err);
     struct stat status;
-    if (!mount_point_make(stand_ins, addition->target, addition->folder, &point, err))
+    if (!point)
         return false;
     if (equal(point, "/"))
         return fail(err, "the root folder cannot be replaced; name a folder in it");
