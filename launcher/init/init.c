@@ -1,0 +1,158 @@
+#include "init/init.h"
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "init/deliver.h"
+#include "init/kill.h"
+#include "init/protocol.h"
+#include "init/teardown.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+struct init {
+    const struct init_config *config;
+    pid_t main; /* 0 once it is reaped, when its pid may be given to another */
+    bool kill_now;
+    struct teardown teardown;
+};
+
+static bool reap(void *context)
+{
+    struct init *init = context;
+    for (;;) {
+        int status = 0;
+        const pid_t pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL);
+        if (pid <= 0)
+            return pid == 0 || errno != ECHILD;
+        if (pid != init->main)
+            continue;
+        /* A supervisor that is itself stopped reads nothing, and must not be able to hold up the reaping.
+         * Stops are the only news without number, so only they may be dropped. */
+        if (WIFSTOPPED(status)) {
+            note_send(init->config->channel, NEWS_SUSPENDED, WSTOPSIG(status), MSG_DONTWAIT);
+        } else {
+            init->main = 0;
+            note_send(init->config->channel, NEWS_EXITED, status, 0);
+        }
+    }
+}
+
+static void signal_checkpoint(pid_t main, int signal)
+{
+    CLEANUP(processes_free) struct processes reached = {0};
+    struct process process;
+    if (process_read(main, &process))
+        deliver(&process, signal, DELIVER_CHECKPOINT, &reached);
+}
+
+/* A process group counts as orphaned when no parent of it is in the same session. Its reads from the terminal
+ * then fail, as they would without the box. setsid() refuses a group leader, hence the detour. */
+static void orphan_job(pid_t main)
+{
+    if (setpgid(0, main) == 0 && setsid() < 0)
+        setpgid(0, 0);
+    kill(-main, SIGCONT);
+}
+
+static void obey_while_job_runs(struct init *init, const struct note *order)
+{
+    switch (order->kind) {
+    case ORDER_SIGNAL_MAIN:
+        kill(init->main, order->value);
+        break;
+    case ORDER_SIGNAL_GROUP:
+        if (kill(-init->main, order->value) < 0)
+            kill(init->main, order->value);
+        break;
+    case ORDER_SIGNAL_STOP:
+        teardown_ask(&init->teardown, init->main, order->value);
+        break;
+    case ORDER_SIGNAL_CHECKPOINT:
+        signal_checkpoint(init->main, order->value);
+        break;
+    case ORDER_END:
+        teardown_ask(&init->teardown, init->main, init->config->stop_signal);
+        break;
+    case ORDER_ORPHAN:
+        orphan_job(init->main);
+        break;
+    default:
+        break;
+    }
+}
+
+static void obey(struct init *init, const struct note *order)
+{
+    if (order->kind == ORDER_END)
+        teardown_start_deadline(&init->teardown);
+    if (order->kind == ORDER_KILL)
+        init->kill_now = true;
+    else if (init->main > 0)
+        obey_while_job_runs(init, order);
+    else if (order->kind == ORDER_SIGNAL_STOP)
+        teardown_forward(&init->teardown, order->value);
+}
+
+/* Signals sent to init itself are dropped: whoever signals every process has reached the supervisor too. */
+static void await_event(struct init *init, int64_t deadline)
+{
+    struct pollfd events[] = {{init->config->signals, POLLIN, 0}, {init->config->channel, POLLIN, 0}};
+    poll(events, COUNT_OF(events), ms_until(deadline));
+    struct signalfd_siginfo dropped[8];
+    if (events[0].revents && read(init->config->signals, dropped, sizeof dropped) < 0)
+        return;
+    struct note order;
+    const enum receipt receipt = events[1].revents ? note_receive(init->config->channel, &order) : NOTE_NONE;
+    if (receipt == NOTE_RECEIVED)
+        obey(init, &order);
+    else if (receipt == NOTE_PEER_GONE)
+        init->kill_now = true;
+}
+
+static void list_living(struct processes *living)
+{
+    CLEANUP(processes_free) struct processes all = {0};
+    process_descendants(getpid(), &all);
+    for (size_t i = 0; i < all.count; i++)
+        if (!process_is_dead(&all.items[i]))
+            LIST_APPEND(living, all.items[i]);
+}
+
+static void await_supervisor_gone(int channel)
+{
+    struct pollfd hangup = {channel, POLLRDHUP, 0};
+    TEMP_FAILURE_RETRY(poll(&hangup, 1, -1));
+}
+
+void init_run(const struct init_config *config)
+{
+    struct init init = {.config = config,
+                        .main = config->job,
+                        .teardown = teardown_create(config->stop_signal, config->stop_timeout_ms)};
+    bool children_left = true;
+    for (int64_t next_step = 0; (children_left = reap(&init)) && !init.kill_now;) {
+        if (init.main == 0 && now_ms() >= next_step)
+            next_step = teardown_step(&init.teardown);
+        if (now_ms() >= init.teardown.kill_at)
+            break;
+        await_event(&init,
+                    init.main == 0 && next_step < init.teardown.kill_at ? next_step : init.teardown.kill_at);
+    }
+
+    struct processes killed = {0}, survivors = {0};
+    if (children_left && !init.kill_now)
+        list_living(&killed);
+    if (children_left)
+        kill_descendants(
+            &(struct kill_scope){.whole_namespace = config->owns_namespace, .reap = reap, .context = &init},
+            &survivors);
+    teardown_tell(&init.teardown, &killed);
+    note_send(config->channel, survivors.count > 0 ? NEWS_GAVE_UP : NEWS_ALL_GONE, 0, 0);
+    if (survivors.count > 0)
+        await_supervisor_gone(config->channel);
+    _exit(0);
+}

@@ -1,0 +1,77 @@
+#include "init/kill.h"
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "init/signals.h"
+
+/* A process that is running is freeing its memory, which takes long if it has a great deal. */
+#define STUCK_AFTER_MS (10 * SECOND_MS)
+#define LONGEST_WAIT_MS (5 * MINUTE_MS)
+enum { RESCAN_MS = 20 };
+
+/* A group that one of our unreaped children is in keeps its number, and if it is in another session than
+ * ours, all its members are our descendants. Killing it whole also catches a child that is being forked right
+ * now. */
+static void kill_child(const struct process *child)
+{
+    if (child->group > 1 && (child->group == child->pid || child->session != getsid(0)))
+        kill(-child->group, SIGKILL);
+    kill(child->pid, SIGKILL);
+}
+
+/* A process is killed before its children are listed, so it cannot add to them afterwards. */
+static void kill_tree(const struct kill_scope *scope, struct processes *found)
+{
+    CLEANUP(processes_free) struct processes children = {0};
+    process_children(getpid(), &children);
+    for (size_t i = 0; i < children.count; i++) {
+        if (scope->spared && processes_contain(scope->spared, &children.items[i]))
+            continue;
+        kill_child(&children.items[i]);
+        LIST_APPEND(found, children.items[i]);
+    }
+    const size_t direct = found->count;
+    for (size_t i = 0; i < found->count; i++) {
+        if (i >= direct)
+            process_signal(&found->items[i], SIGKILL);
+        process_children(found->items[i].pid, found);
+    }
+}
+
+static bool any_running(const struct processes *processes)
+{
+    for (size_t i = 0; i < processes->count; i++)
+        if (processes->items[i].state == 'R')
+            return true;
+    return false;
+}
+
+void kill_descendants(const struct kill_scope *scope, struct processes *survivors)
+{
+    const int64_t start = now_ms();
+    int64_t last_progress = start, next_scan = start;
+    if (scope->whole_namespace && getpid() == 1) {
+        kill(-1, SIGKILL);
+        next_scan += SECOND_MS;
+    }
+    for (size_t before = 0;; signal_await_child(ms_until(next_scan))) {
+        /* The scan comes before the reaping: a zombie keeps its place under a pid limit, which starves a fork
+         * bomb. */
+        const bool scanning = now_ms() >= next_scan;
+        if (scanning) {
+            processes_free(survivors);
+            kill_tree(scope, survivors);
+            next_scan = now_ms() + RESCAN_MS;
+            if (survivors->count != before || any_running(survivors))
+                last_progress = now_ms();
+            before = survivors->count;
+        }
+        if (!scope->reap(scope->context) || (scanning && scope->spared && survivors->count == 0)) {
+            processes_free(survivors);
+            return;
+        }
+        if (now_ms() - last_progress > STUCK_AFTER_MS || now_ms() - start > LONGEST_WAIT_MS)
+            return;
+    }
+}

@@ -1,0 +1,40 @@
+/* What the supervisor and init tell each other while the job runs, over a SOCK_SEQPACKET pair. Each takes the
+ * end of that socket for the other's death. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/socket.h>
+
+enum note_kind {
+    /* To init. `value` is a signal. */
+    ORDER_SIGNAL_MAIN,
+    ORDER_SIGNAL_GROUP,
+    ORDER_SIGNAL_STOP,       /* a stop from outside: it goes through shells, and starts no deadline */
+    ORDER_SIGNAL_CHECKPOINT, /* goes through shells, and spares those that it would kill */
+    /* To init, with no value. */
+    ORDER_END,    /* the stop signal now, SIGKILL after the stop timeout */
+    ORDER_KILL,   /* SIGKILL now */
+    ORDER_ORPHAN, /* no shell can bring the job to the foreground any more */
+
+    /* To the supervisor. */
+    NEWS_SUSPENDED, /* `value` is the signal that stopped the main process */
+    NEWS_EXITED,    /* `value` is its wait status */
+    NEWS_ALL_GONE,
+    NEWS_GAVE_UP, /* something outlasts SIGKILL; init stays, as its parent, until the socket closes */
+};
+
+struct note {
+    enum note_kind kind;
+    int value;
+};
+
+enum receipt { NOTE_RECEIVED, NOTE_NONE, NOTE_PEER_GONE };
+
+/* `flags` is 0 or MSG_DONTWAIT. */
+static inline bool note_send(int channel, enum note_kind kind, int value, int flags)
+{
+    const struct note note = {kind, value};
+    return send(channel, &note, sizeof note, flags | MSG_NOSIGNAL) == sizeof note;
+}
+
+enum receipt note_receive(int channel, struct note *note);

@@ -1,0 +1,32 @@
+/* trainbox blocks every signal and reads them from a descriptor. The job gets back what the caller had. */
+#pragma once
+
+#include "base/error.h"
+
+#include <signal.h>
+
+struct caller_signals {
+    sigset_t mask;
+    bool ignores_children;
+};
+
+bool signals_block_all(struct caller_signals *caller, struct error *err);
+/* In the job, just before exec. */
+void signals_restore(const struct caller_signals *caller);
+
+/* A non-blocking signalfd for every signal. In a child it gives the child's own signals. */
+int signals_open(struct error *err);
+
+/* As under nohup. */
+bool signal_is_ignored(int number);
+
+/* Sends the signal to `target`, which is this process or 0 for its group, and takes its default action though
+ * it is blocked. Returns if that action does not end this process. */
+void signal_take_default(pid_t target, int number);
+/* Takes a pending instance of the signal, if there is one. */
+bool signal_discard(int number);
+/* Waits until a child has changed state, or the time is up. */
+void signal_await_child(int timeout_ms);
+
+/* Dies of the signal, without a core. Returns 128+N where it cannot, as PID 1. */
+int signal_die_of(int number);

@@ -1,0 +1,170 @@
+#include "init/teardown.h"
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/format.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "init/deliver.h"
+
+#include <search.h>
+#include <signal.h>
+
+/* Time for a logger to drain its pipe. */
+#define GRACE_MS (2 * SECOND_MS)
+enum { RESCAN_MS = 50, MOST_NAMES = 5 };
+
+struct teardown teardown_create(int stop_signal, int64_t stop_timeout_ms)
+{
+    return (struct teardown){
+        .stop_signal = stop_signal, .stop_timeout_ms = stop_timeout_ms, .kill_at = NEVER};
+}
+
+static int compare_processes(const void *left, const void *right)
+{
+    const struct process *a = left, *b = right;
+    if (a->pid != b->pid)
+        return a->pid < b->pid ? -1 : 1;
+    return (a->start_ticks > b->start_ticks) - (a->start_ticks < b->start_ticks);
+}
+
+static bool was_asked(const struct teardown *teardown, const struct process *process)
+{
+    return tfind(process, &teardown->asked, compare_processes) != NULL;
+}
+
+/* Returns whether this is the first time. */
+static bool mark_asked(struct teardown *teardown, const struct process *process)
+{
+    if (was_asked(teardown, process))
+        return false;
+    struct process *copy = xcalloc(1, sizeof *copy);
+    *copy = *process;
+    tsearch(copy, &teardown->asked, compare_processes);
+    return true;
+}
+
+void teardown_ask(struct teardown *teardown, pid_t main, int signal)
+{
+    CLEANUP(processes_free) struct processes reached = {0};
+    struct process process;
+    if (process_read(main, &process))
+        deliver(&process, signal, DELIVER_STOP, &reached);
+    if (reached.count == 0 || reached.items[0].pid != main)
+        kill(main, signal);
+    for (size_t i = 0; i < reached.count; i++)
+        if (process_catches(&reached.items[i], signal) && mark_asked(teardown, &reached.items[i]))
+            LIST_APPEND(&teardown->saving, reached.items[i]);
+}
+
+static bool is_alive(const struct process *process)
+{
+    struct process current;
+    return process_read(process->pid, &current) && current.start_ticks == process->start_ticks &&
+           !process_is_dead(&current);
+}
+
+static bool any_still_saving(struct teardown *teardown)
+{
+    struct processes *saving = &teardown->saving;
+    while (saving->count > 0 && !is_alive(&saving->items[saving->count - 1]))
+        saving->count--;
+    return saving->count > 0;
+}
+
+void teardown_forward(struct teardown *teardown, int signal)
+{
+    /* A trainer whose shell has died stands in for the main process. Otherwise the sender wants an end. */
+    if (!any_still_saving(teardown))
+        teardown->quiet_until = now_ms();
+    for (size_t i = 0; i < teardown->saving.count; i++)
+        process_signal(&teardown->saving.items[i], signal);
+}
+
+void teardown_start_deadline(struct teardown *teardown)
+{
+    if (teardown->kill_at == NEVER)
+        teardown->kill_at = now_ms() + teardown->stop_timeout_ms;
+}
+
+static void stop_topmost(struct teardown *teardown)
+{
+    CLEANUP(processes_free) struct processes topmost = {0};
+    CLEANUP(processes_free) struct processes readers = {0};
+    const size_t known = teardown->stopped.count;
+    process_children(getpid(), &topmost);
+    for (size_t i = 0; i < topmost.count; i++) {
+        const struct process *process = &topmost.items[i];
+        const bool asked = was_asked(teardown, process);
+        if (process_is_dead(process))
+            continue;
+        if (!asked && only_reads_job_output(process, teardown->stop_signal)) {
+            LIST_APPEND(&readers, *process);
+            continue;
+        }
+        teardown->readers_until = now_ms() + GRACE_MS;
+        if (!asked)
+            deliver(process, teardown->stop_signal, DELIVER_STOP, &teardown->stopped);
+    }
+    for (size_t i = 0; i < readers.count && now_ms() >= teardown->readers_until; i++)
+        deliver(&readers.items[i], teardown->stop_signal, DELIVER_STOP, &teardown->stopped);
+    for (size_t i = known; i < teardown->stopped.count; i++)
+        mark_asked(teardown, &teardown->stopped.items[i]);
+}
+
+static bool grace_is_over(struct teardown *teardown)
+{
+    if (any_still_saving(teardown))
+        return false;
+    if (teardown->quiet_until == 0)
+        teardown->quiet_until =
+            now_ms() + (teardown->stop_timeout_ms < GRACE_MS ? teardown->stop_timeout_ms : GRACE_MS);
+    return now_ms() >= teardown->quiet_until;
+}
+
+int64_t teardown_step(struct teardown *teardown)
+{
+    if (grace_is_over(teardown)) {
+        teardown_start_deadline(teardown);
+        if (now_ms() < teardown->kill_at)
+            stop_topmost(teardown);
+    }
+    return now_ms() + RESCAN_MS;
+}
+
+/* "3 processes (python3, sleep)" */
+static void describe(struct text *line, const struct processes *processes)
+{
+    const char *names[MOST_NAMES + 1];
+    size_t count = 0;
+    for (size_t i = 0; i < processes->count && count < COUNT_OF(names); i++) {
+        size_t at = 0;
+        while (at < count && !equal(names[at], processes->items[i].name))
+            at++;
+        if (at == count)
+            names[count++] = processes->items[i].name;
+    }
+    text_printf(line, "%zu process%s (", processes->count, processes->count == 1 ? "" : "es");
+    for (size_t i = 0; i < count; i++)
+        text_printf(line, "%s%s", i > 0 ? ", " : "", i < MOST_NAMES ? names[i] : "...");
+    text_printf(line, ")");
+}
+
+void teardown_tell(const struct teardown *teardown, const struct processes *killed)
+{
+    CLEANUP(text_free) struct text line = {0};
+    if (teardown->stopped.count > 0) {
+        text_printf(&line, "sent %s to ", format_signal(teardown->stop_signal).text);
+        describe(&line, &teardown->stopped);
+        text_printf(&line, " that the job left running%s", killed->count > 0 ? "; " : "");
+    }
+    if (killed->count > 0) {
+        text_printf(&line, "killed ");
+        describe(&line, killed);
+        text_printf(&line, " still there after --stop-timeout %s",
+                    format_duration(teardown->stop_timeout_ms).text);
+    }
+    if (line.length > 0)
+        log_warning("%s", line.data);
+}

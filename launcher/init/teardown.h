@@ -1,0 +1,33 @@
+/* Ending what is left of a job, from the top down, so that each parent can end its own children properly.
+ *
+ *   asked processes end ─► grace ─► the topmost get the stop signal ─► stop timeout: SIGKILL */
+#pragma once
+
+#include "base/proc.h"
+
+struct teardown {
+    int stop_signal;
+    int64_t stop_timeout_ms;
+
+    int64_t kill_at;          /* NEVER until a deadline has started */
+    int64_t quiet_until;      /* end of the grace; 0 before it has begun */
+    int64_t readers_until;    /* readers of the job's output are left alone until then */
+    void *asked;              /* a tsearch() tree of those that have had a stop signal */
+    struct processes saving;  /* those that caught one sent to the job as a whole */
+    struct processes stopped; /* what the teardown itself had to signal */
+};
+
+struct teardown teardown_create(int stop_signal, int64_t stop_timeout_ms);
+
+/* Sends a stop to the job. It is never sent to the same process again by the teardown. */
+void teardown_ask(struct teardown *teardown, pid_t main, int signal);
+/* Passes a stop from outside on to what is left, once the main process has exited. */
+void teardown_forward(struct teardown *teardown, int signal);
+void teardown_start_deadline(struct teardown *teardown);
+
+/* To be called while the main process has exited and children remain. Returns when to call it again: a
+ * subreaper gets no event when it adopts an orphan. */
+int64_t teardown_step(struct teardown *teardown);
+
+/* The one line that names what had to be stopped, if anything had. */
+void teardown_tell(const struct teardown *teardown, const struct processes *killed);

@@ -1,0 +1,35 @@
+/* Sharing the terminal between trainbox's process group and the job's.
+ *
+ * Only one group can have it. Where trainbox is a shell's whole foreground command, the job gets it from the
+ * start. Where trainbox shares its group (with `less` in a pipeline, or with a script that must see Ctrl-C
+ * too), the job gets it when it first uses it, and the others get it back when they do. The kernel tells of
+ * both with SIGTTIN or SIGTTOU. All of this runs in the supervisor, with those signals blocked. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct terminal {
+    int fd; /* -1 without a controlling terminal */
+    pid_t job_group;
+    bool job_wants_it, job_has_it;
+};
+
+/* Before the job's exec. */
+struct terminal terminal_open(pid_t job_group);
+void terminal_close(struct terminal *terminal);
+
+/* Gives the job the terminal if it wants it and trainbox is in the foreground. Returns whether it did. */
+bool terminal_offer(struct terminal *terminal);
+/* Returns whether the job had it. */
+bool terminal_take_back(struct terminal *terminal);
+
+enum resumption { STAY_SUSPENDED, RESUME, RESUME_ORPHANED };
+
+/* The job's main process was stopped by `signal`. Where a shell expects it, trainbox stops in the same way,
+ * and this returns once it has been continued. `forwarded` says that the signal came through trainbox. */
+enum resumption terminal_job_suspended(struct terminal *terminal, int signal, bool forwarded);
+
+/* Another process of trainbox's group was stopped for using the terminal. Returns whether that is now mended.
+ */
+bool terminal_yield_to_peer(struct terminal *terminal);
