@@ -1,0 +1,45 @@
+/* One attempt's box, as the supervisor holds it.
+ *
+ *   box_build()    everything is in place, and the job waits just before its exec
+ *   box_release()  the job runs
+ *   box_destroy() */
+#pragma once
+
+#include "base/proc.h"
+#include "box/sandbox.h"
+#include "init/signals.h"
+#include "limits/limits.h"
+#include "plan/plan.h"
+#include "shm/broker.h"
+
+struct box_request {
+    const struct settings *settings;
+    const struct sandbox *sandbox;
+    const struct caller_signals *caller_signals;
+    const char *name;
+    uint32_t attempt; /* from 1 */
+};
+
+struct box {
+    struct plan plan;
+    struct limits *limits;   /* NULL without cgroups */
+    struct broker *broker;   /* NULL without one */
+    pid_t init;              /* 0 once it is reaped */
+    pid_t job;               /* as the supervisor sees it */
+    int control;             /* to init: see init/protocol.h */
+    int start;               /* see handshake.h */
+    int shm;                 /* the job's /dev/shm, opened with O_PATH; -1 if there is none */
+    struct processes others; /* the supervisor's children that are not part of the box */
+};
+
+/* Builds the best box that the host allows, and notes in `host` what it refused. All signals must be blocked,
+ * and no other thread may be running. On failure nothing is left to destroy. */
+bool box_build(const struct box_request *request, struct host *host, struct box *box, struct error *err);
+bool box_release(struct box *box, struct error *err);
+
+/* Once the job has exited: whether that was a failed exec, and why. */
+bool box_exec_failed(const struct box *box, struct error *err);
+
+/* Kills whatever is left of the box without init's help. What outlasts that is left in `survivors`. */
+void box_kill(struct box *box, struct processes *survivors);
+void box_destroy(struct box *box);

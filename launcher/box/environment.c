@@ -1,0 +1,74 @@
+#include "box/environment.h"
+
+#include "base/cleanup.h"
+#include "base/text.h"
+
+#include <stdio.h>
+
+enum precedence { IF_UNSET, ALWAYS };
+
+static bool set(const char *name, const char *value, enum precedence precedence)
+{
+    return setenv(name, value, precedence == ALWAYS) == 0;
+}
+
+static bool set_number(const char *name, uint32_t number, enum precedence precedence)
+{
+    char digits[16];
+    snprintf(digits, sizeof digits, "%u", number);
+    return set(name, digits, precedence);
+}
+
+static bool set_all(const struct strings *assignments, enum precedence precedence)
+{
+    for (size_t i = 0; i < assignments->count; i++) {
+        const char *equals = strchrnul(assignments->items[i], '=');
+        cleanup_free char *name = xstrndup(assignments->items[i], (size_t)(equals - assignments->items[i]));
+        if (!set(name, equals + (*equals != '\0'), precedence))
+            return false;
+    }
+    return true;
+}
+
+/* MKL, OpenBLAS and numexpr follow OMP_NUM_THREADS. Their own variables are left unset, since those would
+ * beat an OMP_NUM_THREADS that the user chose. */
+static bool size_thread_pools(uint32_t threads)
+{
+    static const char *const names[] = {"OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM", "RAYON_NUM_THREADS",
+                                        "NUMBA_NUM_THREADS"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (!set_number(names[i], threads, IF_UNSET))
+            return false;
+    return true;
+}
+
+static bool ask_for_huge_pages(void)
+{
+    return set("THP_MEM_ALLOC_ENABLE", "1", IF_UNSET) &&
+           set("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1", IF_UNSET);
+}
+
+/* joblib believes the size that the broker reports, and then writes ordinary files, which the broker does not
+ * serve. */
+static bool send_joblib_elsewhere(void)
+{
+    const char *folder = getenv("TMPDIR");
+    return set("JOBLIB_TEMP_FOLDER", folder && *folder ? folder : "/tmp", IF_UNSET);
+}
+
+bool environment_apply(const struct box_request *request, const struct plan *plan, struct error *err)
+{
+    const struct settings *settings = request->settings;
+    const char *home = sandbox_home(request->sandbox);
+    settings_unset_variables();
+    const bool done = (!home || set("HOME", home, ALWAYS)) && set_all(&settings->env, ALWAYS) &&
+                      set_all(&settings->env_defaults, IF_UNSET) &&
+                      set("TRAINBOX_BOX", request->name, ALWAYS) &&
+                      set_number("TRAINBOX_ATTEMPT", request->attempt, ALWAYS) &&
+                      set("PYTHONFAULTHANDLER", "1", IF_UNSET) &&
+                      (plan->threads == 0 || size_thread_pools(plan->threads)) &&
+                      (settings->thp != THP_ON || ask_for_huge_pages()) &&
+                      (plan->shm.mechanism != SHM_BROKER || send_joblib_elsewhere()) &&
+                      (!settings->workdir || set("PWD", settings->workdir, ALWAYS));
+    return done || fail_errno(err, "cannot set the job's environment");
+}

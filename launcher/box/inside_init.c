@@ -1,0 +1,129 @@
+#include "box/inside.h"
+
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "box/view.h"
+#include "init/init.h"
+#include "shm/tmpfs.h"
+
+#include <limits.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+
+void inside_give_up(const struct inside *inside, enum ability refused, const struct error *err)
+{
+    handshake_send(inside->start, &(struct handshake){.progress = FAILED, .refused = refused, .error = *err},
+                   -1);
+    _exit(err->status);
+}
+
+/* Slaves, not private: a data set that is automounted later must still appear. */
+static bool enter_mount_namespace(struct error *err)
+{
+    if (unshare(CLONE_NEWNS) < 0)
+        return fail_errno(err, "cannot make a mount namespace");
+    return mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) == 0 ||
+           fail_errno(err, "cannot mount in a new namespace");
+}
+
+/* The job takes the supervisor's number, so that two boxes do not both write events.HOST.2. It is only a
+ * courtesy: not every kernel has the file, which belongs to this namespace alone. */
+static bool mount_proc(pid_t supervisor, struct error *err)
+{
+    if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
+        return fail_errno(err, "cannot mount a fresh /proc");
+    char last_pid[16];
+    snprintf(last_pid, sizeof last_pid, "%d", supervisor - 1);
+    write_control(AT_FDCWD, "/proc/sys/kernel/ns_last_pid", last_pid);
+    return true;
+}
+
+static bool enter_ipc_namespace(struct error *err)
+{
+    return unshare(CLONE_NEWIPC) == 0 || fail_errno(err, "cannot make an IPC namespace");
+}
+
+static bool enter_network_namespace(struct error *err)
+{
+    return unshare(CLONE_NEWNET) == 0 ? view_raise_loopback(err)
+                                      : fail_errno(err, "cannot make a network namespace");
+}
+
+/* Returns the ability that was refused, if any. */
+static enum ability enter_namespaces(const struct inside *inside, struct error *err)
+{
+    const struct plan *plan = &inside->box->plan;
+    if (plan->namespaces.mount && !enter_mount_namespace(err))
+        return plan->namespaces.user ? ABILITY_USERNS : ABILITY_MOUNT;
+    if (plan->namespaces.pid && !mount_proc(inside->supervisor, err))
+        return ABILITY_PID;
+    if (plan->shm.mechanism == SHM_TMPFS && !shm_mount(plan->shm.size, plan->shm.huge_pages, err))
+        return plan->shm.huge_pages ? ABILITY_HUGE_TMPFS : ABILITY_TMPFS;
+    if (plan->namespaces.ipc && !enter_ipc_namespace(err))
+        return ABILITY_IPC;
+    if (plan->namespaces.network && !enter_network_namespace(err))
+        return ABILITY_NETWORK;
+    return ABILITY_NONE;
+}
+
+/* A working folder that a new mount has covered would still lead to the old files, so it is entered again by
+ * name. */
+static bool arrange_files(const struct settings *settings, struct error *err)
+{
+    const bool remounts = settings->read_only || settings->volumes.count > 0 || settings->tmpfs.count > 0;
+    char current[PATH_MAX];
+    const char *folder = settings->workdir ? settings->workdir
+                         : remounts        ? getcwd(current, sizeof current)
+                                           : NULL;
+    if (remounts && !folder)
+        return fail_errno(err, "the working folder is gone; change to another, or name one with --workdir");
+    if (!view_mount(settings, err))
+        return false;
+    return !folder || chdir(folder) == 0 || fail_errno(err, "cannot enter the working folder %s", folder);
+}
+
+/* Its own process group keeps init out of a SIGKILL for trainbox's, which it must outlive to end the job. */
+static bool take_up_duty(struct error *err)
+{
+    prctl(PR_SET_NAME, "trainbox-init");
+    if (setpgid(0, 0) < 0)
+        return fail_errno(err, "cannot give init a process group");
+    return getpid() == 1 || prctl(PR_SET_CHILD_SUBREAPER, 1) == 0 ||
+           fail_errno(err, "cannot become a subreaper");
+}
+
+static bool report_ready(const struct inside *inside, struct error *err)
+{
+    cleanup_close int shm = open("/dev/shm", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return handshake_send(inside->start, &(struct handshake){.progress = INIT_READY}, shm) ||
+           fail_errno(err, "cannot reach the supervisor");
+}
+
+void inside_become_init(const struct inside *inside)
+{
+    const struct settings *settings = inside->request->settings;
+    const struct plan *plan = &inside->box->plan;
+    struct error err;
+    if (plan->namespaces.user && !handshake_await_go(inside->start))
+        _exit(STATUS_REFUSED);
+    const enum ability refused = enter_namespaces(inside, &err);
+    if (refused != ABILITY_NONE || !take_up_duty(&err) || !arrange_files(settings, &err))
+        inside_give_up(inside, refused, &err);
+
+    const pid_t job = limits_fork(inside->box->limits, &err);
+    if (job == 0)
+        inside_become_job(inside);
+    const int signals = job < 0 ? -1 : signals_open(&err);
+    if (signals < 0 || !sandbox_restrain_init(inside->request->sandbox, plan->namespaces.user, &err) ||
+        !report_ready(inside, &err))
+        inside_give_up(inside, ABILITY_NONE, &err);
+    close(inside->start);
+    init_run(&(struct init_config){.job = job,
+                                   .channel = inside->control,
+                                   .signals = signals,
+                                   .owns_namespace = plan->namespaces.pid,
+                                   .stop_signal = settings->stop_signal,
+                                   .stop_timeout_ms = settings->stop_timeout_ms});
+}

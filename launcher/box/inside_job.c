@@ -1,0 +1,63 @@
+#include "box/inside.h"
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "box/environment.h"
+#include "box/resources.h"
+
+#include <sys/prctl.h>
+
+static bool set_up(const struct inside *inside, struct error *err)
+{
+    const struct settings *settings = inside->request->settings;
+    const struct plan *plan = &inside->box->plan;
+    if (setpgid(0, 0) < 0)
+        return fail_errno(err, "cannot give the job a process group");
+    return (!plan->namespaces.mount || limits_confine(inside->box->limits, err)) &&
+           (plan->limits[LIMIT_CPUSET] != BY_AFFINITY ||
+            resources_set_affinity(settings->cpuset_cpus, err)) &&
+           environment_apply(inside->request, plan, err) && resources_set_ulimits(settings, err) &&
+           sandbox_enter(inside->request->sandbox, plan->namespaces.user, err);
+}
+
+static void explain_exec_failure(const char *program, struct error *err)
+{
+    const bool missing = errno == ENOENT || errno == ENOTDIR;
+    fail_errno(err, "cannot run %s", program);
+    err->status = missing ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;
+    const bool is_here = access(program, F_OK) == 0;
+    if (missing && is_here && strchr(program, '/'))
+        fail_advising(err,
+                      "the file is there, so its interpreter is missing: check its #! line, also for CRLF");
+    else if (missing && is_here)
+        fail_advising(err, "a program in this folder is run as ./%s", program);
+    else if (missing && strchr(program, ' '))
+        fail_advising(err,
+                      "pass the command and each argument as separate words, without quotes around them all");
+    else if (missing && !strchr(program, '/'))
+        fail_advising(err, "it is not on PATH (sudo changes PATH: give the full path)");
+    else if (err->errnum == EACCES)
+        fail_advising(err, "make it executable with chmod +x, or put its interpreter before it");
+}
+
+void inside_become_job(const struct inside *inside)
+{
+    struct error err;
+    close(inside->control);
+    if (!set_up(inside, &err))
+        inside_give_up(inside, ABILITY_NONE, &err);
+    if (inside->box->broker && !broker_attach(inside->box->broker, &err))
+        inside_give_up(inside, ABILITY_BROKER, &err);
+    /* For when init and the supervisor are killed together. It comes last because a change of user clears it.
+     */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (!handshake_send(inside->start, &(struct handshake){.progress = JOB_READY}, -1) ||
+        !handshake_await_go(inside->start))
+        _exit(STATUS_REFUSED);
+
+    char *const *command = inside->request->settings->command.items;
+    signals_restore(inside->request->caller_signals);
+    execvp(command[0], command);
+    explain_exec_failure(command[0], &err);
+    inside_give_up(inside, ABILITY_NONE, &err);
+}
