@@ -3,8 +3,99 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "settings/spelling.h"
 
-int main(void)
+#include <fcntl.h>
+#include <stdio.h>
+
+static const struct command {
+    const char *name;
+    command_fn *run;
+    const char *summary;
+} commands[] = {
+    {"run", command_run, "run a job in a box"},
+    {"init", command_init, "be a container's PID 1 and nothing more, like tini"},
+    {"doctor", command_doctor, "show what this machine allows, and how to get what is missing"},
+};
+
+/* Through a link of one of these names, trainbox is that program. */
+static const struct command aliases[] = {
+    {.name = "tini", .run = command_tini},
+    {.name = "tini-static", .run = command_tini},
+    {.name = "docker-init", .run = command_tini},
+    {.name = "dumb-init", .run = command_dumb_init},
+};
+
+static int print_help(void)
 {
-    return STATUS_REFUSED;
+    printf(
+        "Usage: trainbox COMMAND [flags]\n\n"
+        "Runs a training job with the shared memory it needs, inside its limits, leaves nothing behind, and\n"
+        "says why when it dies or hangs.\n\nCommands:\n");
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        printf("  %-8s %s\n", commands[i].name, commands[i].summary);
+    printf("\nExamples:\n"
+           "  trainbox run --shm 15g -- python train.py\n"
+           "  trainbox run --help\n"
+           "  trainbox --version\n");
+    return 0;
+}
+
+static int refuse_command(const char *word, struct error *err)
+{
+    const char *names[COUNT_OF(commands) + 2] = {"--help", "--version"};
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        names[i + 2] = commands[i].name;
+    const char *nearest = nearest_word(word, names, COUNT_OF(names));
+    if (nearest)
+        fail(err, "unknown command '%s'; did you mean '%s'?", word, nearest);
+    else
+        fail(err, "unknown command '%s'; a job is started with `trainbox run [flags] -- COMMAND`", word);
+    return COMMAND_FAILED;
+}
+
+static int dispatch(char *const *argv, struct error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(aliases) && argv[0]; i++)
+        if (equal(basename(argv[0]), aliases[i].name))
+            return aliases[i].run(argv + 1, err);
+    const char *word = argv[0] ? argv[1] : NULL;
+    if (!word) {
+        fail(err, "no command given; try `trainbox run -- python train.py`, or `trainbox --help`");
+        return COMMAND_FAILED;
+    }
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (equal(word, commands[i].name))
+            return commands[i].run(argv + 2, err);
+    if (equal(word, "--help") || equal(word, "-h") || equal(word, "help"))
+        return print_help();
+    if (!equal(word, "--version") && !equal(word, "version"))
+        return refuse_command(word, err);
+    puts("trainbox " TRAINBOX_VERSION);
+    return 0;
+}
+
+/* A descriptor of ours must not become 0, 1 or 2, or messages would be written into it. These stand-ins close
+ * on exec, so the job finds the same ones closed as we did. */
+static void hold_closed_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && errno == EBADF)
+            open("/", O_RDONLY | O_CLOEXEC);
+}
+
+int main(int argc, char **argv)
+{
+    (void)argc;
+    hold_closed_streams();
+    struct error err;
+    int status = dispatch(argv, &err);
+    if (status != COMMAND_FAILED && (fflush(stdout) != 0 || ferror(stdout))) {
+        fail_errno(&err, "cannot write the output");
+        status = COMMAND_FAILED;
+    }
+    if (status != COMMAND_FAILED)
+        return status;
+    log_error("%s", err.message);
+    return err.status;
 }

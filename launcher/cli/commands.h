@@ -11,3 +11,4 @@ typedef int command_fn(char *const *argv, struct error *err);
 command_fn command_run;
 command_fn command_init, command_tini, command_dumb_init;
 command_fn command_config;
+command_fn command_doctor;

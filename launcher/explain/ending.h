@@ -1,0 +1,25 @@
+/* How an attempt ended, as the supervisor saw it. */
+#pragma once
+
+#include "base/error.h"
+#include "base/proc.h"
+
+/* Why trainbox ended the job. Only the first reason counts. */
+enum end_reason {
+    END_NOT_BY_TRAINBOX,
+    END_STOP_COMMAND,
+    END_TIMEOUT,
+    END_INIT_LOST,
+    END_BROKER_LOST,
+};
+
+struct ending {
+    enum end_reason reason;
+    int wait_status; /* of the main process; SIGKILL if it was never seen to exit */
+    int64_t duration_ms;
+    int outside_stop;   /* the last signal that asked for a stop, Ctrl-C included; or 0 */
+    uint64_t forwarded; /* bit N-1 for each signal N that came from outside */
+    bool exec_failed;
+    struct error exec_error;
+    struct processes unkillable;
+};

@@ -1,0 +1,75 @@
+#include "watch/relay.h"
+
+#include "init/protocol.h"
+#include "init/signals.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+bool signal_asks_for_stop(const struct settings *settings, int signal)
+{
+    const bool usual = signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
+    return (usual || signal == settings->stop_signal) && !signal_is_ignored(signal);
+}
+
+static bool suspends(int signal)
+{
+    return signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+}
+
+static uint64_t signal_bit(int signal)
+{
+    return (uint64_t)1 << (signal - 1);
+}
+
+static enum note_kind route(const struct settings *settings, int signal, bool from_terminal)
+{
+    /* Without the box, the terminal's keys and the shell's `fg` would have reached the job's whole group. */
+    const bool key = from_terminal && (signal == SIGINT || signal == SIGQUIT || signal == SIGWINCH);
+    if (key || suspends(signal) || signal == SIGCONT)
+        return ORDER_SIGNAL_GROUP;
+    if (signal_asks_for_stop(settings, signal))
+        return ORDER_SIGNAL_STOP;
+    return signal == settings->checkpoint_signal ? ORDER_SIGNAL_CHECKPOINT : ORDER_SIGNAL_MAIN;
+}
+
+void relay_signal(struct relay *relay, const struct signalfd_siginfo *signal, struct ending *ending)
+{
+    const int number = (int)signal->ssi_signo;
+    const bool from_terminal = signal->ssi_code == SI_KERNEL;
+    /* Our own: sent to our group, or SIGPIPE from a message that nobody read. */
+    if (signal->ssi_code == SI_USER && (pid_t)signal->ssi_pid == getpid())
+        return;
+    if (from_terminal && (number == SIGTTIN || number == SIGTTOU) && terminal_yield_to_peer(&relay->terminal))
+        return;
+    if (number == SIGCONT)
+        terminal_offer(&relay->terminal);
+    if (number == SIGCONT || suspends(number))
+        relay->suspend_forwarded = number != SIGCONT;
+    if (signal_asks_for_stop(relay->settings, number))
+        ending->outside_stop = number;
+    ending->forwarded |= signal_bit(number);
+    note_send(relay->control, route(relay->settings, number, from_terminal), number, 0);
+}
+
+void relay_job_suspended(struct relay *relay, int signal)
+{
+    const enum resumption next = terminal_job_suspended(&relay->terminal, signal, relay->suspend_forwarded);
+    relay->suspend_forwarded = false;
+    if (next != STAY_SUSPENDED)
+        note_send(relay->control, next == RESUME ? ORDER_SIGNAL_GROUP : ORDER_ORPHAN, SIGCONT, 0);
+}
+
+/* While the job had the terminal, Ctrl-C reached it alone. A script that shares our group needs it too, or it
+ * goes on to its next command. */
+void relay_job_exited(struct relay *relay, struct ending *ending)
+{
+    const int signal = WIFSIGNALED(ending->wait_status) ? WTERMSIG(ending->wait_status) : 0;
+    relay->terminal.job_wants_it = false;
+    const bool had_terminal = terminal_take_back(&relay->terminal);
+    if (had_terminal && (signal == SIGINT || signal == SIGQUIT) &&
+        !(ending->forwarded & signal_bit(signal))) {
+        ending->outside_stop = signal;
+        kill(0, signal);
+    }
+}

@@ -1,0 +1,18 @@
+/* The supervisor's event loop. It never blocks and never logs while the job runs. */
+#pragma once
+
+#include "box/box.h"
+#include "explain/ending.h"
+#include "watch/registry.h"
+
+/* What stays the same from one attempt to the next. */
+struct supervision {
+    const struct settings *settings;
+    struct registry *registry;
+    int signals; /* a signalfd for every signal */
+};
+
+/* Lets the job of a built box run, and returns once nothing of it is left that can be ended. It fails only
+ * before the job has started. */
+bool supervise(const struct supervision *supervision, struct box *box, struct ending *ending,
+               struct error *err);
