@@ -235,3 +235,10 @@ void await_success(const char *format, ...)
         if (!keep_waiting(since))
             cr_assert_fail("never true: %s", command);
 }
+
+void await_no_survivors(void)
+{
+    for (const time_t since = time(NULL); *survivors();)
+        if (!keep_waiting(since))
+            cr_assert_fail("still there:\n%s", survivors());
+}

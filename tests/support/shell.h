@@ -49,6 +49,7 @@ size_t occurrences(const char *text, const char *part);
 /* The live processes that this test's commands started, at any depth and in any namespace, as "PID NAME"
  * lines. */
 const char *survivors(void);
+void await_no_survivors(void);
 
 /* Skips the test with this reason. In CI it fails instead. */
 void skip(const char *reason);

@@ -1,0 +1,129 @@
+/* Each signal reaches the job once, and a stop lets the trainer save a checkpoint. */
+#include "support/shell.h"
+
+#include <signal.h>
+
+#define SAVED "saved after 1 signal with 2 workers\n"
+
+static struct outcome stop_when_training(const char *launcher, const char *command, int signal)
+{
+    struct child run = start("exec %s %s", launcher, command);
+    await_output(&run, "training");
+    kill(run.pid, signal);
+    return finish(&run);
+}
+
+static struct outcome stop_in_box(const char *level, const char *command)
+{
+    const struct outcome end = stop_when_training(textf("as-level %s trainbox run --", level), command, SIGTERM);
+    assert_contains(end.out, SAVED);
+    assert_lacks(end.err, "left running");
+    assert_text(survivors(), "");
+    return end;
+}
+
+AT_EACH_LEVEL(signals, a_stop_reaches_a_trainer_run_directly)
+{
+    assert_status(stop_in_box(level, "checkpointer.py"), 0);
+}
+
+AT_EACH_LEVEL(signals, a_stop_goes_through_sh)
+{
+    const struct outcome end = stop_in_box(level, "sh -c 'checkpointer.py; echo next command'");
+    cr_assert_eq(end.signal, SIGTERM);
+    assert_lacks(end.out, "next command");
+}
+
+Test(signals, without_trainbox_sh_keeps_the_stop_to_itself)
+{
+    assert_lacks(stop_when_training("", "sh -c 'checkpointer.py; true'", SIGTERM).out, "saved");
+    assert_contains(survivors(), "python3");
+}
+
+AT_EACH_LEVEL(signals, a_stop_spares_tee)
+{
+    stop_in_box(level, "sh -c 'checkpointer.py | tee log'");
+    assert_contains(file_text("log"), SAVED);
+}
+
+AT_EACH_LEVEL(signals, a_stop_passes_a_trap_that_has_to_wait)
+{
+    write_file("train.sh", "#!/bin/bash\ntrap 'echo trapped; exit 7' TERM\ncheckpointer.py\n");
+    sh("chmod +x train.sh");
+    const struct outcome end = stop_in_box(level, "./train.sh");
+    assert_status(end, 7);
+    assert_contains(end.out, "trapped");
+}
+
+AT_EACH_LEVEL(signals, a_trap_that_forwards_does_not_double_the_stop)
+{
+    write_file("train.sh", "trap 'sleep 0.1; kill $!; wait $!' TERM\ncheckpointer.py &\nwait\n");
+    stop_in_box(level, "bash train.sh");
+}
+
+Test(signals, a_stop_from_outside_starts_no_deadline)
+{
+    const struct outcome end = stop_when_training("trainbox run --stop-timeout 50ms -e SAVE_SECONDS=1 --",
+                                                  "sh -c 'checkpointer.py; true'", SIGTERM);
+    assert_contains(end.out, SAVED);
+}
+
+Test(signals, others_go_to_the_main_process_alone)
+{
+    assert_contains(stop_when_training("trainbox run --", "checkpointer.py SIGUSR1", SIGUSR1).out, SAVED);
+    assert_contains(stop_when_training("trainbox run --", "checkpointer.py SIGRTMIN", SIGRTMIN).out, SAVED);
+}
+
+Test(signals, the_checkpoint_signal_spares_a_shell_that_it_would_kill)
+{
+    const struct outcome end = stop_when_training("trainbox run --checkpoint-signal USR1 --",
+                                                  "sh -c 'checkpointer.py SIGUSR1 | cat; echo next'", SIGUSR1);
+    assert_contains(end.out, SAVED "next\n");
+}
+
+Test(signals, one_for_trainboxs_whole_group_arrives_once)
+{
+    struct child run = start("exec trainbox run -- checkpointer.py");
+    await_output(&run, "training");
+    kill(-run.pid, SIGTERM);
+    assert_contains(finish(&run).out, SAVED);
+}
+
+Test(signals, a_timeout_sends_the_stop_signal_then_kills)
+{
+    const struct outcome asked = sh("trainbox run --timeout 2s --stop-signal USR2 -- "
+                                    "perl -e '$SIG{USR2} = sub { print q(asked); exit }; sleep 600'");
+    assert_status(asked, 124);
+    assert_text(asked.out, "asked");
+    const struct outcome killed = sh("trap '' TERM; trainbox run --timeout 100ms --stop-timeout 100ms -- sleep 600");
+    assert_status(killed, 124);
+    assert_contains(killed.err, "killed 1 process (sleep)");
+}
+
+Test(signals, the_job_starts_with_the_callers_mask_and_ignored_signals)
+{
+    const char *show = "env --ignore-signal=HUP,CHLD --block-signal=USR1 %s grep -E 'Sig(Ign|Blk)' /proc/self/status";
+    const struct outcome boxed = sh(show, "trainbox run --");
+    assert_status(boxed, 0);
+    assert_text(boxed.out, sh(show, "").out);
+    assert_status(sh("env --ignore-signal=CHLD trainbox run -- sh -c 'exit 3'"), 3);
+}
+
+Test(signals, nohup_survives_a_hangup)
+{
+    struct child run = start("exec nohup trainbox run -- checkpointer.py");
+    await_output(&run, "training");
+    kill(run.pid, SIGHUP);
+    kill(run.pid, SIGTERM);
+    const struct outcome end = finish(&run);
+    assert_status(end, 0);
+    assert_contains(end.out, SAVED);
+}
+
+Test(signals, a_job_that_is_stopped_by_its_pid_goes_on_by_its_pid)
+{
+    struct child run = start("exec trainbox run --pid host --shm host -- sh -c 'echo $$ >pid; kill -STOP $$; exit 5'");
+    await_success("grep -q stopped /proc/$(cat pid)/status");
+    sh("kill -CONT $(cat pid)");
+    assert_status(finish(&run), 5);
+}
