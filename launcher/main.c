@@ -16,6 +16,7 @@ static const struct command {
     {"run", command_run, "run a job in a box"},
     {"init", command_init, "be a container's PID 1 and nothing more, like tini"},
     {"doctor", command_doctor, "show what this machine allows, and how to get what is missing"},
+    {"config", command_config, "show the settings that a run would use, and where each comes from"},
 };
 
 /* Through a link of one of these names, trainbox is that program. */
