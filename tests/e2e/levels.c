@@ -5,7 +5,8 @@ TestSuite(levels, .init = need_root);
 
 static const char *mechanisms(const char *level)
 {
-    return sh("as-level %s trainbox doctor --json | jq -j '.shm.mechanism, \"/\", .reaping.mechanism'", level).out;
+    return sh("as-level %s trainbox doctor --json | jq -j '.shm.mechanism, \"/\", .reaping.mechanism'", level)
+        .out;
 }
 
 Test(levels, doctor_names_the_mechanisms)
@@ -19,8 +20,9 @@ Test(levels, doctor_names_the_mechanisms)
 
 Test(levels, doctor_gives_a_reason_and_a_fix_for_what_is_weaker)
 {
-    const struct outcome json = sh("as-level unprivileged trainbox doctor --json | "
-                                   "jq -r 'to_entries[] | select(.value.why and .value.fix).key' | grep -v thp | xargs");
+    const struct outcome json =
+        sh("as-level unprivileged trainbox doctor --json | "
+           "jq -r 'to_entries[] | select(.value.why and .value.fix).key' | grep -v thp | xargs");
     assert_text(json.out, "shm memory pids cpus cpuset reaping network\n");
     assert_contains(sh("as-level no-mount trainbox doctor").out, "why: cannot mount in a new namespace");
     assert_contains(sh("as-level no-proc trainbox doctor").out, "why: cannot mount a fresh /proc");
@@ -35,7 +37,8 @@ Test(levels, the_half_allowed_cases_get_their_size)
 
 Test(levels, a_user_keeps_the_uid_and_gains_no_capability)
 {
-    const struct outcome run = sh("as-level user trainbox run --shm 1g sh -c 'id -u; id -g; grep CapEff /proc/$$/status'");
+    const struct outcome run =
+        sh("as-level user trainbox run --shm 1g sh -c 'id -u; id -g; grep CapEff /proc/$$/status'");
     assert_text(run.out, "4242\n4242\nCapEff:\t0000000000000000\n");
     assert_text(run.err, "");
 }
@@ -44,7 +47,8 @@ Test(levels, a_user_namespace_is_made_only_when_a_request_needs_it)
 {
     const char *outside = sh("readlink /proc/self/ns/user").out;
     assert_text(sh("as-level user trainbox run --shm host readlink /proc/self/ns/user").out, outside);
-    assert_text(sh("as-level user trainbox run --shm 1g --userns host readlink /proc/self/ns/user").out, outside);
+    assert_text(sh("as-level user trainbox run --shm 1g --userns host readlink /proc/self/ns/user").out,
+                outside);
     cr_assert_str_neq(sh("as-level user trainbox run --shm 1g readlink /proc/self/ns/user").out, outside);
 }
 
@@ -57,11 +61,13 @@ Test(levels, root_keeps_other_users_files_in_a_user_namespace)
 
 Test(levels, what_cannot_be_met_is_refused_before_the_job)
 {
-    static const char *const cases[][2] = {
-        {"--cpus 1", "--cpuset-cpus"},       {"--strict --shm 1g", "--strict"},
-        {"--strict --shm host --memory 1g", "watchdog"}, {"--pid private", "--pid private is not possible"},
-        {"--network none", "--network none is not possible"},      {"--read-only", "--read-only is not possible"},
-        {"--cpuset-cpus 4000", "CPU 4000"}};
+    static const char *const cases[][2] = {{"--cpus 1", "--cpuset-cpus"},
+                                           {"--strict --shm 1g", "--strict"},
+                                           {"--strict --shm host --memory 1g", "watchdog"},
+                                           {"--pid private", "--pid private is not possible"},
+                                           {"--network none", "--network none is not possible"},
+                                           {"--read-only", "--read-only is not possible"},
+                                           {"--cpuset-cpus 4000", "CPU 4000"}};
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
         const struct outcome run = sh("as-level unprivileged trainbox run %s echo ran", cases[i][0]);
         assert_status(run, 125);
@@ -72,17 +78,19 @@ Test(levels, what_cannot_be_met_is_refused_before_the_job)
 
 Test(levels, a_cpuset_falls_back_to_affinity)
 {
-    const struct outcome run = sh("as-level unprivileged trainbox run --shm host --cpuset-cpus 0 grep Cpus_allowed_list "
-                                  "/proc/self/status");
+    const struct outcome run =
+        sh("as-level unprivileged trainbox run --shm host --cpuset-cpus 0 grep Cpus_allowed_list "
+           "/proc/self/status");
     assert_text(run.out, "Cpus_allowed_list:\t0\n");
     cr_assert_eq(occurrences(run.err, "\n"), 1);
 }
 
 AT_EACH_LEVEL(levels, runs_nest)
 {
-    const struct outcome run = sh("as-level %s trainbox run --shm 2g trainbox run --shm 1g --stop-timeout 0 sh -c "
-                                  "'sleep 600 & df -h /dev/shm; exit 3'",
-                                  level);
+    const struct outcome run =
+        sh("as-level %s trainbox run --shm 2g trainbox run --shm 1g --stop-timeout 0 sh -c "
+           "'sleep 600 & df -h /dev/shm; exit 3'",
+           level);
     assert_status(run, 3);
     cr_assert(strstr(run.out, " 1.0G ") || strstr(run.out, " 2.0G "), "%s", run.out);
     assert_text(survivors(), "");

@@ -15,10 +15,11 @@ Test(run, a_clean_run_prints_nothing_and_keeps_the_status)
 
 Test(run, it_dies_of_the_jobs_signal_without_a_core)
 {
-    const struct outcome run = sh("python3 -c 'import os, resource, subprocess as s\n"
-                                  "resource.setrlimit(resource.RLIMIT_CORE, (resource.getrlimit(resource.RLIMIT_CORE)[1],) * 2)\n"
-                                  "p = s.Popen([\"trainbox\", \"run\", \"sh\", \"-c\", \"ulimit -c 0; kill -ABRT $$\"])\n"
-                                  "status = os.wait()[1]; print(os.WTERMSIG(status), os.WCOREDUMP(status))'");
+    const struct outcome run =
+        sh("python3 -c 'import os, resource, subprocess as s\n"
+           "resource.setrlimit(resource.RLIMIT_CORE, (resource.getrlimit(resource.RLIMIT_CORE)[1],) * 2)\n"
+           "p = s.Popen([\"trainbox\", \"run\", \"sh\", \"-c\", \"ulimit -c 0; kill -ABRT $$\"])\n"
+           "status = os.wait()[1]; print(os.WTERMSIG(status), os.WCOREDUMP(status))'");
     assert_text(run.out, "6 False\n");
 }
 
@@ -37,8 +38,8 @@ Test(run, a_command_that_cannot_run_is_explained)
         const char *command;
         int status;
         const char *advice;
-    } cases[] = {{"no-such-program", 127, "not on PATH"},  {"./plain.py", 126, "chmod +x"},
-                 {"plain.py", 127, "./plain.py"},          {"./dos.sh", 127, "CRLF"},
+    } cases[] = {{"no-such-program", 127, "not on PATH"}, {"./plain.py", 126, "chmod +x"},
+                 {"plain.py", 127, "./plain.py"},         {"./dos.sh", 127, "CRLF"},
                  {"'echo hello'", 127, "separate words"}, {"$'\\e[2J'", 127, "\\x1b[2J"}};
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
         const struct outcome run = sh("trainbox run -- %s", cases[i].command);
@@ -55,16 +56,19 @@ AT_EACH_LEVEL(run, the_job_has_the_callers_descriptors_and_no_others)
 
 Test(run, closed_streams_stay_closed)
 {
-    assert_status(sh("trainbox run --verbose sh -c 'cd /proc/$$/fd; ! test -e 0 -o -e 1 -o -e 2' <&- >&- 2>&-"), 0);
+    assert_status(
+        sh("trainbox run --verbose sh -c 'cd /proc/$$/fd; ! test -e 0 -o -e 1 -o -e 2' <&- >&- 2>&-"), 0);
 }
 
 Test(run, the_environment)
 {
     write_file("vars", "FROM_FILE=1\nBOTH=file\n");
-    const struct outcome run = sh("KEPT=yes TRAINBOX_TIMEOUT=1h trainbox run --name env-$$ --env-file vars "
-                                  "-e BOTH=flag -e 'SPACED=a b=c' -- env");
-    static const char *const expected[] = {"KEPT=yes\n",        "FROM_FILE=1\n",        "BOTH=flag\n", "SPACED=a b=c\n",
-                                           "TRAINBOX_BOX=env-", "TRAINBOX_ATTEMPT=1\n", "PYTHONFAULTHANDLER=1\n"};
+    const struct outcome run =
+        sh("env -i PATH=$PATH KEPT=yes TRAINBOX_TIMEOUT=1h trainbox run --name env-$$ --env-file vars "
+           "-e BOTH=flag -e 'SPACED=a b=c' -- env");
+    static const char *const expected[] = {
+        "KEPT=yes\n",        "FROM_FILE=1\n",        "BOTH=flag\n",           "SPACED=a b=c\n",
+        "TRAINBOX_BOX=env-", "TRAINBOX_ATTEMPT=1\n", "PYTHONFAULTHANDLER=1\n"};
     for (size_t i = 0; i < sizeof expected / sizeof expected[0]; i++)
         assert_contains(run.out, expected[i]);
     assert_lacks(run.out, "TRAINBOX_TIMEOUT");
@@ -114,15 +118,18 @@ Test(run, verbose_shows_the_plan_and_quiet_only_errors)
 
 Test(run, help_version_and_typos)
 {
-    static const char *const commands[] = {"", "run", "init", "doctor", "config", "ps", "stop", "dump", "report"};
+    static const char *const commands[] = {"",   "run",  "init", "doctor", "config",
+                                           "ps", "stop", "dump", "report"};
     for (size_t i = 0; i < sizeof commands / sizeof commands[0]; i++) {
         const struct outcome help = sh("trainbox %s --help", commands[i]);
         assert_status(help, 0);
         assert_contains(help.out, "Example");
     }
     assert_text(sh("trainbox --version").out, "trainbox " TRAINBOX_VERSION "\n");
-    static const char *const typos[][2] = {
-        {"rnu true", "'run'"}, {"run --memroy 1g true", "--memory"}, {"run --shm 15 true", "15g"}, {"run", "no command"}};
+    static const char *const typos[][2] = {{"rnu true", "'run'"},
+                                           {"run --memroy 1g true", "--memory"},
+                                           {"run --shm 15 true", "15g"},
+                                           {"run", "no command"}};
     for (size_t i = 0; i < sizeof typos / sizeof typos[0]; i++) {
         const struct outcome typo = sh("trainbox %s", typos[i][0]);
         assert_status(typo, 125);

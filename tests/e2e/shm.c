@@ -1,10 +1,12 @@
-/* The bus error, and the private /dev/shm that cures it. `as-level` gives each command a /dev/shm of 64 MB. */
+/* The bus error, and the private /dev/shm that cures it. `as-level` gives each command a /dev/shm of 64 MB.
+ */
 #include "support/shell.h"
 
 static void need_torch(void)
 {
     need_root();
-    need("python3 -c 'import importlib.util as u; assert u.find_spec(\"torch\")'", "needs PyTorch; run `make deps`");
+    need("python3 -c 'import importlib.util as u; assert u.find_spec(\"torch\")'",
+         "needs PyTorch; run `make deps`");
 }
 
 Test(shm, a_dataloader_dies_without_trainbox)
@@ -41,19 +43,21 @@ Test(shm, it_trains_for_an_ordinary_user)
 
 AT_EACH_LEVEL(shm, df_shows_the_size_inside_only)
 {
-    const struct outcome run = sh("as-level %s sh -c 'trainbox run --shm 15g -- df -h --output=size /dev/shm; "
-                                  "df -h --output=size /dev/shm' | tr -d ' \\n'",
-                                  level);
+    const struct outcome run =
+        sh("as-level %s sh -c 'trainbox run --shm 15g -- df -h --output=size /dev/shm; "
+           "df -h --output=size /dev/shm' | tr -d ' \\n'",
+           level);
     assert_text(run.out, "Size15GSize64M");
 }
 
 Test(shm, no_mount_propagates_out_but_later_ones_come_in)
 {
     need_root();
-    write_file("script", "mount --make-rshared / && mkdir data && mkfifo boxed mounted && cp /proc/self/mounts before\n"
-                         "trainbox run --shm 1g -- sh -c 'echo >boxed; read x <mounted; cat data/set' &\n"
-                         "read x <boxed; cmp before /proc/self/mounts || echo leaked\n"
-                         "mount -t tmpfs data data; echo automounted >data/set; echo >mounted; wait\n");
+    write_file("script",
+               "mount --make-rshared / && mkdir data && mkfifo boxed mounted && cp /proc/self/mounts before\n"
+               "trainbox run --shm 1g -- sh -c 'echo >boxed; read x <mounted; cat data/set' &\n"
+               "read x <boxed; cmp before /proc/self/mounts || echo leaked\n"
+               "mount -t tmpfs data data; echo automounted >data/set; echo >mounted; wait\n");
     assert_text(sh("unshare -m sh script").out, "automounted\n");
 }
 

@@ -15,7 +15,8 @@ static struct outcome stop_when_training(const char *launcher, const char *comma
 
 static struct outcome stop_in_box(const char *level, const char *command)
 {
-    const struct outcome end = stop_when_training(textf("as-level %s trainbox run --", level), command, SIGTERM);
+    const struct outcome end =
+        stop_when_training(textf("as-level %s trainbox run --", level), command, SIGTERM);
     assert_contains(end.out, SAVED);
     assert_lacks(end.err, "left running");
     assert_text(survivors(), "");
@@ -76,8 +77,9 @@ Test(signals, others_go_to_the_main_process_alone)
 
 Test(signals, the_checkpoint_signal_spares_a_shell_that_it_would_kill)
 {
-    const struct outcome end = stop_when_training("trainbox run --checkpoint-signal USR1 --",
-                                                  "sh -c 'checkpointer.py SIGUSR1 | cat; echo next'", SIGUSR1);
+    const struct outcome end =
+        stop_when_training("trainbox run --checkpoint-signal USR1 --",
+                           "sh -c 'checkpointer.py SIGUSR1 | cat; echo next'", SIGUSR1);
     assert_contains(end.out, SAVED "next\n");
 }
 
@@ -95,14 +97,16 @@ Test(signals, a_timeout_sends_the_stop_signal_then_kills)
                                     "perl -e '$SIG{USR2} = sub { print q(asked); exit }; sleep 600'");
     assert_status(asked, 124);
     assert_text(asked.out, "asked");
-    const struct outcome killed = sh("trap '' TERM; trainbox run --timeout 100ms --stop-timeout 100ms -- sleep 600");
+    const struct outcome killed =
+        sh("trap '' TERM; trainbox run --timeout 100ms --stop-timeout 100ms -- sleep 600");
     assert_status(killed, 124);
     assert_contains(killed.err, "killed 1 process (sleep)");
 }
 
 Test(signals, the_job_starts_with_the_callers_mask_and_ignored_signals)
 {
-    const char *show = "env --ignore-signal=HUP,CHLD --block-signal=USR1 %s grep -E 'Sig(Ign|Blk)' /proc/self/status";
+    const char *show =
+        "env --ignore-signal=HUP,CHLD --block-signal=USR1 %s grep -E 'Sig(Ign|Blk)' /proc/self/status";
     const struct outcome boxed = sh(show, "trainbox run --");
     assert_status(boxed, 0);
     assert_text(boxed.out, sh(show, "").out);
@@ -122,7 +126,8 @@ Test(signals, nohup_survives_a_hangup)
 
 Test(signals, a_job_that_is_stopped_by_its_pid_goes_on_by_its_pid)
 {
-    struct child run = start("exec trainbox run --pid host --shm host -- sh -c 'echo $$ >pid; kill -STOP $$; exit 5'");
+    struct child run =
+        start("exec trainbox run --pid host --shm host -- sh -c 'echo $$ >pid; kill -STOP $$; exit 5'");
     await_success("grep -q stopped /proc/$(cat pid)/status");
     sh("kill -CONT $(cat pid)");
     assert_status(finish(&run), 5);

@@ -65,7 +65,8 @@ AT_EACH_LEVEL(survivors, none_of_a_tree_that_keeps_forking)
 
 Test(survivors, children_that_came_with_exec_are_not_the_jobs)
 {
-    struct child run = start("sleep 600 & exec trainbox run --pid host --shm host -- sh -c 'echo ready; exec cat'");
+    struct child run =
+        start("sleep 600 & exec trainbox run --pid host --shm host -- sh -c 'echo ready; exec cat'");
     await_output(&run, "ready");
     kill(first_child(run.pid, "trainbox-init"), SIGKILL);
     finish(&run);
@@ -75,15 +76,16 @@ Test(survivors, children_that_came_with_exec_are_not_the_jobs)
 
 Test(survivors, a_logger_gets_time_to_drain)
 {
-    const struct outcome run = sh("trainbox run --shm host -- bash -c 'exec > >(sleep 0.3; cat >log); echo last words'");
+    const struct outcome run =
+        sh("trainbox run --shm host -- bash -c 'exec > >(sleep 0.3; cat >log); echo last words'");
     assert_text(run.err, "");
     assert_text(file_text("log"), "last words\n");
 }
 
 Test(survivors, parents_are_stopped_before_their_children)
 {
-    const struct outcome run =
-        sh("trainbox run --shm host -- sh -c 'checkpointer.py >log & until test -s log; do sleep 0.05; done'");
+    const struct outcome run = sh(
+        "trainbox run --shm host -- sh -c 'checkpointer.py >log & until test -s log; do sleep 0.05; done'");
     assert_contains(file_text("log"), "saved after 1 signal with 2 workers");
     assert_contains(run.err, "sent SIGTERM to 1 process (python3) that the job left running\n");
 }

@@ -1,5 +1,5 @@
-/* Typing at an interactive bash on a real pseudo-terminal. What a test waits for is computed by the shell, as in
- * `echo $((6*7))`, so that the echo of the typing itself cannot be taken for it. */
+/* Typing at an interactive bash on a real pseudo-terminal. What a test waits for is computed by the shell, as
+ * in `echo $((6*7))`, so that the echo of the typing itself cannot be taken for it. */
 #include "support/shell.h"
 
 #include <unistd.h>
@@ -44,17 +44,20 @@ static const char *assert_usable_and_close(struct child *shell)
 AT_EACH_LEVEL(terminal, the_job_is_in_the_foreground)
 {
     struct child shell = open_shell(level);
-    type_and_await(&shell, "trainbox run python3 -c 'import os; print(os.tcgetpgrp(0) == os.getpid(), 1+1)'\n",
+    type_and_await(&shell,
+                   "trainbox run python3 -c 'import os; print(os.tcgetpgrp(0) == os.getpid(), 1+1)'\n",
                    "True 2");
     assert_usable_and_close(&shell);
 }
 
 AT_EACH_LEVEL(terminal, ctrl_c_arrives_once)
 {
-    write_file("count.pl", "$| = 1; $SIG{INT} = sub { $n++ }; print uc qq(armed\\n); select(undef, undef, undef, 0.05) "
-                           "until $n;\nselect(undef, undef, undef, 0.3); print qq(got $n signals\\n);\n");
+    write_file("count.pl",
+               "$| = 1; $SIG{INT} = sub { $n++ }; print uc qq(armed\\n); select(undef, undef, undef, 0.05) "
+               "until $n;\nselect(undef, undef, undef, 0.3); print qq(got $n signals\\n);\n");
     struct child shell = open_shell(level);
-    static const char *const commands[] = {"trainbox run perl count.pl\n", "bash -c 'trainbox run perl count.pl; :'\n"};
+    static const char *const commands[] = {"trainbox run perl count.pl\n",
+                                           "bash -c 'trainbox run perl count.pl; :'\n"};
     for (size_t i = 0; i < 2; i++) {
         type_and_await(&shell, commands[i], "ARMED");
         type_and_await(&shell, CTRL_C, "got 1 signals");
@@ -68,7 +71,8 @@ AT_EACH_LEVEL(terminal, ctrl_c_ends_a_loop)
     write_file("loop.sh", "for i in 1 2; do trainbox run \"$@\"; echo round $i over; done\n");
     write_file("sleeper.pl", "$| = 1; print qq(SLEEPING\\n); sleep 600;\n");
     struct child shell = open_shell(level);
-    type_and_await(&shell, "for i in 1 2; do trainbox run perl sleeper.pl; echo round $i over; done\n", "SLEEPING");
+    type_and_await(&shell, "for i in 1 2; do trainbox run perl sleeper.pl; echo round $i over; done\n",
+                   "SLEEPING");
     type_and_await(&shell, CTRL_C, PROMPT);
     type_and_await(&shell, "bash loop.sh perl sleeper.pl\n", "SLEEPING");
     type_and_await(&shell, CTRL_C, PROMPT);
@@ -127,7 +131,8 @@ AT_EACH_LEVEL(terminal, pdb_reads_the_keyboard)
     struct child shell = open_shell(level);
     static const char *const endings[] = {"", " | cat"};
     for (size_t i = 0; i < 2; i++) {
-        type_and_await(&shell, textf("trainbox run python3 -uc 'breakpoint(); x = 1'%s\n", endings[i]), "(Pdb)");
+        type_and_await(&shell, textf("trainbox run python3 -uc 'breakpoint(); x = 1'%s\n", endings[i]),
+                       "(Pdb)");
         type_and_await(&shell, "p 111 * 3\n", "333");
         type_and_await(&shell, "c\n", PROMPT);
     }

@@ -1,5 +1,5 @@
-/* Leaves eight processes that each fork and exit without end, in ever new sessions, so that no list of pids is
- * true for long. They hold a lock on the file "hopping", and give up by themselves after two minutes. */
+/* Leaves eight processes that each fork and exit without end, in ever new sessions, so that no list of pids
+ * is true for long. They hold a lock on the file "hopping", and give up by themselves after two minutes. */
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/file.h>

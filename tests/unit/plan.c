@@ -28,7 +28,8 @@ static const struct row {
     {"--shm 1g", NO(ABILITY_HUGE_TMPFS) | NO(ABILITY_IPC), 64, "mount pid tmpfs 1 GiB", NULL, 0},
     {"--memory 100m", 0, 64, "mount pid cgroup cgroup", NULL, 0},
     {"--memory 1g --pid host", 0, 4096, "mount cgroup cgroup", NULL, 0},
-    {"--shm 1g --memory 300m", 0, 64, "mount pid ipc tmpfs 1 GiB huge cgroup cgroup", "more than the memory", 0},
+    {"--shm 1g --memory 300m", 0, 64, "mount pid ipc tmpfs 1 GiB huge cgroup cgroup", "more than the memory",
+     0},
     {"--memory 1g --swap 1g", 0, 4096, "mount pid cgroup cgroup", "no swap", 0},
     {"--memory 1g", NO(ABILITY_CGROUP + LIMIT_SWAP), 4096, "mount pid cgroup", NULL, 0},
     {"--userns private", 0, 4096, "user mount pid", NULL, 0},
@@ -51,7 +52,8 @@ static const struct row {
     {"", UNPRIVILEGED | NO(ABILITY_BROKER), 64, "", "medium: Memory", 0},
     {"--strict", UNPRIVILEGED, 64, "--strict refuses", NULL, 0},
     {"--strict", UNPRIVILEGED, 4096, "", NULL, 0},
-    {"--memory 1g --pids-limit 99", UNPRIVILEGED, 4096, "watchdog watchdog watchdog", "--memory and --pids", 0},
+    {"--memory 1g --pids-limit 99", UNPRIVILEGED, 4096, "watchdog watchdog watchdog", "--memory and --pids",
+     0},
     {"--cpus 1", UNPRIVILEGED, 4096, "--cpuset-cpus works", NULL, 0},
     {"--cpuset-cpus 0", UNPRIVILEGED, 4096, "affinity", "affinity", 0},
     {"--read-only", UNPRIVILEGED, 4096, "--read-only is not possible", NULL, 0},
@@ -71,9 +73,9 @@ static const struct row {
 static void describe(const struct plan *plan, struct text *words)
 {
     static const char *const limits[] = {"", " cgroup", " watchdog", " affinity"};
-    text_printf(words, "%s%s%s%s%s", plan->namespaces.user ? " user" : "", plan->namespaces.mount ? " mount" : "",
-                plan->namespaces.pid ? " pid" : "", plan->namespaces.ipc ? " ipc" : "",
-                plan->namespaces.network ? " network" : "");
+    text_printf(words, "%s%s%s%s%s", plan->namespaces.user ? " user" : "",
+                plan->namespaces.mount ? " mount" : "", plan->namespaces.pid ? " pid" : "",
+                plan->namespaces.ipc ? " ipc" : "", plan->namespaces.network ? " network" : "");
     if (plan->shm.mechanism != SHM_EXISTING)
         text_printf(words, " %s %s%s", plan->shm.mechanism == SHM_TMPFS ? "tmpfs" : "broker",
                     format_size(plan->shm.size).text, plan->shm.huge_pages ? " huge" : "");
@@ -98,9 +100,14 @@ static void check(const struct row *row)
 {
     CLEANUP(settings_free) struct settings settings = {0};
     load(row->flags, &settings);
-    CLEANUP(host_free) struct host host = {
-        .shm_size = row->shm_mib * MIB, .shm_free = row->shm_mib * MIB, .total_memory = 16 * GIB,
-        .usable_memory = 16 * GIB, .cpus = 64, .cpu_quota = 6.5,
+    CLEANUP(host_free)
+    struct host host = {
+        .shm_size = row->shm_mib * MIB,
+        .shm_free = row->shm_mib * MIB,
+        .total_memory = 16 * GIB,
+        .usable_memory = 16 * GIB,
+        .cpus = 64,
+        .cpu_quota = 6.5,
         .rank = {.shares_node = row->node_ranks > 1, .node_ranks = row->node_ranks ? row->node_ranks : 1}};
     for (unsigned ability = 0; ability < ABILITY_COUNT; ability++)
         host.refusals[ability] = row->refused & NO(ability) ? xstrdup("refused") : NULL;
@@ -109,11 +116,13 @@ static void check(const struct row *row)
     CLEANUP(text_free) struct text words = {0};
     struct error err;
     if (!plan_decide(&settings, &host, &plan, &err)) {
-        cr_expect(strlen(row->result) > 12 && strstr(err.message, row->result), "%s: %s", row->flags, err.message);
+        cr_expect(strlen(row->result) > 12 && strstr(err.message, row->result), "%s: %s", row->flags,
+                  err.message);
         return;
     }
     describe(&plan, &words);
-    cr_expect_str_eq(words.data + (words.length > 0), row->result, "row %td (%s):%s", row - rows, row->flags, words.data);
+    cr_expect_str_eq(words.data + (words.length > 0), row->result, "row %td (%s):%s", row - rows, row->flags,
+                     words.data);
     cr_assert_eq(plan.warnings.count, row->warning ? 1 : 0, "row %td (%s)", row - rows, row->flags);
     cr_expect(!row->warning || strstr(plan.warnings.items[0], row->warning), "%s", plan.warnings.items[0]);
 }
