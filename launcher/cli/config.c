@@ -32,7 +32,7 @@ static void print_row(const char *name, const char *value, const char *origin)
 }
 
 /* Each item as it was written, which keeps what env files hold off the screen. */
-static void print_list(const struct request *request, const struct option *option)
+static void print_list(const struct request *request, const struct run_option *option)
 {
     if (!request_winner(request, option_id(option)))
         print_row(option->name, "none", "default");
@@ -44,7 +44,7 @@ static void print_list(const struct request *request, const struct option *optio
         }
 }
 
-static void append_value(struct text *text, const struct option *option, const json_t *value)
+static void append_value(struct text *text, const struct run_option *option, const json_t *value)
 {
     if (json_is_string(value))
         text_printf(text, "%s", json_string_value(value));
@@ -60,7 +60,7 @@ static void append_value(struct text *text, const struct option *option, const j
         text_printf(text, "%.10g", json_number_value(value));
 }
 
-static void print_single(const struct option *option, const json_t *setting)
+static void print_single(const struct run_option *option, const json_t *setting)
 {
     CLEANUP(text_free) struct text value = {0};
     append_value(&value, option, json_object_get(setting, "value"));
@@ -70,7 +70,7 @@ static void print_single(const struct option *option, const json_t *setting)
 static void print_table(const struct request *request, const json_t *described)
 {
     print_row("SETTING", "VALUE", "FROM");
-    for (const struct option *option = options; option < options + OPTION_COUNT; option++)
+    for (const struct run_option *option = options; option < options + OPTION_COUNT; option++)
         if (option->kind == KIND_LIST)
             print_list(request, option);
         else

@@ -150,7 +150,7 @@ static json_t *own_value(const struct request *request, const struct settings *s
 
 static json_t *value_of(const struct request *request, const struct settings *settings, enum option_id id)
 {
-    const struct option *option = &options[id];
+    const struct run_option *option = &options[id];
     const void *field = (const char *)settings + option->field;
     switch (option->kind) {
     case KIND_SWITCH:

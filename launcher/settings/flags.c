@@ -40,7 +40,7 @@ static bool fail_unknown_flag(const char *flag, struct error *err)
 }
 
 /* `value` is what was attached to the flag, or NULL. `*argv` is at the word after it. */
-static bool add_flag(struct request *request, const struct option *option, const char *flag,
+static bool add_flag(struct request *request, const struct run_option *option, const char *flag,
                      const char *value, char *const **argv, struct error *err)
 {
     if (!value && option->kind == KIND_SWITCH)
@@ -57,14 +57,14 @@ static bool add_flag(struct request *request, const struct option *option, const
 static bool add_long_flag(struct request *request, const char *word, char *const **argv, struct error *err)
 {
     cleanup_free char *flag = xstrndup(word, strcspn(word, "="));
-    const struct option *option = option_named(flag + 2);
+    const struct run_option *option = option_named(flag + 2);
     if (!option || !(equal(flag + 2, option->name) || (option->alias && equal(flag + 2, option->alias))))
         return fail_unknown_flag(flag, err);
     const char *equals = strchr(word, '=');
     return add_flag(request, option, flag, equals ? equals + 1 : NULL, argv, err);
 }
 
-static const struct option *option_lettered(char letter)
+static const struct run_option *option_lettered(char letter)
 {
     for (size_t i = 0; i < OPTION_COUNT; i++)
         if (options[i].letter == letter)
@@ -78,7 +78,7 @@ static bool add_short_flags(struct request *request, const char *word, char *con
     if (option_named(word + 1)) /* "-verbose" is not the volume "erbose" */
         return fail_unknown_flag(word, err);
     for (const char *at = word + 1; *at; at++) {
-        const struct option *option = option_lettered(*at);
+        const struct run_option *option = option_lettered(*at);
         if (!option)
             return fail_unknown_flag(word, err);
         const bool takes_rest = at[1] == '=' || (at[1] && option->kind != KIND_SWITCH);

@@ -8,7 +8,7 @@
 
 enum { SUMMARY_COLUMN = 34, WIDTH = 80 };
 
-static void print_option(const struct option *option)
+static void print_option(const struct run_option *option)
 {
     CLEANUP(text_free) struct text line = {0};
     if (option->heading)

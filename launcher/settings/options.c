@@ -11,7 +11,7 @@
 #define FIELD(member) offsetof(struct settings, member)
 
 /* clang-format off */
-const struct option options[OPTION_COUNT] = {
+const struct run_option options[OPTION_COUNT] = {
     [OPTION_SHM] = {
         .heading = "Memory and CPUs",
         .name = "shm", .alias = "shm-size", .placeholder = "SIZE|auto|host", .fallback = "auto",
@@ -197,9 +197,9 @@ const char *const ulimit_names[RLIM_NLIMITS + 1] = {
 };
 /* clang-format on */
 
-const struct option *option_named(const char *name)
+const struct run_option *option_named(const char *name)
 {
-    for (const struct option *option = options; option < options + OPTION_COUNT; option++)
+    for (const struct run_option *option = options; option < options + OPTION_COUNT; option++)
         if (same_word(name, option->name) || (option->alias && same_word(name, option->alias)))
             return option;
     return NULL;

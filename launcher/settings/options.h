@@ -65,7 +65,7 @@ enum option_completion {
     COMPLETE_PROFILES,
 };
 
-struct option {
+struct run_option {
     const char *heading; /* on the first option of each group */
     const char *name, *alias;
     char letter;
@@ -80,15 +80,15 @@ struct option {
     enum option_completion completion;
 };
 
-extern const struct option options[OPTION_COUNT];
+extern const struct run_option options[OPTION_COUNT];
 
-static inline enum option_id option_id(const struct option *option)
+static inline enum option_id option_id(const struct run_option *option)
 {
     return (enum option_id)(option - options);
 }
 
 /* By name or alias, in any letter case and with '_' for '-'. NULL if there is none. */
-const struct option *option_named(const char *name);
+const struct run_option *option_named(const char *name);
 /* The name or alias that was probably meant, or NULL. */
 const char *option_nearest(const char *name);
 

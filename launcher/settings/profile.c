@@ -45,7 +45,7 @@ static bool expect_text(struct walk *walk, const yaml_node_t *node, struct error
     return true;
 }
 
-static bool add_value(struct walk *walk, const struct option *option, const yaml_node_t *node,
+static bool add_value(struct walk *walk, const struct run_option *option, const yaml_node_t *node,
                       struct error *err)
 {
     if (!expect_text(walk, node, err))
@@ -55,7 +55,7 @@ static bool add_value(struct walk *walk, const struct option *option, const yaml
     return true;
 }
 
-static bool add_items(struct walk *walk, const struct option *option, const yaml_node_t *list,
+static bool add_items(struct walk *walk, const struct run_option *option, const yaml_node_t *list,
                       struct error *err)
 {
     for (const yaml_node_item_t *item = list->data.sequence.items.start;
@@ -66,7 +66,7 @@ static bool add_items(struct walk *walk, const struct option *option, const yaml
 }
 
 /* "NAME: VALUE" stands for the item "NAME=VALUE". */
-static bool add_pairs(struct walk *walk, const struct option *option, const yaml_node_t *map,
+static bool add_pairs(struct walk *walk, const struct run_option *option, const yaml_node_t *map,
                       struct error *err)
 {
     const yaml_node_pair_t *first = map->data.mapping.pairs.start;
@@ -88,7 +88,7 @@ static bool add_pairs(struct walk *walk, const struct option *option, const yaml
 
 static bool add_option(struct walk *walk, enum option_id id, const yaml_node_t *node, struct error *err)
 {
-    const struct option *option = &options[id];
+    const struct run_option *option = &options[id];
     if (node->type == YAML_MAPPING_NODE && (id == OPTION_ENV || id == OPTION_ULIMIT))
         return add_pairs(walk, option, node, err);
     if (node->type == YAML_SEQUENCE_NODE && (option->kind == KIND_LIST || id == OPTION_PROFILE))
@@ -168,7 +168,7 @@ static bool fail_unknown_key(const char *key, struct error *err)
 /* KEY_COUNT if there is no such key. */
 static size_t key_number(const char *key)
 {
-    const struct option *option = option_named(same_word(key, "extends") ? "profile" : key);
+    const struct run_option *option = option_named(same_word(key, "extends") ? "profile" : key);
     if (option)
         return option_id(option);
     return same_word(key, "command") ? KEY_COMMAND : same_word(key, "version") ? KEY_VERSION : KEY_COUNT;

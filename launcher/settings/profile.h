@@ -7,7 +7,7 @@
 #define LARGEST_PROFILE ((size_t)64 * 1024)
 
 struct profile_entry {
-    const struct option *option; /* the option "profile" for what `extends` names */
+    const struct run_option *option; /* the option "profile" for what `extends` names */
     char *value;
     size_t line;
 };

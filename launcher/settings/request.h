@@ -16,7 +16,7 @@ struct source {
 };
 
 struct assignment {
-    const struct option *option;
+    const struct run_option *option;
     const char *value;
     const char *origin; /* "--shm", "TRAINBOX_SHM" or "trainbox.yaml:3" */
     struct source source;

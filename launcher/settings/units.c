@@ -74,6 +74,8 @@ static bool take_decimal(const char **cursor, struct decimal *number)
             number->scale *= in_fraction ? 10 : 1;
         } else if (!in_fraction) {
             number->digits = UINT64_MAX;
+        } else if (number->digits == 0 && *at != '0') {
+            number->digits = 1; /* zero often means "no limit" */
         }
     }
     *cursor = skip_spaces(at);

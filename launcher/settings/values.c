@@ -219,6 +219,6 @@ bool read_value(const struct reading *reading, struct error *err)
         [OPTION_SECCOMP] = read_seccomp,
         [OPTION_PROFILE] = read_profile,
     };
-    const struct option *option = reading->assignment->option;
+    const struct run_option *option = reading->assignment->option;
     return (by_kind[option->kind] ? by_kind[option->kind] : by_option[option_id(option)])(reading, err);
 }

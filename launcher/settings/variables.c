@@ -15,10 +15,10 @@ static void warn_if_mistyped(struct request *request, const char *variable)
     strings_add(&request->warnings, warning);
 }
 
-static const struct option *option_of(const char *variable)
+static const struct run_option *option_of(const char *variable)
 {
     const char *name = variable + strlen(VARIABLE_PREFIX);
-    const struct option *option = option_named(name);
+    const struct run_option *option = option_named(name);
     return option && equal(variable, option_variable(name).text) ? option : NULL;
 }
 
@@ -30,7 +30,7 @@ static void add_variable(struct request *request, const char *entry)
     strsep(&rest, "=");
     if (!rest || *rest == '\0')
         return;
-    const struct option *option = option_of(variable);
+    const struct run_option *option = option_of(variable);
     if (!option)
         warn_if_mistyped(request, variable);
     while (option && rest) {

@@ -1,0 +1,42 @@
+# What is made from the option table: the man page, the completions and the table in docs/options.md.
+# The completions get the file names that their shells look for.
+
+MAN_PAGE      := $(BUILD)/man/trainbox.1
+COMPLETIONS   := $(addprefix $(BUILD)/completions/,bash/trainbox zsh/_trainbox fish/trainbox.fish)
+PROFILE_NAMES := $(sort $(basename $(notdir $(wildcard profiles/*.yaml))))
+PRINT_OPTIONS := $(BUILD)/tools/print-options
+
+.PHONY: man completions options-table
+
+man: $(MAN_PAGE)
+completions: $(COMPLETIONS)
+
+# The tests read these from $MANUAL.
+e2e-programs: man completions $(BUILD)/generated/options.markdown
+export MANUAL := $(abspath $(BUILD))
+
+$(PRINT_OPTIONS): tools/print-options.c $(addprefix launcher/,settings/options.c settings/spelling.c base/alloc.c \
+                  base/error.c base/text.c settings/options.h) | $(AFTER_DEPS)
+	@mkdir -p $(@D)
+	$(CC_FOR_BUILD) -std=gnu11 -D_GNU_SOURCE -Ilauncher $(WARNINGS) -o $@ $(filter %.c,$^) \
+		$$($(PKG_CONFIG_FOR_BUILD) --cflags --libs libcap)
+
+$(addprefix $(BUILD)/generated/options.,man markdown bash zsh fish): $(BUILD)/generated/options.%: $(PRINT_OPTIONS) profiles
+	@mkdir -p $(@D)
+	$< $* $(PROFILE_NAMES) >$@
+
+$(MAN_PAGE):                            docs/trainbox.1.in              $(BUILD)/generated/options.man
+$(BUILD)/completions/bash/trainbox:      tools/completions/trainbox.bash $(BUILD)/generated/options.bash
+$(BUILD)/completions/zsh/_trainbox:      tools/completions/trainbox.zsh  $(BUILD)/generated/options.zsh
+$(BUILD)/completions/fish/trainbox.fish: tools/completions/trainbox.fish $(BUILD)/generated/options.fish
+
+# A template's #! line is there for shellcheck; the result is sourced, not run.
+$(MAN_PAGE) $(COMPLETIONS):
+	@mkdir -p $(@D)
+	sed -e '1{/^#!/d}' -e 's/@VERSION@/$(VERSION)/' -e 's/@PROFILES@/$(subst $() ,$(COMMA) ,$(PROFILE_NAMES))/' \
+		-e '/@OPTIONS@/{r $(word 2,$^)' -e 'd}' $< >$@
+
+COMMA := ,
+
+options-table: $(BUILD)/generated/options.markdown
+	sed -i -e '/^<!-- make options-table/r $<' -e '/^<!-- make options-table/,/^<!-- end/{/^<!--/!d}' docs/options.md

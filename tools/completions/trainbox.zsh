@@ -1,0 +1,58 @@
+#compdef trainbox
+
+# Usage: _trainbox_value SOURCE WORD...
+_trainbox_value() {
+    local source=$1 result=1
+    local -a names=("${@[2,-1]}")
+    [[ $source != profiles ]] || names+=(${XDG_CONFIG_HOME:-$HOME/.config}/trainbox/*.(yaml|yml)(N:t:r))
+    compadd -- ${names:#*=} && result=0
+    compadd -S '' -- ${(M)names:#*=} && result=0
+    case $source in
+    files) compset -P '*:'; _files && result=0 ;;
+    folders) _files -/ && result=0 ;;
+    users) _users && result=0 ;;
+    variables) _parameters -g '*export*' && result=0 ;;
+    profiles) _files -g '*.(yaml|yml)' && result=0 ;;
+    esac
+    return result
+}
+
+_trainbox_boxes() {
+    local -a boxes=(${(f)"$(trainbox ps 2>/dev/null | sed '1d; s/  .*//')"})
+    compadd -a boxes
+}
+
+local -a flags=(
+    # @OPTIONS@
+)
+local -a commands=(
+    'run:Run a job in a box'
+    'init:Be the init of a container and nothing more'
+    'doctor:Show what this machine allows'
+    'config:Show the settings that a run would use'
+    'ps:List your live boxes'
+    'stop:End a box'
+    'dump:Print where each process of a box is'
+    'report:Show a saved report'
+)
+local help='--help[Show the help]' json='--json[Print JSON]'
+local -a job=('(-):command: _command_names -e' '*::argument: _normal')
+
+if ((CURRENT == 2)); then
+    _describe command commands || compadd -- --help --version
+    return
+fi
+shift words
+((CURRENT--))
+case $words[1] in
+run) _arguments -S $help $flags $job ;;
+config) _arguments -S $help $json $flags $job ;;
+init)
+    _arguments -S $help '-g[Signal the process group]' '-w[Report each orphan]' '-v[Report what happens]' \
+        '-p+[Signal to receive when the parent dies]:signal:_signals' '*-e+[Status that counts as 0]:status: ' \
+        '*-r+[Send one signal in place of another]:S\:R: ' $job
+    ;;
+doctor | ps) _arguments $help $json ;;
+stop | dump) _arguments $help ':box:_trainbox_boxes' ;;
+report) _arguments $help '--html[Write one page with plots]:page:_files' '*:report:_files' ;;
+esac
