@@ -17,6 +17,9 @@ static const struct command {
     {"init", command_init, "be a container's PID 1 and nothing more, like tini"},
     {"doctor", command_doctor, "show what this machine allows, and how to get what is missing"},
     {"config", command_config, "show the settings that a run would use, and where each comes from"},
+    {"ps", command_ps, "list your live boxes"},
+    {"stop", command_stop, "end one of your boxes"},
+    {"dump", command_dump, "show where each process of a box is, with its Python stacks"},
 };
 
 /* Through a link of one of these names, trainbox is that program. */

@@ -12,3 +12,6 @@ command_fn command_run;
 command_fn command_init, command_tini, command_dumb_init;
 command_fn command_config;
 command_fn command_doctor;
+command_fn command_ps;
+command_fn command_stop;
+command_fn command_dump;

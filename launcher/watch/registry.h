@@ -5,22 +5,24 @@
 #include "base/alloc.h"
 #include "base/error.h"
 
+#include <stdint.h>
 #include <sys/types.h>
-
-enum { BOX_NAME_MAX = 64 };
 
 struct registry;
 
 /* Registers this process as a box, once a run, before the job starts. A NULL `name` gets a generated one.
- * `command` must outlive the registry. Returns NULL only for a name that is malformed or that a live box of
- * this user has: after any other failure the box merely cannot be found. */
+ * `command` must outlive the registry. Returns NULL only if a live box of this user has that name: after any
+ * other failure the box merely cannot be found. */
 struct registry *registry_add(const char *name, const struct strings *command, struct error *err);
 const char *registry_name(const struct registry *registry);
+
+/* The job's memory, for `ps`; any thread may call it. Until then `ps` adds up resident sizes. */
+void registry_note_memory(struct registry *registry, uint64_t bytes);
 
 /* Readable when registry_answer() has something to do; -1 if the box could not be registered. */
 int registry_fd(const struct registry *registry);
 
-/* Serves one request and never blocks: a dump is written by a thread, which inherits the caller's signal
+/* Serves one request and never blocks: the answer is written by a thread, which inherits the caller's signal
  * mask. `init` is 0 between attempts. Returns true if the box was asked to stop. */
 bool registry_answer(struct registry *registry, pid_t init);
 

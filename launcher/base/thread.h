@@ -1,0 +1,17 @@
+#pragma once
+
+#include <pthread.h>
+#include <stdbool.h>
+
+/* The stack has a size of its own, since the default follows `ulimit -s`, which may be tiny or vast. */
+static inline bool thread_start_detached(void *(*run)(void *), void *argument)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 512 << 10);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_t thread;
+    const bool started = pthread_create(&thread, &attributes, run, argument) == 0;
+    pthread_attr_destroy(&attributes);
+    return started;
+}

@@ -1,0 +1,134 @@
+#include "cli/commands.h"
+#include "cli/pick_box.h"
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/format.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdio.h>
+
+static const char help[] =
+    "Usage: trainbox ps [--json]\n"
+    "\n"
+    "Lists your live boxes, oldest first: name, the supervisor's pid, age, processes, memory and command.\n"
+    "\n"
+    "  --json   Print an array of objects, with ages in seconds and memory in bytes\n"
+    "\n"
+    "Examples:\n"
+    "  trainbox ps\n"
+    "  trainbox ps --json | jq -r '.[].name'\n";
+
+static int64_t age_ms(const struct live_box *box)
+{
+    struct timespec now = {0};
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    const int64_t started = (int64_t)box->supervisor.start_ticks * SECOND_MS / sysconf(_SC_CLK_TCK);
+    return now.tv_sec * SECOND_MS + now.tv_nsec / 1000000 - started;
+}
+
+/* JSON cannot hold bytes that are not UTF-8, so such a word is given in its printable form. */
+static json_t *json_word(const char *word)
+{
+    json_t *exact = json_string(word);
+    if (exact)
+        return exact;
+    CLEANUP(text_free) struct text printable = {0};
+    text_append_printable(&printable, word);
+    return json_string(text_string(&printable));
+}
+
+static json_t *json_box(const struct live_box *box, const struct box_status *status)
+{
+    json_t *command = status->name ? json_array() : NULL;
+    for (size_t i = 0; i < status->command.count; i++)
+        json_array_append_new(command, json_word(status->command.items[i]));
+    return json_pack("{s:o?, s:i, s:I, s:o?, s:o?, s:o?}", "name",
+                     status->name ? json_word(status->name) : NULL, "pid", box->supervisor.pid, "age",
+                     (json_int_t)(age_ms(box) / SECOND_MS), "processes",
+                     status->name ? json_integer((json_int_t)status->processes) : NULL, "memory",
+                     status->name ? json_integer((json_int_t)status->memory) : NULL, "command", command);
+}
+
+static void print_json(const struct live_boxes *boxes, const struct box_status *statuses)
+{
+    json_auto_t *list = json_array();
+    for (size_t i = 0; i < boxes->count; i++)
+        json_array_append_new(list, json_box(&boxes->items[i], &statuses[i]));
+    json_dumpf(list, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+    putchar('\n');
+}
+
+static void print_row(const struct live_box *box, const struct box_status *status, int name_width)
+{
+    CLEANUP(text_free) struct text name = {0}, command = {0};
+    text_append_printable(&name, status->name ? status->name : "-");
+    printf("%-*s  %7d  %7s  ", name_width, text_string(&name), box->supervisor.pid,
+           format_duration(age_ms(box)).text);
+    if (!status->name) {
+        printf("%9s  %9s  (%s)\n", "-", "-", box->supervisor.state == 'T' ? "suspended" : "no answer");
+        return;
+    }
+    for (size_t i = 0; i < status->command.count; i++) {
+        text_printf(&command, " ");
+        text_append_quoted(&command, status->command.items[i]);
+    }
+    printf("%9" PRIu64 "  %9s %s\n", status->processes, format_size(status->memory).text,
+           text_string(&command));
+}
+
+static void print_table(const struct live_boxes *boxes, const struct box_status *statuses)
+{
+    size_t width = strlen("NAME");
+    for (size_t i = 0; i < boxes->count; i++)
+        if (statuses[i].name && strlen(statuses[i].name) > width)
+            width = strlen(statuses[i].name);
+    printf("%-*s  %7s  %7s  %9s  %9s  %s\n", (int)width, "NAME", "PID", "AGE", "PROCESSES", "MEMORY",
+           "COMMAND");
+    for (size_t i = 0; i < boxes->count; i++)
+        print_row(&boxes->items[i], &statuses[i], (int)width);
+}
+
+/* Leaves out the boxes that end meanwhile. */
+static void ask_all(struct live_boxes *boxes, struct box_status *statuses)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < boxes->count; i++) {
+        struct box_status status = {0};
+        live_box_status(&boxes->items[i], &status);
+        if (status.name || live_box_exists(&boxes->items[i])) {
+            boxes->items[kept] = boxes->items[i];
+            statuses[kept++] = status;
+        } else {
+            box_status_free(&status);
+        }
+    }
+    boxes->count = kept;
+}
+
+int command_ps(char *const *argv, struct error *err)
+{
+    const bool as_json = argv[0] && equal(argv[0], "--json");
+    argv += as_json;
+    if (asks_for_help(argv)) {
+        fputs(help, stdout);
+        return 0;
+    }
+    if (argv[0]) {
+        fail(err, "`trainbox ps` does not take '%s'; its one flag is --json", argv[0]);
+        return COMMAND_FAILED;
+    }
+    CLEANUP(live_boxes_free) struct live_boxes boxes = {0};
+    if (!live_boxes_list(&boxes, err))
+        return COMMAND_FAILED;
+    cleanup_free struct box_status *statuses = xcalloc(boxes.count, sizeof *statuses);
+    ask_all(&boxes, statuses);
+    if (as_json)
+        print_json(&boxes, statuses);
+    else
+        print_table(&boxes, statuses);
+    for (size_t i = 0; i < boxes.count; i++)
+        box_status_free(&statuses[i]);
+    return 0;
+}

@@ -1,0 +1,12 @@
+/* One process as text. Shared by the tree*.c files alone. */
+#pragma once
+
+#include "base/text.h"
+#include "explain/tree_snapshot.h"
+
+/* Appends what the main thread does, then lines for its stack and for the other threads. No id is among them,
+ * so identical workers get identical text. */
+void describe_process(const struct snapshot *snapshot, struct text *out);
+
+/* "waiting on a pipe" */
+void append_activity(struct text *out, const struct thread *thread);

@@ -1,0 +1,35 @@
+/* What the two ends of the registry agree on.
+ *
+ * A box listens at "trainbox/UID/KEY", where KEY is a hash of its name, because every user can read the
+ * addresses. Anyone can bind one too: if somebody else has, the box adds "/RANDOM". An address therefore
+ * proves nothing, and only the peer's credentials count. A client sends one byte, and reads until the end. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+enum request {
+    REQUEST_STATUS = 'p', /* answered by words that end in NULs: name, processes, bytes of memory, command */
+    REQUEST_DUMP = 'd',   /* answered by text */
+    REQUEST_STOP = 's',   /* answered by the same byte */
+};
+
+struct address {
+    struct sockaddr_un path;
+    socklen_t size;
+};
+
+struct address_prefix {
+    char text[32];
+};
+
+/* "trainbox/UID/" */
+struct address_prefix address_prefix(void);
+uint64_t name_key(const char *name);
+/* `salt` is 0 unless the plain address is taken. */
+struct address address_of(uint64_t key, uint64_t salt);
+
+/* Whether the other end is the same user. Its pid is 0 if it is outside this PID namespace. */
+bool peer_is_mine(int socket, pid_t *pid);
