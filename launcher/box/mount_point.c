@@ -92,12 +92,12 @@ static bool wants_stand_in(const char *folder)
 
 static bool make_room(struct stand_ins *stand_ins, const char *folder, struct error *err)
 {
-    if (is_stand_in(stand_ins, folder) || !wants_stand_in(folder))
-        return true;
     struct statfs system;
     if (statfs(folder, &system) == 0 &&
         (system.f_type == AUTOFS_SUPER_MAGIC || system.f_type == PROC_SUPER_MAGIC))
         return fail(err, "nothing can be added to %s, whose entries come and go", folder);
+    if (is_stand_in(stand_ins, folder) || !wants_stand_in(folder))
+        return true;
     if (!cover_keeping_entries(folder, err))
         return false;
     const int root = open(folder, O_PATH | O_CLOEXEC);

@@ -80,6 +80,11 @@ gid_t sandbox_gid(const struct sandbox *sandbox)
     return sandbox->user.gid;
 }
 
+const char *sandbox_user_name(const struct sandbox *sandbox)
+{
+    return sandbox->user.name;
+}
+
 const char *sandbox_home(const struct sandbox *sandbox)
 {
     return sandbox->user.home;

@@ -15,7 +15,8 @@ void sandbox_free(struct sandbox *sandbox);
 
 uid_t sandbox_uid(const struct sandbox *sandbox);
 gid_t sandbox_gid(const struct sandbox *sandbox);
-/* HOME for --user; NULL without that flag. */
+/* USER and HOME for --user; NULL without that flag. */
+const char *sandbox_user_name(const struct sandbox *sandbox);
 const char *sandbox_home(const struct sandbox *sandbox);
 
 /* In the job, after the last step that needs privilege. */

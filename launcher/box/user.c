@@ -52,6 +52,7 @@ static bool find_account(const char *name, const char *etc, struct user *user, s
             continue;
         user->uid = entry->pw_uid;
         user->gid = entry->pw_gid;
+        user->name = xstrdup(entry->pw_name);
         user->home = xstrdup(entry->pw_dir && entry->pw_dir[0] ? entry->pw_dir : "/");
         add_memberships(entry->pw_name, etc, user);
         return true;
@@ -61,6 +62,7 @@ static bool find_account(const char *name, const char *etc, struct user *user, s
                     etc, name);
     /* Docker would give group 0, but these are the host's files. */
     user->gid = user->uid == geteuid() ? getegid() : user->uid;
+    user->name = xstrdup(name);
     user->home = xstrdup("/");
     return true;
 }
@@ -99,6 +101,7 @@ bool user_find(const char *request, const char *etc, struct user *user, struct e
 void user_free(struct user *user)
 {
     free(user->groups.items);
+    free(user->name);
     free(user->home);
     *user = (struct user){0};
 }

@@ -12,6 +12,7 @@ struct user {
         gid_t *items;
         size_t count;
     } groups;
+    char *name; /* the uid in digits where it has no entry */
     char *home;
 };
 

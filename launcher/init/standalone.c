@@ -2,6 +2,7 @@
 
 #include "base/format.h"
 #include "base/log.h"
+#include "init/signals.h"
 
 #include <errno.h>
 #include <sys/ioctl.h>
@@ -9,59 +10,40 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* What the child needs to know of how things stood. */
-struct inheritance {
-    sigset_t mask;
-    bool ignores_children;
-    bool in_foreground;
-};
-
-static void discard_signal(int number)
-{
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, number);
-    sigtimedwait(&set, NULL, &(struct timespec){0});
-}
-
 /* Frees the terminal for the child's session. The kernel answers with SIGHUP and SIGCONT, which are not meant
  * for the child. */
 static void release_terminal(void)
 {
     if (getsid(0) == getpid() && ioctl(STDIN_FILENO, TIOCNOTTY) == 0) {
-        discard_signal(SIGHUP);
-        discard_signal(SIGCONT);
+        signal_discard(SIGHUP);
+        signal_discard(SIGCONT);
     }
 }
 
 /* Returns only if the exec fails. Without a terminal the calls on it fail, harmlessly. */
-static void become_child(const struct standalone *init, const struct inheritance *caller)
+static void become_child(const struct standalone *init, const struct caller_signals *caller,
+                         bool in_foreground)
 {
     if (init->placement == OWN_SESSION && setsid() > 0)
         ioctl(STDIN_FILENO, TIOCSCTTY, 0);
-    if (init->placement == OWN_GROUP && setpgid(0, 0) == 0 && caller->in_foreground)
+    if (init->placement == OWN_GROUP && setpgid(0, 0) == 0 && in_foreground)
         tcsetpgrp(STDIN_FILENO, getpid()); /* allowed from the background while SIGTTOU is blocked */
 
-    sigset_t mask = caller->mask;
-    if (init->resets_signals) {
-        sigemptyset(&mask);
-        for (int number = 1; number <= SIGSYS; number++)
-            signal(number, SIG_DFL);
-    } else if (caller->ignores_children) {
-        signal(SIGCHLD, SIG_IGN);
-    }
-    sigprocmask(SIG_SETMASK, &mask, NULL);
+    for (int number = 1; init->resets_signals && number <= SIGSYS; number++)
+        signal(number, SIG_DFL);
+    signals_restore(init->resets_signals ? &(struct caller_signals){0} : caller);
     execvp(init->command[0], init->command);
 }
 
 /* vfork() returns only after the exec, so the child's group exists before any signal is sent to it. No
  * handler is installed that could run on the shared stack. */
-static pid_t spawn(const struct standalone *init, const struct inheritance *caller, struct error *err)
+static pid_t spawn(const struct standalone *init, const struct caller_signals *caller, bool in_foreground,
+                   struct error *err)
 {
     volatile int exec_errno = 0;
     const pid_t child = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork)
     if (child == 0) {
-        become_child(init, caller); // NOLINT(clang-analyzer-unix.Vfork)
+        become_child(init, caller, in_foreground); // NOLINT(clang-analyzer-unix.Vfork)
         exec_errno = errno;
         _exit(STATUS_NOT_FOUND);
     }
@@ -102,11 +84,13 @@ static int reap(const struct standalone *init, pid_t child)
     return result;
 }
 
-static int supervise(const struct standalone *init, pid_t child, const sigset_t *signals)
+static int supervise(const struct standalone *init, pid_t child)
 {
+    sigset_t all;
+    sigfillset(&all);
     int status = -1;
     while ((status = reap(init, child)) < 0) {
-        const int number = sigwaitinfo(signals, NULL);
+        const int number = sigwaitinfo(&all, NULL);
         if (number < 0 || number == SIGCHLD)
             continue;
         forward(init, child, number);
@@ -121,14 +105,10 @@ static int supervise(const struct standalone *init, pid_t child, const sigset_t 
 
 bool standalone_run(const struct standalone *init, int *status, struct error *err)
 {
-    sigset_t all;
-    sigfillset(&all);
-    struct inheritance caller = {.in_foreground =
-                                     init->placement == OWN_GROUP && tcgetpgrp(STDIN_FILENO) == getpgrp()};
-    sigprocmask(SIG_SETMASK, &all, &caller.mask);
-    /* With SIGCHLD ignored the kernel reaps by itself, and the child's status is lost. */
-    caller.ignores_children = signal(SIGCHLD, SIG_DFL) == SIG_IGN;
-
+    const bool in_foreground = init->placement == OWN_GROUP && tcgetpgrp(STDIN_FILENO) == getpgrp();
+    struct caller_signals caller;
+    if (!signals_block_all(&caller, err))
+        return false;
     if (init->subreaper && prctl(PR_SET_CHILD_SUBREAPER, 1L, 0L, 0L, 0L) != 0)
         return fail_errno(err, "cannot become a subreaper");
     if (init->parent_death_signal &&
@@ -137,14 +117,14 @@ bool standalone_run(const struct standalone *init, int *status, struct error *er
     if (init->placement == OWN_SESSION)
         release_terminal();
 
-    const pid_t child = spawn(init, &caller, err);
+    const pid_t child = spawn(init, &caller, in_foreground, err);
     if (child > 0) {
         if (init->leaves_folder && chdir("/") != 0)
             log_verbose("cannot leave the working folder");
         log_verbose("started %s as process %d", init->command[0], child);
-        *status = supervise(init, child, &all);
+        *status = supervise(init, child);
     }
-    if (caller.in_foreground) /* a script that called us has no job control to take it back */
+    if (in_foreground) /* a script that called us has no job control to take it back */
         tcsetpgrp(STDIN_FILENO, getpgrp());
     return child > 0;
 }

@@ -45,7 +45,7 @@ static void expect_user(const char *request, const char *folder, const char *exp
     CLEANUP(user_free) struct user user = {0};
     CLEANUP(text_free) struct text found = {0};
     cr_assert(user_find(request, folder, &user, &err), "%s", err.message);
-    text_printf(&found, "%u:%u %s", user.uid, user.gid, user.home);
+    text_printf(&found, "%s %u:%u %s", user.name, user.uid, user.gid, user.home);
     for (size_t i = 0; i < user.groups.count; i++)
         text_printf(&found, " %u", user.groups.items[i]);
     cr_assert_str_eq(text_string(&found), expected);
@@ -53,12 +53,12 @@ static void expect_user(const char *request, const char *folder, const char *exp
 
 Test(user, is_found_by_name_or_number)
 {
-    expect_user("trainer", etc, "7001:100 /home/trainer 44 45 100");
-    expect_user("7001", etc, "7001:100 /home/trainer 44 45 100");
-    expect_user("0", etc, "0:0 /root 0");
-    expect_user("trainer:video", etc, "7001:44 /home/trainer 44");
-    expect_user("7002", etc, "7002:7002 / 7002");
-    expect_user("7002:9", "/nonexistent", "7002:9 / 9");
+    expect_user("trainer", etc, "trainer 7001:100 /home/trainer 44 45 100");
+    expect_user("7001", etc, "trainer 7001:100 /home/trainer 44 45 100");
+    expect_user("0", etc, "root 0:0 /root 0");
+    expect_user("trainer:video", etc, "trainer 7001:44 /home/trainer 44");
+    expect_user("7002", etc, "7002 7002:7002 / 7002");
+    expect_user("7002:9", "/nonexistent", "7002 7002:9 / 9");
 }
 
 Test(user, never_falls_back_to_root)
