@@ -6,6 +6,7 @@
 #include "box/user.h"
 
 #include <sys/prctl.h>
+#include <sys/stat.h>
 
 struct sandbox {
     struct user user;
@@ -130,6 +131,20 @@ bool sandbox_enter(const struct sandbox *sandbox, bool in_user_namespace, struct
     return !filter || filter_load(filter, err);
 }
 
+/* The supervisor's descriptors, of cgroups for instance, belong to the host's mounts. Through /proc/1/fd they
+ * would lead past all that the box made read-only. */
+static void close_host_files(void)
+{
+    cleanup_dir DIR *descriptors = opendir("/proc/self/fd");
+    for (const struct dirent *entry; descriptors && (entry = readdir(descriptors));) {
+        const int fd = (int)strtol(entry->d_name, NULL, 10);
+        struct stat status;
+        if (fd > STDERR_FILENO && fd != dirfd(descriptors) && fstat(fd, &status) == 0 &&
+            (S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)))
+            close(fd);
+    }
+}
+
 bool sandbox_restrain_init(const struct sandbox *sandbox, bool in_user_namespace, struct error *err)
 {
     const uint64_t held = capabilities_held();
@@ -139,9 +154,11 @@ bool sandbox_restrain_init(const struct sandbox *sandbox, bool in_user_namespace
         return false;
     /* Only with CAP_SYS_PTRACE can the job trace a process that holds a capability which it lacks. */
     const uint64_t kept = sandbox->capabilities.kept;
-    if (kept & CAPABILITY(CAP_SYS_PTRACE) && deny_list_protects(sandbox, held, in_user_namespace) &&
-        !filter_load(&sandbox->deny_list, err))
-        return false;
+    if (kept & CAPABILITY(CAP_SYS_PTRACE)) {
+        close_host_files();
+        if (deny_list_protects(sandbox, held, in_user_namespace) && !filter_load(&sandbox->deny_list, err))
+            return false;
+    }
     const uint64_t needed = CAPABILITY(CAP_KILL) | CAPABILITY(CAP_SYS_PTRACE) | CAPABILITY(CAP_DAC_OVERRIDE);
     return capabilities_set(held & (kept | needed), 0, err);
 }

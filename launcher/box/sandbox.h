@@ -23,5 +23,6 @@ const char *sandbox_home(const struct sandbox *sandbox);
 bool sandbox_enter(const struct sandbox *sandbox, bool in_user_namespace, struct error *err);
 
 /* In init, once the job is forked: gives up what the job could otherwise borrow by tracing init, and keeps
- * what it needs to inspect and signal the job. */
+ * what it needs to inspect and signal the job. It may close any descriptor of a file or folder but 0, 1
+ * and 2. */
 bool sandbox_restrain_init(const struct sandbox *sandbox, bool in_user_namespace, struct error *err);
