@@ -10,9 +10,11 @@ network: none
 # It cannot see, signal or trace other processes. Unlike `auto`, this is refused where it cannot be had.
 pid: private
 
-# It cannot attach to other programs' System V shared memory or message queues. This also gives it a /dev/shm
-# of its own.
+# It cannot attach to other programs' System V shared memory or message queues.
 ipc: private
+
+# A size makes /dev/shm private. `auto` could leave it the host's, with other jobs' data in it.
+shm: 50%
 
 # As root it keeps none of root's powers.
 cap-drop: ALL

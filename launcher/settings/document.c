@@ -3,6 +3,8 @@
 #include "base/cleanup.h"
 #include "settings/text_file.h"
 
+#include <ctype.h>
+
 enum { DEEPEST_NESTING = 8, MOST_ALIASES = 32 };
 
 static bool is_indented_by_tab(const char *line)
@@ -10,21 +12,38 @@ static bool is_indented_by_tab(const char *line)
     return line[strspn(line, " ")] == '\t';
 }
 
-/* Takes out two things that libyaml refuses even where they mean nothing: tabs before a comment or on an
- * empty line, and a comment in another encoding. */
+/* Copies a line's indent and key. Text pasted from a web page has no-break spaces around those. */
+static const char *tidy_key(const char *at, struct text *tidied)
+{
+    static const char no_break_space[] = "\xc2\xa0";
+    for (bool past_colon = false;;) {
+        const bool pasted = starts_with(at, no_break_space);
+        const bool of_key = !past_colon && (isalnum((uint8_t)*at) || *at == '-' || *at == '_' || *at == ':');
+        if (!pasted && !of_key && *at != ' ')
+            return at;
+        past_colon = past_colon || *at == ':';
+        text_append(tidied, pasted ? " " : at, 1);
+        at += pasted ? strlen(no_break_space) : 1;
+    }
+}
+
+/* libyaml refuses a tab before a comment or on an empty line, and a comment in another encoding, though none
+ * of them means anything. */
 static void tidy(const char *at, struct text *tidied)
 {
-    for (bool line_start = true; *at;) {
-        const size_t indent = line_start && is_indented_by_tab(at) ? strspn(at, " \t") : 0;
-        if (indent > 0 && (at[indent] == '\n' || at[indent] == '#')) {
-            text_printf(tidied, "%*s", (int)strspn(at, " "), "");
-            at += indent;
+    for (; *at; at++) {
+        const char *content = at + strspn(at, " \t");
+        if (is_indented_by_tab(at) && (*content == '\n' || *content == '#')) {
+            text_append(tidied, at, strspn(at, " "));
+            at = content;
         }
-        const size_t length = utf8_length(at);
-        text_append(tidied, length ? at : REPLACEMENT_CHARACTER,
-                    length ? length : strlen(REPLACEMENT_CHARACTER));
-        line_start = *at == '\n';
-        at += length ? length : 1;
+        for (at = tidy_key(at, tidied); *at != '\n';) {
+            const size_t length = utf8_length(at);
+            text_append(tidied, length ? at : REPLACEMENT_CHARACTER,
+                        length ? length : strlen(REPLACEMENT_CHARACTER));
+            at += length ? length : 1;
+        }
+        text_append(tidied, "\n", 1);
     }
 }
 

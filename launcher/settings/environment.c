@@ -109,7 +109,6 @@ bool env_file_parse(const char *name, const struct text *bytes, struct strings *
     CLEANUP(text_free) struct text text = {0};
     if (!text_file_decode(bytes, &text, err))
         return fail_within(err, "%.400s", name);
-    /* Decoded text ends each line, the last too, with a newline. */
     for (const char *at = text_string(&text); *at; at += strcspn(at, "\n") + 1) {
         at += strspn(at, BLANKS);
         const char *start = at;

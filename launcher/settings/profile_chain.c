@@ -120,7 +120,8 @@ static bool add_reference(struct chain *chain, const struct link *extender, cons
                           const char *origin, struct error *err)
 {
     CLEANUP(link_free)
-    struct link link = {.extender = extender, .source.found = extender && extender->source.found};
+    struct link link = {
+        .extender = extender, .name = reference, .source.found = extender && extender->source.found};
     if (same_word(reference, "none"))
         return true;
     if (chain->opened == MOST_PROFILES)

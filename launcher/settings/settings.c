@@ -9,6 +9,8 @@
 
 #include <signal.h>
 
+enum { MOST_VALUES = 10000 };
+
 void settings_defaults(struct settings *settings)
 {
     *settings = (struct settings){
@@ -33,6 +35,8 @@ static int compare_for_reading(const void *left, const void *right)
 static bool read_values(const struct request *request, struct reading reading, struct error *err)
 {
     const size_t count = request->assignments.count;
+    if (count > MOST_VALUES)
+        return fail(err, "flags, variables and profiles can give at most %d values in all", MOST_VALUES);
     cleanup_free const void **order = xcalloc(count, sizeof(void *));
     for (size_t i = 0; i < count; i++)
         order[i] = &request->assignments.items[i];

@@ -10,5 +10,6 @@
 bool text_file_read(const char *path, size_t limit, bool must_trust, struct text *bytes, struct stat *status,
                     struct error *err);
 
-/* Turns UTF-8 or UTF-16, with or without a byte order mark and with any line ends, into UTF-8 with "\n". */
+/* Turns UTF-8 or UTF-16, with or without a byte order mark and with any line ends, into UTF-8 in which
+ * every line, the last too, ends with "\n". */
 bool text_file_decode(const struct text *bytes, struct text *text, struct error *err);

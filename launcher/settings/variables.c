@@ -22,6 +22,14 @@ static const struct run_option *option_of(const char *variable)
     return option && equal(variable, option_variable(name).text) ? option : NULL;
 }
 
+/* The order of the environment is nobody's choice, so it must not decide between two names of one option. */
+static bool is_outranked_alias(const struct run_option *option, const char *variable)
+{
+    const struct variable_name own = option_variable(option->name);
+    const char *value = getenv(own.text);
+    return !equal(variable, own.text) && value && *value;
+}
+
 /* A list has one item a line. */
 static void add_variable(struct request *request, const char *entry)
 {
@@ -33,6 +41,8 @@ static void add_variable(struct request *request, const char *entry)
     const struct run_option *option = option_of(variable);
     if (!option)
         warn_if_mistyped(request, variable);
+    if (option && is_outranked_alias(option, variable))
+        return;
     while (option && rest) {
         const char *value = strsep(&rest, option->kind == KIND_LIST ? "\n" : "");
         if (*value)

@@ -119,8 +119,8 @@ static const char *const layers[OPTION_COUNT][7] = {
     [OPTION_USER] = {"null", "1", "'1'", "a:b", "'a:b'", "c", "'c'"},
     [OPTION_VOLUME] = {"[]", "a:/x", "[{'source':'@/a','target':'/x','read-only':false}]",
                        "b:/x/:ro", "[{'source':'@/b','target':'/x','read-only':true}]",
-                       "c:./c", "[{'source':'@/b','target':'/x','read-only':true},"
-                                "{'source':'@/c','target':'@/c','read-only':false}]"},
+                       "c:./c", ("[{'source':'@/b','target':'/x','read-only':true},"
+                                 "{'source':'@/c','target':'@/c','read-only':false}]")},
     [OPTION_TMPFS] = {"[]", "/x", "[{'target':'/x','size':null}]", "/x:rw,size=1k", "[{'target':'/x','size':1024}]",
                       "/y", "[{'target':'/x','size':1024},{'target':'/y','size':null}]"},
     [OPTION_READ_ONLY] = {"false", "yes", "true", "0", "false", "true", "true"},
@@ -295,8 +295,29 @@ Test(settings, a_stronger_source_wins_across_related_options)
     expect("cap-add", "--cap-drop ALL", "[]");
     expect("env", "--env-file a.env", "{'A':'file'}");
     expect("env", "-e A=flag --env-file a.env", "{'A':'flag'}");
+    setenv("TRAINBOX_SHM", "1k", 1);
+    setenv("TRAINBOX_SHM_SIZE", "2k", 1);
+    expect("shm", "", "1024 from TRAINBOX_SHM");
     setenv("TRAINBOX_ENV", "A=1,2\n\nB=3\n", 1);
     expect("env", "", "{'A':'1,2','B':'3'}");
+}
+
+static const char *refusal_of_many(const char *before, int count, const char *after, bool as_env_file)
+{
+    CLEANUP(text_free) struct text many = {0};
+    for (int i = 0; i < count; i++)
+        text_printf(&many, "%s%d%s", before, i, after);
+    save(".env", many.data);
+    return setting("shm", as_env_file ? "--env-file .env" : many.data);
+}
+
+Test(settings, each_list_has_its_limit)
+{
+    cr_expect(strstr(refusal_of_many("--restart ", 10001, " ", false), "at most 10000 values"));
+    cr_expect(strstr(refusal_of_many("--tmpfs /", 1025, " ", false), "at most 1024 volumes"));
+    cr_expect(strstr(refusal_of_many("A", 10001, "=\n", true), ".env:10001: at most 10000 variables"));
+    cr_expect(strstr(refusal_of_many("A=", 30000, "", true), "128 KiB"));
+    cr_expect_str_eq(refusal_of_many("A", 10000, "=\n", true), "'auto' from default");
 }
 
 Test(settings, a_percent_sign_in_the_folder_is_no_placeholder)
@@ -346,6 +367,8 @@ Test(settings, a_profile_reads_the_same_however_it_was_saved)
         expect("env", "", "{'A':'010','B':'no'}");
         expect("read-only", "", "true");
     }
+    save("trainbox.yml", "env:\n\u00a0\u00a0X:\u00a0x\u00a0y");
+    expect("env", "", "{'X':'x\u00a0y'}");
     for (size_t way = 0; save_as("trainbox.yml", "", way); way++)
         expect("profile", "", "'trainbox.yml'");
 }

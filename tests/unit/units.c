@@ -108,12 +108,12 @@ Test(units, the_parts_of_a_duration_add_up)
     cr_expect_eq(duration_of("1.5 Hours"), 5400000);
     cr_expect_eq(duration_of("0.0001s"), 1);
     for (int round = 0; round < ROUNDS; round++) {
-        const int64_t d = random_below(99), h = random_below(99), m = random_below(99), s = random_below(99),
-                      ms = random_below(9999);
+        const uint64_t d = random_below(99), h = random_below(99), m = random_below(99), s = random_below(99),
+                       ms = random_below(9999);
         char text[64];
-        snprintf(text, sizeof text, "%" PRId64 "d%" PRId64 "h %" PRId64 "min%" PRId64 "S%" PRId64 "ms", d, h,
+        snprintf(text, sizeof text, "%" PRIu64 "d%" PRIu64 "h %" PRIu64 "min%" PRIu64 "S%" PRIu64 "ms", d, h,
                  m, s, ms);
-        if (duration_of(text) != (((d * 24 + h) * 60 + m) * 60 + s) * 1000 + ms)
+        if ((uint64_t)duration_of(text) != (((d * 24 + h) * 60 + m) * 60 + s) * 1000 + ms)
             cr_assert_fail("%s", text);
     }
 }

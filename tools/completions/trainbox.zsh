@@ -25,7 +25,7 @@ _trainbox_boxes() {
 local -a flags=(
     # @OPTIONS@
 )
-local -a commands=(
+local -a subcommands=(
     'run:Run a job in a box'
     'init:Be the init of a container and nothing more'
     'doctor:Show what this machine allows'
@@ -39,7 +39,7 @@ local help='--help[Show the help]' json='--json[Print JSON]'
 local -a job=('(-):command: _command_names -e' '*::argument: _normal')
 
 if ((CURRENT == 2)); then
-    _describe command commands || compadd -- --help --version
+    _describe command subcommands || compadd -- --help --version
     return
 fi
 shift words
