@@ -16,7 +16,7 @@ static const uint16_t offsets[PYTHON_FIELD_COUNT][NEWEST_MINOR - OLDEST_MINOR + 
     [INTERPRETER_THREADS]  = {  8,   8,  16,  72,  72,  72},
     [THREAD_NEXT]          = {  8,   8,   8,   8, 168, 192},
     [THREAD_FRAME]         = { 24,  24,  56,  56, 184, 208},
-    [THREAD_PTHREAD]       = {176, 176, 152, 136, 192, 216},
+    [THREAD_PTHREAD]       = {176, 176, 152, 136,   0,   0},
     [THREAD_NATIVE_ID]     = {  0,   0, 160, 144, 200, 224},
     [CFRAME_FRAME]         = {  0,   0,   8,   0,   0,   0},
     [FRAME_PREVIOUS]       = { 24,  24,  48,   8, 232, 256},

@@ -9,8 +9,8 @@ enum python_field {
     INTERPRETER_NEXT,
     INTERPRETER_THREADS,
     THREAD_NEXT,
-    THREAD_FRAME, /* in 3.11 and 3.12 it leads to a _PyCFrame */
-    THREAD_PTHREAD,
+    THREAD_FRAME,     /* in 3.11 and 3.12 it leads to a _PyCFrame */
+    THREAD_PTHREAD,   /* needed before 3.11 */
     THREAD_NATIVE_ID, /* from 3.11 */
     CFRAME_FRAME,     /* 3.11 and 3.12 */
     FRAME_PREVIOUS,

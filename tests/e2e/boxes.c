@@ -1,0 +1,203 @@
+/* ps, stop and dump. Each test has a network namespace of its own, in which its boxes are the only ones. */
+#include "support/shell.h"
+
+#include <sched.h>
+#include <signal.h>
+
+#define STRANGER "setpriv --reuid 4343 --regid 4343 --clear-groups "
+#define WAITER "sh -c 'echo ready; exec sleep 600'"
+
+static void isolate(void)
+{
+    need_root();
+    need("unshare --net true", "needs a network namespace");
+    cr_assert_eq(unshare(CLONE_NEWNET), 0);
+}
+
+static struct child start_box(const char *prefix, const char *flags_and_command)
+{
+    struct child box = start("exec %s trainbox run -q %s", prefix, flags_and_command);
+    await_output(&box, "ready\n");
+    return box;
+}
+
+static const char *names(const char *prefix)
+{
+    const struct outcome outcome = sh("set -o pipefail; %s trainbox ps --json | jq -r '.[].name'", prefix);
+    assert_status(outcome, 0);
+    return outcome.out;
+}
+
+static void assert_refused(struct outcome outcome, const char *message)
+{
+    assert_status(outcome, 125);
+    assert_contains(outcome.err, message);
+}
+
+AT_EACH_LEVEL(boxes, a_box_is_listed_dumped_and_stopped_from_another_session)
+{
+    isolate();
+    write_file("job", "trap 'echo saved; exit 3' TERM; sleep 600 & echo ready; wait");
+    struct child box = start_box(textf("as-level %s", level),
+                                 "--name bert --shm 100m --restart 2 --stop-signal TERM -- sh job");
+    const char *other = textf("as-level %s setsid env -i $STAGE/bin/trainbox", level);
+    assert_prints(
+        sh("%s ps --json | jq -c '.[] | [.name, .pid, .age < 180, .processes, .memory > 0, .command]'",
+           other),
+        textf("[\"bert\",%d,true,2,true,[\"sh\",\"job\"]]\n", box.pid));
+    await_success("%s dump bert | grep -q '^    sleep (pid [0-9]*): sleeping$'", other);
+    assert_prints(sh("%s stop bert", other), "");
+    assert_text(survivors(), "");
+    cr_assert_eq(occurrences(finish(&box).out, "ready"), 1);
+    assert_prints(sh("%s ps --json", other), "[]\n");
+}
+
+Test(boxes, stop_sends_the_stop_signal_and_then_kills, .init = isolate)
+{
+    write_file("job.py",
+               "import signal, time\nsignal.signal(signal.SIGUSR2, lambda *_: print('asked', flush=True))\n"
+               "print('ready', flush=True)\ntime.sleep(600)\n");
+    struct child box = start_box("", "--name deaf --stop-signal USR2 --stop-timeout 2s -- python3 job.py");
+    assert_prints(sh("trainbox stop deaf"), "");
+    assert_text(survivors(), "");
+    const struct outcome outcome = finish(&box);
+    assert_status(outcome, 128 + SIGKILL);
+    assert_text(outcome.out, "ready\nasked\n");
+}
+
+Test(boxes, a_name_is_held_while_its_box_lives_and_no_longer, .init = isolate)
+{
+    struct child box = start_box("", "--name once " WAITER);
+    const struct outcome twin = sh("trainbox run --name once echo started");
+    assert_refused(twin, textf("'once' is already running (pid %d)", box.pid));
+    assert_text(twin.out, "");
+    kill(box.pid, SIGKILL);
+    finish(&box);
+    assert_text(names(""), "");
+    assert_prints(sh("trainbox run --name once printenv TRAINBOX_BOX"), "once\n");
+    await_success("! grep trainbox /proc/net/unix");
+}
+
+Test(boxes, of_twins_that_start_together_one_runs, .init = isolate)
+{
+    struct child twins = start("for i in {1..12}; do (trainbox run --name twin " WAITER
+                               " 2>/dev/null || echo over) & done; wait");
+    for (int i = 0; i < 11; i++)
+        await_output(&twins, "over\n");
+    await_success("trainbox dump twin | grep -q sleeping");
+    assert_prints(sh("trainbox stop twin"), "");
+    cr_assert_eq(occurrences(finish(&twins).out, "ready"), 1);
+}
+
+Test(boxes, a_generated_name_comes_from_the_script, .init = isolate)
+{
+    write_file("train.sh", "echo $TRAINBOX_BOX; trainbox run sh -c 'echo $TRAINBOX_BOX'");
+    assert_prints(sh("trainbox run sh -e ./train.sh | sed 's/-[0-9a-f]\\{4\\}$//'"), "train\nsh\n");
+}
+
+Test(boxes, an_unknown_name_gets_the_nearest_or_the_list, .init = isolate)
+{
+    assert_refused(sh("trainbox stop resnet"), "none is running");
+    struct child box = start_box("", "--name resnet " WAITER);
+    assert_refused(sh("trainbox dump resnte"), "did you mean 'resnet'?");
+    assert_refused(sh("trainbox stop llama-70b"), "running now: resnet");
+    assert_refused(sh("trainbox stop"), "the name of one box");
+    assert_refused(sh("trainbox stop -f resnet"), "unknown flag '-f'");
+    assert_refused(sh("trainbox ps -a"), "--json");
+    assert_prints(sh("for command in ps stop dump; do trainbox $command --help | grep Examples; done"),
+                  "Examples:\nExamples:\nExamples:\n");
+    assert_prints(sh("trainbox stop %d", box.pid), "");
+    assert_status(finish(&box), 128 + SIGTERM);
+}
+
+Test(boxes, odd_arguments_and_process_names_stay_text, .init = isolate)
+{
+    write_file("job", "printf 'a\\n\\033[2J' >/proc/$$/comm; echo ready; read line");
+    struct child box = start_box("", "--name 'modèle 2' sh job $'x\\n\\e[2J' $'\\xff'");
+    assert_contains(sh("trainbox ps").out, " sh job $'x\\n\\x1b[2J' $'\\xff'\n");
+    assert_prints(sh("trainbox ps --json | jq -c '.[] | [.name, .command[2:]]'"),
+                  "[\"modèle 2\",[\"x\\n\\u001b[2J\",\"\\\\xff\"]]\n");
+    assert_contains(sh("trainbox dump 'modèle 2'").out, "  a\\n\\x1b[2J (pid ");
+    finish(&box);
+}
+
+Test(boxes, a_suspended_box_is_listed_and_can_be_stopped, .init = isolate)
+{
+    struct child box = start_box("", "--name paused " WAITER);
+    kill(box.pid, SIGSTOP);
+    await_success("trainbox ps | grep ' %d .*(suspended)'", box.pid);
+    assert_refused(sh("trainbox dump paused"), "suspended");
+    assert_prints(sh("trainbox stop paused"), "");
+    assert_status(finish(&box), 128 + SIGTERM);
+}
+
+Test(boxes, another_user_cannot_list_dump_or_stop, .init = isolate)
+{
+    struct child box = start_box("as-level user", "--name private " WAITER);
+    assert_text(names(STRANGER), "");
+    assert_text(names(""), "");
+    assert_lacks(sh("cat /proc/net/unix").out, "private");
+    assert_refused(sh(STRANGER "trainbox stop private"), "none is running");
+    assert_refused(sh(STRANGER "trainbox dump %d", box.pid), "none is running");
+    assert_prints(sh("for request in p d s; do " STRANGER "registry-peer.py ask 4242 private $request; done"),
+                  "no answer\nno answer\nno answer\n");
+    assert_contains(sh("as-level user registry-peer.py ask 4242 private d").out, "private:\n  sleep");
+    assert_prints(sh("as-level user trainbox stop private"), "");
+    finish(&box);
+}
+
+Test(boxes, a_squatter_neither_blocks_a_name_nor_passes_for_a_box, .init = isolate)
+{
+    struct child squatter = start("exec " STRANGER "registry-peer.py squat 0 wanted");
+    await_output(&squatter, "ready\n");
+    assert_text(names(""), "");
+    struct child box = start_box("", "--name wanted " WAITER);
+    assert_text(names(""), "wanted\n");
+    assert_refused(sh("trainbox run --name wanted true"), "already running");
+    assert_prints(sh("trainbox stop wanted"), "");
+    finish(&box);
+    finish(&squatter);
+}
+
+Test(boxes, a_container_on_the_hosts_network_cannot_command_the_hosts_boxes, .init = isolate)
+{
+    const char *contained = "unshare --pid --fork --mount-proc";
+    struct child box = start_box("", "--name host " WAITER);
+    assert_text(names(contained), "");
+    assert_prints(sh("%s registry-peer.py ask 0 host s", contained), "no answer\n");
+    assert_prints(sh("%s trainbox run --name host echo started", contained), "started\n");
+    assert_prints(sh("trainbox stop host"), "");
+    finish(&box);
+}
+
+Test(boxes, a_nested_box_is_seen_and_stopped_from_outside, .init = isolate)
+{
+    write_file("job", "trainbox run -q --name inner " WAITER "; echo went on");
+    struct child box = start_box("", "--name outer sh job");
+    assert_text(names(""), "outer\ninner\n");
+    assert_prints(sh("trainbox stop inner"), "");
+    assert_contains(finish(&box).out, "went on");
+}
+
+Test(boxes, a_box_that_cannot_register_still_runs, .init = isolate)
+{
+    const char *const calls[] = {"socket", "bind", "listen", "epoll_create1", "epoll_ctl", "getrandom"};
+    for (size_t i = 0; i < sizeof calls / sizeof calls[0]; i++)
+        assert_prints(sh("strace -o calls -e trace=%1$s -e inject=%1$s:error=EPERM trainbox run echo started "
+                         "&& grep -q INJECTED calls",
+                         calls[i]),
+                      "started\n");
+}
+
+Test(boxes, docker_exec_finds_the_box_under_a_read_only_root)
+{
+    need_root();
+    const char *container = "boxes-read-only";
+    struct child box = start(
+        "exec in-docker --name %s --read-only -u 1000 -- trainbox run -q --name main " WAITER, container);
+    await_output(&box, "ready\n");
+    assert_text(names(textf("private-docker exec %s", container)), "main\n");
+    await_success("private-docker exec %s trainbox dump main | grep sleeping", container);
+    sh("private-docker exec %s trainbox stop main", container);
+    assert_status(finish(&box), 128 + SIGTERM);
+}

@@ -1,0 +1,28 @@
+#!/usr/bin/env python3
+"""Usage: registry-peer.py squat|ask UID NAME [REQUEST]
+Stands in for a stranger at the address of a box that a test has made: takes the address and holds it until stdin
+ends, or sends the box a request and prints the answer."""
+import socket
+import sys
+
+
+def address(uid: str, name: str) -> str:
+    key = 0xcbf29ce484222325
+    for byte in name.encode():
+        key = (key ^ byte) * 0x100000001b3 % 2**64
+    return f"\0trainbox/{uid}/{key:x}"
+
+
+peer = socket.socket(socket.AF_UNIX)
+if sys.argv[1] == "squat":
+    peer.bind(address(*sys.argv[2:4]))
+    peer.listen()
+    print("ready", flush=True)
+    sys.stdin.read()
+else:
+    peer.connect(address(*sys.argv[2:4]))
+    try:
+        peer.send(sys.argv[4].encode())
+        print(peer.recv(4096).decode() or "no answer")
+    except ConnectionError:
+        print("no answer")
