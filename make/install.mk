@@ -35,6 +35,6 @@ dist: $(if $(CROSS),static-arm64,static) man completions
 
 # The tests try the release files, and the cross build where its libraries are there.
 .PHONY: static-arm64-if-possible
-e2e-programs: dist static-arm64-if-possible
+e2e-programs: $(if $(shell command -v dpkg-deb),dist) static-arm64-if-possible
 static-arm64-if-possible: | $(AFTER_DEPS)
 	test ! -d $(SYSROOT) || $(MAKE) static-arm64

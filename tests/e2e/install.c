@@ -6,7 +6,8 @@
 
 static void assert_trains(const char *trainbox)
 {
-    const struct outcome run = sh("as-level root %s run --profile pytorch --shm 15g -- dataloader.py", trainbox);
+    const struct outcome run =
+        sh("as-level root %s run --profile pytorch --shm 15g -- dataloader.py", trainbox);
     assert_status(run, 0);
     assert_text(run.out, "trained on 6 batches\n");
 }
@@ -14,6 +15,7 @@ static void assert_trains(const char *trainbox)
 Test(install, from_the_deb)
 {
     need_root();
+    need("test -d " DIST, "`make dist` needs dpkg");
     assert_status(sh("mkdir -p root/var/lib/dpkg && dpkg --root=$PWD/root --log=/dev/null "
                      "-i " DIST "/*_$(dpkg --print-architecture).deb"),
                   0);
@@ -25,6 +27,7 @@ Test(install, from_the_deb)
 Test(install, from_the_tarball)
 {
     need_root();
+    need("test -d " DIST, "`make dist` needs dpkg");
     assert_status(sh("cd " DIST " && sha256sum --check SHA256SUMS"), 0);
     assert_status(sh("tar --strip-components=1 -xf " DIST "/*-$(dpkg --print-architecture).tar.gz"), 0);
     assert_trains("bin/trainbox");
@@ -70,14 +73,16 @@ Test(install, the_static_binary_serves_a_musl_job)
     write_file("job.c", "#include <fcntl.h>\n#include <stdio.h>\n#include <sys/mman.h>\n"
                         "int main(void) { int fd = shm_open(\"/big\", O_RDWR | O_CREAT, 0600);\n"
                         "return posix_fallocate(fd, 0, 100 << 20) || puts(\"allocated\") < 0; }\n");
-    assert_status(sh("mkdir -p image/lib && musl-gcc -o image/job job.c && cp -L /lib/ld-musl-*.so.1 image/lib"), 0);
+    assert_status(
+        sh("mkdir -p image/lib && musl-gcc -o image/job job.c && cp -L /lib/ld-musl-*.so.1 image/lib"), 0);
     assert_runs_in_image("musl", "/job", "allocated\n");
     cr_assert_neq(sh("private-docker run --rm --network none musl /job").status, 0);
 }
 
 Test(install, the_cross_build_runs_on_aarch64)
 {
-    need("test -e $BUILD_FOLDER/arm64/trainbox-static", "needs the arm64 libraries; run `make deps` on Debian");
+    need("test -e $BUILD_FOLDER/arm64/trainbox-static",
+         "needs the arm64 libraries; run `make deps` on Debian");
     write_file("script", "uname -m\n"
                          "trainbox run --shm 15g -- df -h /dev/shm\n"
                          "trainbox run -- grep Seccomp: /proc/self/status\n"
@@ -85,7 +90,8 @@ Test(install, the_cross_build_runs_on_aarch64)
                          "trainbox run -- trainbox run --userns host --shm 3g -- sh -c 'df -h /dev/shm; "
                          "ls -l $(mktemp /dev/shm/XXXXXX)'\n");
     const struct outcome run = sh("arm64-guest $BUILD_FOLDER/arm64/trainbox-static script");
-    static const char *const expected[] = {"aarch64\n", " 15.0G ", "Seccomp:\t2", "hog: 137", " 3.0G ", "-> /proc/"};
+    static const char *const expected[] = {"aarch64\n", " 15.0G ", "Seccomp:\t2",
+                                           "hog: 137",  " 3.0G ",  "-> /proc/"};
     for (size_t i = 0; i < sizeof expected / sizeof expected[0]; i++)
         assert_contains(run.out, expected[i]);
 }

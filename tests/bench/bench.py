@@ -1,0 +1,159 @@
+#!/usr/bin/env python3
+"""Runs each case beside its peer. Usage, as root on a quiet machine: make bench [CASES='launch init']"""
+import json
+import os
+import sys
+import time
+from pathlib import Path
+from typing import Callable
+
+from measure import (MIB, compare, fields, launch_time, rate, start_sleepers, stop_sleepers,
+                     teardown_time)
+
+PAIRS = int(os.environ.get("PAIRS", "5"))
+PYTHONS = {"Debian's PyTorch": "/usr/bin/python3",
+           "current PyTorch": os.environ["TEST_TOOLS"] + "/torch/bin/python"}
+BOX = "trainbox run -q"
+BROKER = f"as-level unprivileged {BOX} --shm 15g"
+LIMITS = "--memory 2g --pids-limit 1000"
+BWRAP = ("bwrap --dev-bind / / --unshare-pid --unshare-ipc --proc /proc --size 1073741824 --tmpfs /dev/shm "
+         "/bin/true")
+
+
+def job(name: str, python: str = "/usr/bin/python3") -> str:
+    return f"{python} {os.environ['STAGE']}/bin/workload.py {name}"
+
+
+def compare_rates(title: str, ours: str, peer: str, command: str, pairs: int = PAIRS) -> None:
+    compare(title, f"{ours} {command}", f"{peer} {command}", rate, pairs, "a second")
+
+
+def loader() -> None:
+    for version, python in PYTHONS.items():
+        command = job("large-batches", python)
+        compare_rates(f"DataLoader, {version}: bare", f"{BOX} --shm 15g", "", command)
+    compare_rates("  docker run --shm-size 15g", f"{BOX} --shm 15g", "in-docker --shm-size 15g --", command)
+    compare_rates("  with --profile pytorch: bare", f"{BOX} --shm 15g --profile pytorch", "", command)
+    compare_rates("  through the broker: a tmpfs without huge pages", BROKER, f"{BOX} --shm 15g --thp off",
+                  command)
+
+
+def convnet() -> None:
+    profile = f"{BOX} --profile pytorch"
+    added = set(os.popen(f"{profile} env").read().splitlines()) - set(os.popen("env").read().splitlines())
+    for version, python in PYTHONS.items():
+        compare_rates(f"Convolutional net, {version}: bare", profile, "", job("convnet", python))
+    compare_rates("  the same variables set by hand", profile, "env " + " ".join(added), job("convnet", python))
+
+
+def threads() -> None:
+    compare_rates("--cpus 1 --threads auto: threads left alone", f"{BOX} --cpus 1 --threads auto",
+                  f"{BOX} --cpus 1", job("convnet", PYTHONS["current PyTorch"]))
+
+
+def overhead() -> None:
+    for index in range(100_000):
+        folder = Path("files", str(index // 1000))
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / str(index)).write_bytes(bytes(1000))
+    os.sync()
+    for name, pairs in (("small-batches", PAIRS), ("small-files", 3 * PAIRS), ("system-calls", 3 * PAIRS)):
+        compare_rates(f"{name} with seccomp: bare", f"{BOX} --shm 15g", "", job(name), pairs)
+        compare_rates(f"{name} with the broker: bare", BROKER, "as-level unprivileged", job(name), pairs)
+
+
+def compare_launches(title: str, ours: str, peer: str, pairs: int = 300) -> None:
+    compare(f"{title}, back to back", ours, peer, launch_time(0), pairs, "ms")
+    compare(f"{title}, after 150 ms idle", ours, peer, launch_time(0.15), max(pairs // 6, 10), "ms")
+
+
+def write_bundle() -> None:
+    """An OCI bundle that asks for what `trainbox run --shm 1g` with LIMITS does, without seccomp."""
+    root = Path("bundle/rootfs")
+    root.mkdir(parents=True)
+    for folder in ("bin", "lib", "lib64"):
+        (root / folder).symlink_to(f"usr/{folder}")
+    Path("bundle/config.json").write_text(json.dumps({
+        "ociVersion": "1.0.2",
+        "root": {"path": "rootfs"},
+        "process": {"args": ["/bin/true"], "cwd": "/", "user": {"uid": 0, "gid": 0}},
+        "mounts": [{"destination": "/proc", "type": "proc", "source": "proc"},
+                   {"destination": "/dev", "type": "tmpfs", "source": "dev"},
+                   {"destination": "/dev/shm", "type": "tmpfs", "source": "shm", "options": ["size=1g"]},
+                   {"destination": "/usr", "type": "bind", "source": "/usr", "options": ["rbind", "ro"]}],
+        "linux": {"namespaces": [{"type": name} for name in ("mount", "pid", "ipc")],
+                  "cgroupsPath": f"bench-{os.getpid()}",  # relative: beneath the caller's own
+                  "resources": {"memory": {"limit": 2 << 30}, "pids": {"limit": 1000}}}}))
+
+
+def launch() -> None:
+    write_bundle()
+    for binary in ("trainbox", "trainbox-static"):
+        compare_launches(f"Launch of {binary}: bwrap", f"{binary} run --shm 1g /bin/true", BWRAP)
+    limited = f"trainbox run --shm 1g {LIMITS} /bin/true"
+    compare_launches("With limits: bwrap", limited, BWRAP)
+    compare_launches("With limits: runc", limited, "runc --root state run -b bundle bench", 60)
+
+
+def crun() -> None:
+    """crun refuses hybrid cgroups, so this runs again in the guest."""
+    if not Path("/sys/fs/cgroup/cgroup.controllers").exists():
+        if os.system(f"guest {Path(__file__).resolve()} crun") != 0:
+            raise RuntimeError("the guest failed")
+        return
+    os.chdir("/tmp")
+    write_bundle()
+    compare_launches("With limits: crun", f"trainbox run --shm 1g {LIMITS} /bin/true",
+                     "crun --root state run -b bundle bench", 30)
+
+
+def init() -> None:
+    compare_launches("trainbox init: tini", "trainbox init /bin/true", "tini -s /bin/true")
+    compare_launches("trainbox-static init: tini-static", "trainbox-static init /bin/true",
+                     "tini-static -s /bin/true")
+
+
+def own_cost(supervisor: int) -> tuple[float, float]:
+    """CPU seconds and private MiB of the supervisor and of init."""
+    pids = [str(supervisor), *Path(f"/proc/{supervisor}/task/{supervisor}/children").read_text().split()]
+    tasks = [task for pid in pids for task in Path(f"/proc/{pid}/task").iterdir()]
+    nanoseconds = sum(int((task / "schedstat").read_text().split()[0]) for task in tasks)
+    return nanoseconds / 1e9, sum(fields(f"/proc/{pid}/smaps_rollup")["Pss_Anon"] for pid in pids) / MIB
+
+
+def watch(seconds: int = 60) -> None:
+    jobs = {count: start_sleepers(f"{BOX} --stop-timeout 0 sleepers {count}") for count in (100, 1000)}
+    time.sleep(15)
+    before = {count: own_cost(running.pid) for count, running in jobs.items()}
+    time.sleep(seconds)
+    for count, running in jobs.items():
+        cpu, memory = own_cost(running.pid)
+        print(f"Watching {count} processes: {(cpu - before[count][0]) / seconds:.3%} of a core, "
+              f"{before[count][1]:.2f} then {memory:.2f} MiB")
+        stop_sleepers(running)
+
+
+def teardown() -> None:
+    for count in (1000, 10_000):
+        for flags in ("", "--stop-timeout 0"):
+            compare(f"Teardown of {count} {flags}: tini as PID 1", f"{BOX} {flags} sleepers {count}",
+                    f"unshare -pf tini sleepers {count}", teardown_time, PAIRS, "ms")
+
+
+CASES: list[Callable[[], None]] = [loader, convnet, threads, overhead, launch, crun, init, watch, teardown]
+
+
+def main() -> None:
+    by_name = {case.__name__: case for case in CASES}
+    if os.geteuid() != 0 or not set(sys.argv[1:]) <= by_name.keys():
+        sys.exit(f"{__doc__}\nThe cases are: {' '.join(by_name)}")
+    os.chdir(os.environ["STAGE"] + "/scratch")
+    thp = Path("/sys/kernel/mm/transparent_hugepage")
+    print(f"Linux {os.uname().release}, {os.cpu_count()} CPUs, THP", (thp / "enabled").read_text().strip())
+    print("Each line: trainbox / its peer, as the median of the pairs (first to third quartile)", flush=True)
+    for name in sys.argv[1:] or by_name:
+        by_name[name]()
+
+
+if __name__ == "__main__":
+    main()
