@@ -43,7 +43,8 @@ def convnet() -> None:
     added = set(os.popen(f"{profile} env").read().splitlines()) - set(os.popen("env").read().splitlines())
     for version, python in PYTHONS.items():
         compare_rates(f"Convolutional net, {version}: bare", profile, "", job("convnet", python))
-    compare_rates("  the same variables set by hand", profile, "env " + " ".join(added), job("convnet", python))
+    by_hand = "env " + " ".join(added)
+    compare_rates("  the same variables set by hand", profile, by_hand, job("convnet", python))
 
 
 def threads() -> None:
