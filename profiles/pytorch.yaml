@@ -7,6 +7,6 @@ thp: on
 
 env:
   # OpenCV's thread pool does not survive the fork of a DataLoader worker, which can then hang or crash, and
-  # the workers keep the CPUs busy anyway. 0 would mean "not set". An OpenCV built with TBB, as Debian's is,
-  # does not look at this by itself: call cv2.setNumThreads(1) there.
+  # the workers keep the CPUs busy anyway. 0 would mean "not set". This reaches OpenCV's own pool. With a
+  # build on TBB (Debian's) or OpenMP (conda-forge's), call cv2.setNumThreads(1).
   OPENCV_FOR_THREADS_NUM: 1
