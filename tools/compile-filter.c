@@ -60,6 +60,8 @@ static void deny(scmp_filter_ctx filter, const struct denial *denial)
 static scmp_filter_ctx build(const struct architecture *architecture)
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    must(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2),
+         "a binary tree"); /* quicker to load and to run */
     must(seccomp_arch_remove(filter, SCMP_ARCH_NATIVE), architecture->macro);
     for (const uint32_t *abi = architecture->abis; *abi; abi++)
         must(seccomp_arch_add(filter, *abi), architecture->macro);

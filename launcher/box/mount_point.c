@@ -14,7 +14,7 @@
 
 enum { MAX_ENTRIES = 4096 };
 
-/* No job keeps files directly in these, so they get a stand-in even when root could write them. */
+/* A job that works elsewhere keeps no files directly in these, so they get a stand-in even for root. */
 static const char *const system_folders[] = {"/", "/home", "/media", "/mnt", "/opt", "/srv", "/usr", "/var"};
 
 static bool make_entry(int dir, const char *name, bool folder)
@@ -82,10 +82,10 @@ static bool is_stand_in(const struct stand_ins *stand_ins, const char *folder)
     return false;
 }
 
-static bool wants_stand_in(const char *folder)
+static bool wants_stand_in(const char *folder, const char *working_folder)
 {
     for (size_t i = 0; i < COUNT_OF(system_folders); i++)
-        if (equal(folder, system_folders[i]))
+        if (equal(folder, system_folders[i]) && !equal(folder, working_folder))
             return true;
     return access(folder, W_OK) != 0;
 }
@@ -96,7 +96,7 @@ static bool make_room(struct stand_ins *stand_ins, const char *folder, struct er
     if (statfs(folder, &system) == 0 &&
         (system.f_type == AUTOFS_SUPER_MAGIC || system.f_type == PROC_SUPER_MAGIC))
         return fail(err, "nothing can be added to %s, whose entries come and go", folder);
-    if (is_stand_in(stand_ins, folder) || !wants_stand_in(folder))
+    if (is_stand_in(stand_ins, folder) || !wants_stand_in(folder, stand_ins->working_folder))
         return true;
     if (!cover_keeping_entries(folder, err))
         return false;

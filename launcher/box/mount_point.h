@@ -8,9 +8,9 @@
 #include "base/alloc.h"
 #include "base/error.h"
 
-/* Starts as {0}. */
 struct stand_ins {
-    int *items; /* the root of each */
+    const char *working_folder; /* the job's, free of symlinks */
+    int *items;                 /* the root of each */
     size_t count;
 };
 

@@ -92,24 +92,26 @@ static bool attach(const struct addition *addition, struct stand_ins *stand_ins,
     return !addition->read_only || tree_make_read_only(point, false, err);
 }
 
-static bool make_read_only(const struct settings *settings, const struct additions *additions,
-                           struct error *err)
+static bool make_read_only(const struct settings *settings, const char *folder,
+                           const struct additions *additions, struct error *err)
 {
     bool private_tmp = access("/tmp", F_OK) == 0;
     for (size_t i = 0; i < additions->count; i++)
         private_tmp &= !equal(additions->items[i].target, "/tmp");
-    cleanup_free char *folder = realpath(settings->workdir ?: ".", NULL);
-    return read_only_apply(settings->command.items[0], folder ?: "/", private_tmp, err) ||
+    return read_only_apply(settings->command.items[0], folder, private_tmp, err) ||
            fail_within(err, "--read-only");
 }
 
 bool view_mount(const struct settings *settings, struct error *err)
 {
+    if (!settings->read_only && settings->volumes.count == 0 && settings->tmpfs.count == 0)
+        return true;
+    cleanup_free char *folder = realpath(settings->workdir ?: ".", NULL); /* a mount may yet make it */
     CLEANUP(additions_free) struct additions additions = {0};
-    CLEANUP(stand_ins_free) struct stand_ins stand_ins = {0};
+    CLEANUP(stand_ins_free) struct stand_ins stand_ins = {.working_folder = folder ?: ""};
     if (!collect(settings, &additions, err))
         return false;
-    if (settings->read_only && !make_read_only(settings, &additions, err))
+    if (settings->read_only && !make_read_only(settings, stand_ins.working_folder, &additions, err))
         return false;
     for (size_t i = 0; i < additions.count; i++) {
         const struct addition *addition = &additions.items[i];

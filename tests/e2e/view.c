@@ -71,6 +71,15 @@ WITH_NAMESPACES(keeps_a_writable_folder_writable)
     assert_text(sh("cat data/file file; ls -A new").out, "in\nbeside\n");
 }
 
+Test(view, keeps_the_working_folder_writable_wherever_it_is)
+{
+    need_root();
+    assert_text(sh("as-level root sh -c 'mount -t tmpfs t /mnt; trainbox run -w /mnt --tmpfs /mnt/new touch "
+                   "checkpoint; ls /mnt'")
+                    .out,
+                "checkpoint\nnew\n");
+}
+
 WITH_NAMESPACES(refuses_what_cannot_be_mounted)
 {
     write_file("file", "");

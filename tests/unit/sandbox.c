@@ -203,6 +203,17 @@ Test(filter, denies_each_call_on_every_abi_until_its_capability_is_added)
     expect_denied_unless_lifted(CAP_DAC_READ_SEARCH, "open_by_handle_at", 0);
 }
 
+Test(filter, allows_all_else)
+{
+    CLEANUP(filter_free) struct sock_fprog filter = {0};
+    filter_default(0, &filter);
+    size_t refused = 0;
+    for (int number = 0; number < 1024; number++)
+        refused += evaluate(&filter, &(struct seccomp_data){.nr = number, .arch = abis[0]}) != SCMP_ACT_ALLOW;
+    const size_t port_calls = abis[0] == SCMP_ARCH_X86_64 ? 2 : 0;
+    cr_assert_eq(refused, 25 + port_calls + (seccomp_syscall_resolve_name("open_tree_attr") > 0));
+}
+
 /* Single quotes stand for double ones. */
 static bool compile(const char *profile, uint64_t capabilities, struct sock_fprog *filter)
 {
