@@ -3,11 +3,15 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/sysinfo.h>
 #include <time.h>
+
+/* What choose_name() gives, and no group that a person would call "trainbox-jobs". */
+#define NAME_PATTERN GROUP_PREFIX "[0-9]*-????????????"
 
 enum { MOST_ATTEMPTS = 100, DEEPEST_NESTING = 32 };
 
@@ -16,23 +20,23 @@ static int open_folder(int parent, const char *name)
     return openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
-static void remove_children(int parent, const char *prefix, int depth);
+static void remove_children(int parent, const char *pattern, int depth);
 
 /* The kernel refuses to remove a group that holds a process or another group. */
 static void remove_tree(int parent, const char *name, int dir, int depth)
 {
     if (unlinkat(parent, name, AT_REMOVEDIR) == 0 || errno != EBUSY || depth == DEEPEST_NESTING)
         return;
-    remove_children(dir, "", depth + 1);
+    remove_children(dir, "*", depth + 1);
     unlinkat(parent, name, AT_REMOVEDIR);
 }
 
-static void remove_children(int parent, const char *prefix, int depth)
+static void remove_children(int parent, const char *pattern, int depth)
 {
     const int listed = open_folder(parent, ".");
     cleanup_dir DIR *entries = listed < 0 ? NULL : fdopendir(listed);
     for (const struct dirent *entry; entries && (entry = readdir(entries));) {
-        if (entry->d_type != DT_DIR || !starts_with(entry->d_name, prefix) || entry->d_name[0] == '.')
+        if (entry->d_type != DT_DIR || fnmatch(pattern, entry->d_name, FNM_PERIOD) != 0)
             continue;
         cleanup_close int dir = open_folder(parent, entry->d_name);
         if (dir >= 0 && flock(dir, LOCK_EX | LOCK_NB) == 0)
@@ -44,7 +48,7 @@ void sweep_dead_groups(const struct place *place)
 {
     cleanup_close int parent = place_open(place);
     if (parent >= 0)
-        remove_children(parent, GROUP_PREFIX, 0);
+        remove_children(parent, NAME_PATTERN, 0);
 }
 
 /* Between its making and its locking, a group looks dead, and another run may sweep it. */

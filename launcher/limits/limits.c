@@ -9,10 +9,6 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
-/* The kernel's PID_MAX_LIMIT, and its MAX_BW in whole CPUs. It refuses more, and no machine has more. */
-#define MOST_PIDS ((uint64_t)1 << 22)
-#define MOST_CPUS 1e8
-
 struct limits {
     struct group groups[CONTROLLER_COUNT]; /* one for each hierarchy in use */
     size_t count;
@@ -27,14 +23,6 @@ static const struct group *group_with(const struct limits *limits, enum controll
         if (includes(limits->groups[i].controllers, controller))
             return &limits->groups[i];
     return NULL;
-}
-
-static bool check_request(const struct limit_request *request, struct error *err)
-{
-    const double least_cpus = (double)LEAST_CPU_QUOTA_US / CPU_PERIOD_US;
-    if (request->wanted[LIMIT_CPUS] && !(request->cpus >= least_cpus && request->cpus <= MOST_CPUS))
-        return fail(err, "--cpus must be between %g and %.0f", least_cpus, MOST_CPUS);
-    return !request->wanted[LIMIT_CPUSET] || cpuset_check(request->cpuset, err);
 }
 
 static bool assign_group(struct limits *limits, enum controller controller, struct error *err)
@@ -84,8 +72,6 @@ static struct limit_request fit_request(struct limits *limits, struct limit_requ
         request.cpus = cpus;
     if (request.wanted[LIMIT_PIDS])
         limits->enclosing_pids = (uint64_t)enclosing_limit(CONTROLLER_PIDS);
-    if (request.pids > MOST_PIDS)
-        request.pids = MOST_PIDS;
     return request;
 }
 
@@ -122,7 +108,7 @@ bool limits_create(const struct limit_request *request, struct limits **limits, 
     *refused = LIMIT_COUNT;
     if (!memchr(request->wanted, true, sizeof request->wanted))
         return true;
-    if (!check_request(request, err))
+    if (request->wanted[LIMIT_CPUSET] && !cpuset_check(request->cpuset, err))
         return false;
     limits_sweep();
     struct limits *made = xcalloc(1, sizeof *made);
@@ -166,11 +152,29 @@ static pid_t fork_into(const struct group *group)
     return (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
 }
 
-pid_t limits_fork(const struct limits *limits, struct error *err)
+static bool join_groups(const struct limits *limits, const struct group *born_in, struct error *err)
 {
-    const size_t count = limits ? limits->count : 0;
+    for (const struct group *group = limits->groups; group < limits->groups + limits->count; group++)
+        if (group != born_in && !write_all(group->door, "0", 1))
+            return fail_errno(err, "the job cannot join its cgroup in %s", group->parent_place.folder);
+    return true;
+}
+
+/* They lead to writable mounts, and the job could reach init's through /proc. */
+static void close_descriptors(struct limits *limits)
+{
+    oom_watch_stop(&limits->oom);
+    for (struct group *group = limits->groups; group < limits->groups + limits->count; group++) {
+        close_descriptor(&group->door);
+        close_descriptor(&group->dir);
+        close_descriptor(&group->parent);
+    }
+}
+
+pid_t limits_fork(struct limits *limits, struct error *err)
+{
     const struct group *born_in = NULL;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; limits && i < limits->count; i++)
         if (limits->groups[i].parent_place.version == CGROUP_V2)
             born_in = &limits->groups[i];
     pid_t pid = born_in ? fork_into(born_in) : -1;
@@ -180,12 +184,11 @@ pid_t limits_fork(const struct limits *limits, struct error *err)
     }
     if (pid < 0)
         fail_errno(err, "cannot start the job");
-    for (size_t i = 0; pid == 0 && i < count; i++) {
-        if (&limits->groups[i] != born_in && !write_all(limits->groups[i].door, "0", 1)) {
-            fail_errno(err, "the job cannot join its cgroup in %s", limits->groups[i].parent_place.folder);
-            return -1;
-        }
-    }
+    if (!limits)
+        return pid;
+    if (pid == 0 && !join_groups(limits, born_in, err))
+        return -1;
+    close_descriptors(limits);
     return pid;
 }
 

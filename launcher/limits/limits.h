@@ -14,7 +14,7 @@ struct limit_request {
     uint64_t memory;
     uint64_t swap; /* on top of `memory` */
     uint64_t pids;
-    double cpus;
+    double cpus; /* 0.01 or more */
     const char *cpuset;
 };
 
@@ -34,11 +34,12 @@ void limits_sweep(void);
 const char *limits_mechanism(const struct limits *limits, enum limit limit);
 
 /* In init: fork(), with the child inside the groups. It needs no path, so it works in any namespace.
- * Returns -1 on failure, in the parent or in the child. */
-pid_t limits_fork(const struct limits *limits, struct error *err);
+ * Both then let go of the groups. Returns -1 on failure, in the parent or in the child. */
+pid_t limits_fork(struct limits *limits, struct error *err);
 
 /* In the job, inside a mount namespace of its own and before it drops capabilities: shows its groups at the
- * top of /sys/fs/cgroup, where libraries look for their quota, and makes every cgroup mount read-only. */
+ * top of /sys/fs/cgroup, where libraries look for their quota, and makes every cgroup mount read-only.
+ * A job with no group keeps the view that it has. */
 bool limits_confine(const struct limits *limits, struct error *err);
 
 /* In the supervisor, once the job is gone. A group that still holds a process stays for a later sweep. */
