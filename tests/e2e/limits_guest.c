@@ -1,0 +1,67 @@
+/* What needs a kernel of its own: cgroup v2, swap and systemd. A boot is slow, so each test checks several things. */
+#include "support/shell.h"
+
+static void need_guest(void)
+{
+    need("guest --check", "it needs root on x86-64, and the QEMU guest from `make deps`");
+}
+
+TestSuite(limits_guest, .init = need_guest);
+
+Test(limits_guest, the_limits_suite_passes_on_v2)
+{
+    /* With CI set, a skip in there fails. */
+    const struct outcome suite = sh("guest env CI=1 e2e-tests --jobs 2 --filter 'limits/*'");
+    assert_status(suite, 0);
+    assert_contains(suite.err, "Failing: 0");
+    assert_lacks(suite.err, "Tested: 0");
+}
+
+/* The line that starts with "NAME: ", without that. */
+static const char *result_of(struct outcome outcome, const char *name)
+{
+    const char *line = strstr(textf("\n%s", outcome.out), textf("\n%s: ", name));
+    cr_assert(line, "no case \"%s\" in:\n%s\n%s", name, outcome.out, outcome.err);
+    line += strlen(name) + strlen("\n: ");
+    return textf("%.*s", (int)strcspn(line, "\n"), line);
+}
+
+Test(limits_guest, swap_and_what_only_v2_has)
+{
+    write_file("cases", "run='trainbox run --strict'\n"
+                        "$run --memory 32m -- strain memory 64; echo \"no swap: $?\"\n"
+                        "echo swap: $($run --memory 32m --swap 128m -- strain memory 64)\n"
+                        "$run --memory 32m --swap 8m -- strain memory 64; echo \"little swap: $?\"\n"
+                        "echo repeated: $(in-cgroup --memory 100M --quota 70000 $run --pids-limit 9 -- "
+                        "cat /sys/fs/cgroup/{memory,cpu}.max)\n"
+                        "echo shared: $(in-cgroup sh -c \"$run --memory 32m -- true; echo \\$?\" 2>&1)\n");
+    const struct outcome outcome = sh("guest --swap bash cases");
+    assert_text(result_of(outcome, "no swap"), "137");
+    assert_text(result_of(outcome, "swap"), "done");
+    assert_text(result_of(outcome, "little swap"), "137");
+    assert_text(result_of(outcome, "repeated"), "104857600 70000 100000");
+    assert_contains(result_of(outcome, "shared"), "while other processes are in it");
+    assert_lacks(result_of(outcome, "shared"), "left behind");
+}
+
+Test(limits_guest, systemd_gives_sessions_a_scope_and_keeps_services_in_place)
+{
+    static const char *const expected[][2] = {
+        {"service", "status 0 0::/system.slice/plain.service"},
+        {"service, strict", "give that unit Delegate=yes"},
+        {"delegated service", "status 137 67108864"},
+        {"slurm", "ask Slurm for the limit"},
+        {"root", "status 137 67108864"},
+        {"same process", "status 0 kept 0::/../trainbox.supervisor"},
+        {"limited session", "would leave the limit in /sys/fs/cgroup/user.slice/user-0.slice/session-"},
+        {"user who does not linger", "loginctl enable-linger"},
+        {"user", "status 137 67108864"},
+        {"user, with namespaces", "status 137 67108864"},
+        {"terminal", "status 137 67108864"},
+        {"limited terminal", ".scope/pids.max"},
+        {"after logout", "status 0 alive"},
+    };
+    const struct outcome outcome = sh("guest --systemd systemd-cases");
+    for (size_t i = 0; i < sizeof expected / sizeof expected[0]; i++)
+        assert_contains(result_of(outcome, expected[i][0]), expected[i][1]);
+}
