@@ -10,18 +10,22 @@
 #define RUN "trainbox run --strict "
 #define ALL_LIMITS "--memory 64m --pids-limit 40 --cpus 0.5 "
 
-static void need_cgroups(void)
-{
-    need_root();
-    need("in-cgroup true", "it needs cgroup v1, or v2's root group; the same tests run in the guest");
-}
-
-TestSuite(limits, .init = need_cgroups);
-
 static bool on_v2(void)
 {
     return access("/sys/fs/cgroup/cgroup.controllers", F_OK) == 0;
 }
+
+static void need_cgroups(void)
+{
+    need_root();
+    const bool usable = on_v2() ? strcmp(file_text("/proc/self/cgroup"), "0::/\n") == 0 &&
+                                      access("/sys/fs/cgroup/cgroup.type", F_OK) != 0
+                                : access("/sys/fs/cgroup/memory", W_OK) == 0;
+    if (!usable)
+        skip("it needs cgroup v1, or v2's root group; the same tests run in the guest");
+}
+
+TestSuite(limits, .init = need_cgroups);
 
 static const char *memory_file(void)
 {
@@ -202,7 +206,7 @@ Test(limits, joins_without_clone3)
 
 Test(limits, a_user_who_has_no_cgroup_is_told_what_would_help)
 {
-    const struct outcome outcome = sh("as-level user " RUN "--memory 64m -- echo ran");
+    const struct outcome outcome = sh("as-level user " RUN "--verbose --memory 64m -- echo ran");
     assert_status(outcome, 125);
     assert_contains(outcome.err, "use sudo");
 }

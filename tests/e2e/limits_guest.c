@@ -1,4 +1,5 @@
-/* What needs a kernel of its own: cgroup v2, swap and systemd. A boot is slow, so each test checks several things. */
+/* What needs a kernel of its own: cgroup v2, swap and systemd. A boot is slow, so each test checks several
+ * things. */
 #include "support/shell.h"
 
 static void need_guest(void)
@@ -28,13 +29,14 @@ static const char *result_of(struct outcome outcome, const char *name)
 
 Test(limits_guest, swap_and_what_only_v2_has)
 {
-    write_file("cases", "run='trainbox run --strict'\n"
-                        "$run --memory 32m -- strain memory 64; echo \"no swap: $?\"\n"
-                        "echo swap: $($run --memory 32m --swap 128m -- strain memory 64)\n"
-                        "$run --memory 32m --swap 8m -- strain memory 64; echo \"little swap: $?\"\n"
-                        "echo repeated: $(in-cgroup --memory 100M --quota 70000 $run --pids-limit 9 -- "
-                        "cat /sys/fs/cgroup/{memory,cpu}.max)\n"
-                        "echo shared: $(in-cgroup sh -c \"$run --memory 32m -- true; echo \\$?\" 2>&1)\n");
+    write_file("cases",
+               "run='trainbox run --strict'\n"
+               "$run --memory 32m -- strain memory 64; echo \"no swap: $?\"\n"
+               "echo swap: $($run --memory 32m --swap 128m -- strain memory 64)\n"
+               "$run --memory 32m --swap 8m -- strain memory 64; echo \"little swap: $?\"\n"
+               "echo repeated: $(in-cgroup --memory 100M --quota 70000 $run --pids-limit 9 -- "
+               "cat /sys/fs/cgroup/{memory,cpu}.max)\n"
+               "echo shared: $(in-cgroup sh -c \"$run --verbose --memory 32m -- true; echo \\$?\" 2>&1)\n");
     const struct outcome outcome = sh("guest --swap bash cases");
     assert_text(result_of(outcome, "no swap"), "137");
     assert_text(result_of(outcome, "swap"), "done");
@@ -57,6 +59,7 @@ Test(limits_guest, systemd_gives_sessions_a_scope_and_keeps_services_in_place)
         {"user who does not linger", "loginctl enable-linger"},
         {"user", "status 137 67108864"},
         {"user, with namespaces", "status 137 67108864"},
+        {"user, cpuset", "add it to Delegate="},
         {"terminal", "status 137 67108864"},
         {"limited terminal", ".scope/pids.max"},
         {"after logout", "status 0 alive"},
