@@ -56,12 +56,20 @@ static bool send_joblib_elsewhere(void)
     return set("JOBLIB_TEMP_FOLDER", folder && *folder ? folder : "/tmp", IF_UNSET);
 }
 
+/* PyTorch names its cache in /tmp after the user: root's name would lead to root's folder, and none is an
+ * error. */
+static bool name_the_user(const struct sandbox *sandbox)
+{
+    const char *name = sandbox_user_name(sandbox);
+    return !name || (set("USER", name, ALWAYS) && set("LOGNAME", name, ALWAYS) &&
+                     set("HOME", sandbox_home(sandbox), ALWAYS));
+}
+
 bool environment_apply(const struct box_request *request, const struct plan *plan, struct error *err)
 {
     const struct settings *settings = request->settings;
-    const char *home = sandbox_home(request->sandbox);
     settings_unset_variables();
-    const bool done = (!home || set("HOME", home, ALWAYS)) && set_all(&settings->env, ALWAYS) &&
+    const bool done = name_the_user(request->sandbox) && set_all(&settings->env, ALWAYS) &&
                       set_all(&settings->env_defaults, IF_UNSET) &&
                       set("TRAINBOX_BOX", request->name, ALWAYS) &&
                       set_number("TRAINBOX_ATTEMPT", request->attempt, ALWAYS) &&

@@ -151,6 +151,9 @@ Test(sandbox, changes_user)
                    "for u in trainer 7001:video 7002; do trainbox-static run -u $u sh job; done'")
                     .out,
                 "7001 7001 100 44 /home/trainer\n7001 7001 44 /home/trainer\n7002 7002 7002 /\n");
+    assert_text(
+        sh("LOGNAME=root trainbox run -u 7002 -- python3 -c 'import getpass; print(getpass.getuser())'").out,
+        "7002\n");
     assert_text(sh("trainbox run -u 7002 -- " FIELDS("CapPrm|CapAmb")).out, NO_CAPABILITY NO_CAPABILITY);
     assert_text(sh("trainbox run -u 7002 --cap-add IPC_LOCK -- " FIELDS("CapEff")).out, "0000000000004000 ");
 }
