@@ -20,6 +20,7 @@ static const struct command {
     {"ps", command_ps, "list your live boxes"},
     {"stop", command_stop, "end one of your boxes"},
     {"dump", command_dump, "show where each process of a box is, with its Python stacks"},
+    {"report", command_report, "show a saved report, or which rank of a job failed first"},
 };
 
 /* Through a link of one of these names, trainbox is that program. */

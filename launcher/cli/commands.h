@@ -15,3 +15,4 @@ command_fn command_doctor;
 command_fn command_ps;
 command_fn command_stop;
 command_fn command_dump;
+command_fn command_report;

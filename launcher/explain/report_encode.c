@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 /* JSON takes up to six bytes for one. Three lists and the attempts must still fit REPORT_MAX_BYTES. */
-enum { MAX_STRING_BYTES = 8 << 10, MAX_LIST_BYTES = 512 << 10 };
+enum { MAX_STRING_BYTES = 4 << 10, MAX_LIST_BYTES = 128 << 10 };
 
 /* JSON cannot carry a byte that is not UTF-8, so that becomes the four characters \xNN. */
 static json_t *string(const char *raw)

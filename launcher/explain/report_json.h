@@ -4,7 +4,11 @@
 #include "base/text.h"
 #include "explain/report.h"
 
-enum { REPORT_VERSION = 1, REPORT_MAX_BYTES = 16 << 20 };
+enum { REPORT_VERSION = 1, REPORT_MAX_BYTES = 8 << 20 };
 
 /* Appends one line, which is always within REPORT_MAX_BYTES. */
 void report_encode(const struct report *report, struct text *json);
+
+/* For any bytes at all. The caller frees `report`, after a failure too. */
+bool report_decode(const char *json, size_t length, struct report *report, struct error *err);
+bool report_read(const char *path, struct report *report, struct error *err);
