@@ -52,6 +52,7 @@ void report_begin(struct report *report, const char *name, const struct strings 
         strings_add(&report->command, command->items[i]);
     report->has_rank = rank->known;
     report->rank = rank->number;
+    report->ranks = rank->total;
     report->started_at = wall_clock_ms();
 }
 

@@ -46,7 +46,7 @@ static void read_cpus(struct host *host)
 
 bool host_read(const struct settings *settings, struct host *host, struct error *err)
 {
-    *host = (struct host){.rank = rank_from_environment()};
+    *host = (struct host){.rank = rank_find(&settings->command)};
     struct sysinfo machine;
     if (!check_proc(err))
         return false;

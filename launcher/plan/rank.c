@@ -4,30 +4,54 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <sys/param.h>
 #include <sys/utsname.h>
 
 /* Innermost first, since torchrun may run under mpirun, and both under Slurm. A launcher counts only with
- * both of its variables: a batch script has SLURM_PROCID but no step, and RANK alone is anybody's. */
+ * its size too: a batch script has SLURM_PROCID but no step, and RANK alone is anybody's. */
 static const struct launcher {
-    const char *rank, *ranks;
-    const char *nodes; /* NULL where `ranks` already counts this node only */
+    const char *rank, *size;
+    const char *node_size; /* where there is one, it must be set as well */
 } launchers[] = {
-    {"RANK", "LOCAL_WORLD_SIZE", NULL},
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE", NULL},
-    {"PMI_RANK", "MPI_LOCALNRANKS", NULL},
-    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_NUM_NODES"},
+    {"RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"},
+    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", NULL},
 };
 
 static const char *const job_variables[] = {"SLURM_JOB_ID", "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE"};
 
-static bool read_count(const char *variable, uint32_t *count)
+static bool parse_count(const char *digits, uint32_t *count)
 {
-    const char *digits = variable ? getenv(variable) : NULL;
     uint64_t value = 0;
     if (!digits || !parse_uint64(digits, &value) || value > INT32_MAX)
         return false;
     *count = (uint32_t)value;
     return true;
+}
+
+/* 0 if it is not set to one. */
+static uint32_t count_in(const char *variable)
+{
+    uint32_t count = 0;
+    parse_count(getenv(variable), &count);
+    return count;
+}
+
+/* This node's entry in Slurm's "4(x2),3", which means 4, 4, 3. Failing that, the average. */
+static uint32_t slurm_tasks_on_node(void)
+{
+    uint64_t node = count_in("SLURM_NODEID");
+    for (char *at = getenv("SLURM_STEP_TASKS_PER_NODE"); at && isdigit((uint8_t)*at);
+         at += strspn(at, "),")) {
+        const uint64_t tasks = strtoull(at, &at, 10);
+        const uint64_t nodes = starts_with(at, "(x") ? strtoull(at + 2, &at, 10) : 1;
+        if (node < nodes)
+            return (uint32_t)MIN(tasks, INT32_MAX);
+        node -= nodes;
+    }
+    const uint32_t nodes = MAX(count_in("SLURM_STEP_NUM_NODES"), 1);
+    return (count_in("SLURM_STEP_NUM_TASKS") + nodes - 1) / nodes;
 }
 
 static const char *job_id(void)
@@ -40,28 +64,77 @@ static const char *job_id(void)
     return NULL;
 }
 
-struct rank rank_from_environment(void)
+/* The first source names the rank. Any of them can say that the node is shared. */
+static void consider(struct rank *rank, const char *number, uint32_t total, uint32_t node_ranks)
+{
+    uint32_t value = 0;
+    if (!parse_count(number, &value))
+        return;
+    if (!rank->known) {
+        rank->known = true;
+        rank->number = value;
+        rank->total = total;
+    }
+    rank->node_ranks = MAX(rank->node_ranks, node_ranks);
+    rank->shares_node = rank->node_ranks > 1;
+}
+
+static void consider_launcher(struct rank *rank, const struct launcher *launcher)
+{
+    const uint32_t total = count_in(launcher->size);
+    const uint32_t node_ranks = launcher->node_size ? count_in(launcher->node_size) : slurm_tasks_on_node();
+    if (node_ranks > 0 && (launcher->node_size || total > 0))
+        consider(rank, getenv(launcher->rank), total, node_ranks);
+}
+
+/* PyTorch's env:// without torchrun, as scripts and Kubernetes operators set it. Only those that start
+ * several ranks on a node have a use for LOCAL_RANK. */
+static void consider_bare_variables(struct rank *rank)
+{
+    const uint32_t total = count_in("WORLD_SIZE");
+    if (total > 0)
+        consider(rank, getenv("RANK"), total, total > 1 && getenv("LOCAL_RANK") ? 2 : 1);
+}
+
+/* The value in "FLAG VALUE" or "FLAG=VALUE", or NULL. */
+static const char *flag_value(const struct strings *command, const char *flag)
+{
+    for (size_t i = 1; i < command->count; i++) {
+        const char *word = command->items[i];
+        if (equal(word, flag))
+            return command->items[i + 1];
+        if (starts_with(word, flag) && word[strlen(flag)] == '=')
+            return word + strlen(flag) + 1;
+    }
+    return NULL;
+}
+
+/* A box around torchrun itself holds a whole node's ranks, and goes by the node's number. */
+static void consider_command(struct rank *rank, const struct strings *command)
+{
+    const char *node = flag_value(command, "--node-rank");
+    uint32_t nodes = 0;
+    parse_count(flag_value(command, "--nnodes"), &nodes);
+    consider(rank, node ? node : flag_value(command, "--node_rank"), nodes, 1);
+}
+
+struct rank rank_find(const struct strings *command)
 {
     struct rank rank = {.node_ranks = 1, .job = job_id()};
-    for (size_t i = 0; i < COUNT_OF(launchers) && !rank.known; i++) {
-        uint32_t number = 0, ranks = 0, nodes = 0;
-        if (!read_count(launchers[i].rank, &number) || !read_count(launchers[i].ranks, &ranks) || ranks == 0)
-            continue;
-        if (!read_count(launchers[i].nodes, &nodes) || nodes == 0)
-            nodes = 1;
-        rank.known = true;
-        rank.number = number;
-        rank.node_ranks = (ranks + nodes - 1) / nodes;
-        rank.shares_node = rank.node_ranks > 1;
-    }
+    for (size_t i = 0; i < COUNT_OF(launchers); i++)
+        consider_launcher(&rank, &launchers[i]);
+    if (!rank.known)
+        consider_bare_variables(&rank);
+    consider_command(&rank, command);
+    consider(&rank, getenv("JOB_COMPLETION_INDEX"), 0, 1); /* a pod of an indexed Kubernetes Job */
     return rank;
 }
 
-/* What is put into a name or a path must not add a folder to it. */
+/* What is put into a name or a path must not add a folder to it, nor be "..". */
 static void append_word(struct text *text, const char *word)
 {
-    for (; *word; word++)
-        text_append(text, isalnum((uint8_t)*word) || strchr("-_.", *word) ? word : "_", 1);
+    for (const char *at = word; *at; at++)
+        text_append(text, isalnum((uint8_t)*at) || *at == '-' || (*at == '.' && at > word) ? at : "_", 1);
 }
 
 static void append_placeholder(struct text *text, const struct rank *rank, char letter)
@@ -84,7 +157,7 @@ char *rank_expand(const struct rank *rank, const char *pattern)
     struct text text = {0};
     text_append(&text, "", 0);
     for (; *pattern; pattern++) {
-        if (pattern[0] == '%' && pattern[1] != '\0')
+        if (pattern[0] == '%' && pattern[1] != '\0' && strchr("hrj%", pattern[1]))
             append_placeholder(&text, rank, *++pattern);
         else
             text_append(&text, pattern, 1);

@@ -1,5 +1,7 @@
-/* This run's place in a parallel job, from the variables of torchrun, Open MPI, MPICH or Slurm. */
+/* This run's place in a parallel job, as torchrun, Open MPI, MPICH, Slurm or Kubernetes gives it. */
 #pragma once
+
+#include "base/alloc.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -7,12 +9,14 @@
 struct rank {
     bool known;
     uint32_t number;
+    uint32_t total;      /* on all nodes, or 0 if unknown */
     bool shares_node;    /* other ranks run here, each in its own box */
     uint32_t node_ranks; /* how many, this one included; at least 1 */
     const char *job;     /* the scheduler's id for the job, or NULL */
 };
 
-struct rank rank_from_environment(void);
+/* From the environment, or else from the flags in the job's command. */
+struct rank rank_find(const struct strings *command);
 
 /* Returns `pattern` with %h, %r, %j and %% replaced. Outside a scheduler the rank is 0 and the job is our
  * pid. */

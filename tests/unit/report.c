@@ -1,0 +1,223 @@
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "explain/html.h"
+#include "explain/report_json.h"
+#include "explain/report_text.h"
+
+#include <criterion/criterion.h>
+
+#define assert_contains(text, part) cr_assert(strstr(text, part), "no \"%s\" in:\n%s", part, text)
+
+static struct report written_and_read(const struct report *report)
+{
+    CLEANUP(text_free) struct text json = {0};
+    struct report again = {0};
+    struct error err;
+    report_encode(report, &json);
+    cr_assert_leq(json.length, REPORT_MAX_BYTES);
+    cr_assert(report_decode(json.data, json.length, &again, &err), "%s", err.message);
+    return again;
+}
+
+Test(timeline, a_month_stays_bounded_and_even_and_keeps_its_peaks)
+{
+    const int64_t month = HOUR_MS * 24 * 31, spike = 12345 * SECOND_MS;
+    CLEANUP(timeline_free) struct timeline timeline = {0};
+    for (int64_t time = 0; time <= month; time += SECOND_MS) {
+        const uint64_t level = time == spike ? 9 : 1;
+        timeline_append(&timeline, (struct timeline_point){time, level, level, (double)level, level});
+    }
+    cr_assert(timeline.count >= TIMELINE_MAX_POINTS / 2 && timeline.count <= TIMELINE_MAX_POINTS);
+    cr_assert_eq(timeline.items[timeline.count - 1].time_ms, month);
+    for (size_t i = 0; i < timeline.count; i++) {
+        const struct timeline_point *point = &timeline.items[i];
+        const int64_t before = i > 0 ? point[-1].time_ms : 0;
+        const uint64_t level = before < spike && spike <= point->time_ms ? 9 : 1;
+        cr_assert(point->time_ms > before && point->time_ms - before <= month / 500);
+        cr_assert(point->memory == level && point->shm == level && point->cpus == level &&
+                  point->pids == level);
+    }
+}
+
+Test(report, keeps_the_first_attempt_and_the_latest)
+{
+    CLEANUP(report_free) struct report report = {0};
+    for (int i = 1; i <= 1000; i++)
+        report_end_attempt(&report, 1, CAUSE_FAILED, "failed", i, i);
+    CLEANUP(report_free) struct report again = written_and_read(&report);
+    cr_assert_eq(again.attempts.count, REPORT_MAX_ATTEMPTS);
+    cr_assert_eq(again.attempts.items[0].number, 1);
+    cr_assert_eq(again.attempts.items[1].number, 902);
+    cr_assert_eq(again.attempts.items[REPORT_MAX_ATTEMPTS - 1].number, 1000);
+}
+
+Test(report, the_largest_that_is_written_can_be_read)
+{
+    CLEANUP(report_free) struct report report = {0};
+    cleanup_free char *escapes = memset(xcalloc(10000, 1), '\033', 9999);
+    for (int i = 0; i < 200; i++)
+        report_end_attempt(&report, 1, CAUSE_FAILED, escapes, 0, 0);
+    for (int i = 0; i < 2000; i++) {
+        report_add_sample(&report, (struct timeline_point){i, UINT64_MAX, UINT64_MAX, 1e6, UINT64_MAX});
+        strings_add(&report.command, escapes);
+        strings_add(&report.evidence, escapes);
+        strings_add(&report.advice, escapes);
+    }
+    CLEANUP(report_free) struct report again = written_and_read(&report);
+    cr_assert_str_eq(again.command.items[again.command.count - 1], "…");
+}
+
+Test(report, bytes_that_are_not_utf8_become_text)
+{
+    CLEANUP(report_free) struct report report = {0};
+    report_end_attempt(&report, 1, CAUSE_FAILED, "caf\xc3\xa9 \xff\xe2\x96 \"\n", 0, 0);
+    CLEANUP(report_free) struct report again = written_and_read(&report);
+    cr_assert_str_eq(again.summary, "caf\xc3\xa9 \\xff\\xe2\\x96 \"\n");
+}
+
+#define FAILURE "{\"version\": 1, \"exit_code\": 1, \"cause\": \"failed\""
+
+Test(report, faults_are_named)
+{
+    static const char *const rows[][2] = {
+        {"", "it is empty"},
+        {FAILURE, "not JSON: line 1"},
+        {"[1]", "not a report"},
+        {"{\"version\": 2}", "use a newer trainbox"},
+        {"{\"version\": 1, \"cause\": \"ok\"}", "\"exit_code\" is not there"},
+        {"{\"version\": 1, \"exit_code\": 0, \"cause\": \"fine\"}", "\"cause\" is not one of"},
+        {FAILURE ", \"summary\": 3}", "\"summary\" is not a string"},
+        {FAILURE ", \"advice\": [[]]}", "\"advice\" is not a list of strings"},
+        {FAILURE ", \"peak\": {\"shm\": -1}}", "\"shm\" is not in range"},
+        {FAILURE ", \"timeline\": [{\"time\": 1e300}]}", "\"time\" is not in range"},
+        {FAILURE ", \"rank\": \"0\"}", "\"rank\" is not a number"},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        CLEANUP(report_free) struct report report = {0};
+        struct error err;
+        cr_assert_not(report_decode(rows[i][0], strlen(rows[i][0]), &report, &err), "%s", rows[i][0]);
+        assert_contains(err.message, rows[i][1]);
+    }
+}
+
+struct ending {
+    const char *host;
+    enum cause cause;
+    int64_t at_ms;
+    int exit_code;
+};
+
+static struct report_set job_of(const struct ending *endings, uint32_t count)
+{
+    struct report_set set = {0};
+    for (uint32_t rank = 0; rank < count; rank++) {
+        const struct ending *ending = &endings[rank];
+        struct report report = {
+            .has_rank = true, .rank = rank, .ranks = count, .host = xstrdup(ending->host)};
+        report_end_attempt(&report, ending->exit_code, ending->cause, "summary", 0, 0);
+        report.failed_at = report.ended_at = HOUR_MS + ending->at_ms;
+        LIST_APPEND(&set, ((struct saved_report){"file", report}));
+    }
+    return set;
+}
+
+static char *shown(struct report_set *set)
+{
+    struct text text = {0};
+    report_set_sort(set);
+    report_text(set, &text);
+    return text.data;
+}
+
+Test(report, finds_the_rank_that_failed_first)
+{
+    static const struct {
+        struct ending ranks[2];
+        const char *headline;
+    } rows[] = {
+        {{{"a", CAUSE_FAILED, 50, 1}, {"b", CAUSE_OUT_OF_MEMORY, 0, 137}},
+         "rank 1 on b failed first: out-of-memory"},
+        {{{"a", CAUSE_FAILED, 0, 1}, {"b", CAUSE_OUT_OF_MEMORY, 20000, 137}},
+         "rank 1 on b probably failed first"},
+        {{{"a", CAUSE_FAILED, 0, 1}, {"a", CAUSE_SHM_FULL, 900, 1}}, "rank 1 on a probably failed first"},
+        {{{"a", CAUSE_FAILED, 0, 1}, {"a", CAUSE_OUT_OF_MEMORY, 20000, 137}}, "rank 0 on a failed first"},
+        {{{"a", CAUSE_FAILED, 0, 1}, {"b", CAUSE_OUT_OF_MEMORY, 600000, 137}}, "rank 0 on a failed first"},
+        {{{"a", CAUSE_FAILED, 5000, 1}, {"b", CAUSE_FAILED, 0, 1}}, "rank 1 on b failed first"},
+        {{{"a", CAUSE_FAILED, 100, 1}, {"b", CAUSE_FAILED, 0, 1}}, "rank 1 on b probably failed first"},
+        {{{"a", CAUSE_STOPPED, 0, 143}, {"b", CAUSE_FAILED, 500, 1}}, "rank 1 on b probably failed first"},
+        {{{"a", CAUSE_STOPPED, 0, 143}, {"a", CAUSE_FAILED, 500, 1}}, "rank 0 on a stopped first"},
+        {{{"a", CAUSE_CRASHED, 9000, 134}, {"b", CAUSE_KILLED, 0, 137}}, "rank 1 on b failed first: killed"},
+        {{{"a", CAUSE_CRASHED, 0, 134}, {"b", CAUSE_CRASHED, 900, 139}}, "rank 1 on b probably failed first"},
+        {{{"a", CAUSE_OK, 0, 0}, {"b", CAUSE_STALLED, 60000, 124}}, "rank 1 on b failed first: stalled"},
+        {{{"a", CAUSE_OK, 0, 0}, {"b", CAUSE_OK, 0, 0}}, "all 2 reports are of a success"},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        CLEANUP(report_set_free) struct report_set set = job_of(rows[i].ranks, 2);
+        cleanup_free char *text = shown(&set);
+        cr_expect(starts_with(text, rows[i].headline), "row %zu:\n%s", i, text);
+    }
+}
+
+static const struct ending three_failures[] = {
+    {"a", CAUSE_OUT_OF_MEMORY, 0, 137}, {"a", CAUSE_FAILED, 10, 1}, {"a", CAUSE_FAILED, 20, 1}};
+
+Test(report, names_the_ranks_that_left_no_report)
+{
+    CLEANUP(report_set_free) struct report_set set = job_of(three_failures, 3);
+    set.items[0].report.ranks = 8;
+    set.items[2].report.rank = 3;
+    cleanup_free char *text = shown(&set);
+    assert_contains(text, "probably failed first");
+    assert_contains(text, "No report from rank 2, 4-7.");
+}
+
+Test(report, notices_reports_of_different_jobs)
+{
+    for (int difference = 0; difference < 3; difference++) {
+        CLEANUP(report_set_free) struct report_set set = job_of(three_failures, 3);
+        struct report *first = &set.items[0].report, *last = &set.items[2].report;
+        first->job = xstrdup("1");
+        last->job = difference == 0 ? xstrdup("2") : NULL;
+        last->rank = difference == 1 ? 1 : last->rank;
+        last->started_at = difference == 2 ? 2 * HOUR_MS : 0;
+        cleanup_free char *text = shown(&set);
+        assert_contains(text, "probably of different jobs");
+    }
+}
+
+Test(report, a_large_job_is_folded)
+{
+    struct ending endings[1000];
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        endings[i] = i == 700 ? (struct ending){"b", CAUSE_OUT_OF_MEMORY, 0, 137}
+                              : (struct ending){"a", CAUSE_FAILED, 9, 1};
+    CLEANUP(report_set_free) struct report_set set = job_of(endings, COUNT_OF(endings));
+    cleanup_free char *text = shown(&set);
+    assert_contains(text,
+                    "rank 700 on b failed first: out-of-memory\n999 others probably ended because of it.\n");
+    assert_contains(text, "\nand 968 more: failed\n");
+}
+
+Test(report, every_text_stays_text)
+{
+    const char *hostile = "<script>\"&\033[2J\n\xff";
+    CLEANUP(report_set_free) struct report_set set = {0};
+    for (int count = 1; count <= 2; count++) {
+        struct report report = {.name = xstrdup(hostile), .host = xstrdup(hostile), .job = xstrdup(hostile)};
+        report_end_attempt(&report, 1, CAUSE_FAILED, hostile, 0, 0);
+        report_end_attempt(&report, 1, CAUSE_FAILED, hostile, 0, 0);
+        report_set_mechanism(&report, hostile, hostile);
+        strings_add(&report.command, hostile);
+        strings_add(&report.evidence, hostile);
+        strings_add(&report.advice, hostile);
+        LIST_APPEND(&set, ((struct saved_report){hostile, report}));
+
+        cleanup_free char *text = shown(&set);
+        CLEANUP(text_free) struct text page = {0};
+        html_page(&set, &page);
+        assert_contains(text, "<script>\"&\\x1b[2J\\n\\xff");
+        assert_contains(page.data, "&#60;script&#62;&#34;&#38;\\x1b[2J\\n\\xff");
+        cr_assert(!strpbrk(text, "\033\xff") && !strpbrk(page.data, "\033\xff") &&
+                  !strstr(page.data, "<script"));
+    }
+}
