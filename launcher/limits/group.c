@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <sys/sysinfo.h>
 #include <time.h>
 
@@ -57,6 +58,8 @@ static bool claim(struct group *group)
     cleanup_close int dir = open_folder(group->parent, group->name);
     if (dir < 0 || flock(dir, LOCK_EX | LOCK_NB) != 0 || faccessat(dir, "cgroup.procs", F_OK, 0) != 0)
         return false;
+    /* Whatever the umask, a job run as another user may read its limits. */
+    fchmod(dir, 0755);
     group->dir = take_descriptor(&dir);
     return true;
 }

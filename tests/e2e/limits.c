@@ -150,7 +150,7 @@ Test(limits, many_runs_start_at_once)
 
 Test(limits, the_job_sees_its_own_limits_at_the_top)
 {
-    assert_text(sh(RUN ALL_LIMITS "-- %s", show_limits()).out, "67108864\n50000\n");
+    assert_text(sh("umask 077; " RUN ALL_LIMITS "-u 4242 -- %s", show_limits()).out, "67108864\n50000\n");
     assert_text(sh(RUN ALL_LIMITS "-- cut -d: -f3 /proc/self/cgroup | sort -u").out, "/\n");
 }
 
