@@ -58,7 +58,10 @@ static enum obstacle find_obstacle(const struct thread *thread, bool holds_gpu)
     for (size_t i = 0; i < COUNT_OF(functions); i++)
         if (strstr(thread->kernel_function, functions[i].part))
             return functions[i].obstacle;
-    return holds_gpu ? OBSTACLE_GPU : thread->state == 'D' ? OBSTACLE_UNKNOWN : OBSTACLE_NOT_STUCK;
+    /* A GPU driver may spin as well as sleep. */
+    if (holds_gpu && (thread->state == 'D' || thread->state == 'R'))
+        return OBSTACLE_GPU;
+    return thread->state == 'D' ? OBSTACLE_UNKNOWN : OBSTACLE_NOT_STUCK;
 }
 
 static bool is_new_gpu(const char *path, const struct strings *devices)

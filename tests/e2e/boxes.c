@@ -46,7 +46,7 @@ AT_EACH_LEVEL(boxes, a_box_is_listed_dumped_and_stopped_from_another_session)
     write_file("job", "trap 'echo saved; exit 3' TERM; sleep 600 & echo ready; wait");
     struct child box = start_box(textf("as-level %s", level),
                                  "--name bert --shm 100m --restart 2 --stop-signal TERM -- sh job");
-    const char *other = textf("as-level %s setsid env -i $STAGE/bin/trainbox", level);
+    const char *other = textf("as-level %s setsid --wait env -i $STAGE/bin/trainbox", level);
     assert_prints(
         sh("%s ps --json | jq -c '.[] | [.name, .pid, .age < 180, .processes, .memory > 0, .command]'",
            other),

@@ -14,7 +14,9 @@ def dumped(text: str) -> List[str]:
 
 
 def spied(text: str) -> List[str]:
-    return [" < ".join(f"{frame['filename']}:{frame['line']} in {frame['name']}" for frame in thread["frames"])
+    """Leaves out the interpreter's stub around __init__, which py-spy shows on 3.13 and Python itself does not."""
+    return [" < ".join(f"{frame['filename']}:{frame['line']} in {frame['name']}" for frame in thread["frames"]
+                       if frame["filename"] != "__init__")
             for thread in json.loads(text)]
 
 

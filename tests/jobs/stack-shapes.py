@@ -65,7 +65,7 @@ def recursion(depth: int = 20) -> int:
 
 def compiled(file: str, function: str) -> Callable[[], None]:
     """A function whose call comes after steps too large for one entry of a line table, forwards and back."""
-    source = f"def {function}():\n" + "    x = 1\n" * 300 + "    print(park(\n" + "\n" * 400 + "    *[]))\n"
+    source = f"def {function}():\n" + "    x = 1\n" * 300 + "    (park() if" + "\n" * 400 + "x else 0)\n"
     scope: Any = {"park": park}
     exec(compile(source, file, "exec"), scope)
     return scope[function]
