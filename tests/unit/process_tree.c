@@ -1,9 +1,9 @@
 /* Real processes where the kernel can set the scene, and a folder in place of /proc for a stuck GPU driver.
  */
-#include "explain/tree.h"
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "explain/tree.h"
 
 #include <criterion/criterion.h>
 #include <ftw.h>
@@ -21,7 +21,7 @@
 #define assert_has(text, part)                                                                               \
     cr_assert(strstr(text_string(&(text)), part), "no '%s' in:\n%s", part, text_string(&(text)))
 
-TestSuite(tree, .timeout = 120);
+TestSuite(process_tree, .timeout = 120);
 
 typedef void wait_fn(int fd);
 
@@ -82,7 +82,7 @@ static bool is_prompt(wait_fn *wait, int fd, const char *activity)
     return prompt;
 }
 
-Test(tree, only_a_terminal_or_stdin_is_a_prompt)
+Test(process_tree, only_a_terminal_or_stdin_is_a_prompt)
 {
     int input[2], other[2], sockets[2], master = -1, terminal = -1;
     cr_assert(pipe(input) == 0 && dup2(input[0], STDIN_FILENO) == 0 && pipe(other) == 0);
@@ -145,7 +145,8 @@ static void wedge(pid_t pid)
         cr_assert_eq(mkfifo(proc_path(pid, files[i]).text, 0600), 0);
 }
 
-Test(tree, the_unkillable_is_named_with_its_gpus_and_its_zombies, .init = make_root, .fini = remove_root)
+Test(process_tree, the_unkillable_is_named_with_its_gpus_and_its_zombies, .init = make_root,
+     .fini = remove_root)
 {
     fake_process(10, 1, "train\x1b[2J", 'D', "os_acquire_rwlock_write");
     wedge(10);
@@ -163,7 +164,7 @@ Test(tree, the_unkillable_is_named_with_its_gpus_and_its_zombies, .init = make_r
     assert_has(advice, "probably stuck in the GPU driver");
 }
 
-Test(tree, a_frozen_process_is_not_blamed_on_its_gpu, .init = make_root, .fini = remove_root)
+Test(process_tree, a_frozen_process_is_not_blamed_on_its_gpu, .init = make_root, .fini = remove_root)
 {
     fake_process(10, 1, "train", 'D', "__refrigerator");
     cr_assert_eq(symlink("/dev/kfd", "10/fd/5"), 0);
@@ -175,7 +176,7 @@ Test(tree, a_frozen_process_is_not_blamed_on_its_gpu, .init = make_root, .fini =
     cr_assert_null(strstr(text.data, "driver"));
 }
 
-Test(tree, a_wedged_process_gets_the_kernels_view, .init = make_root, .fini = remove_root)
+Test(process_tree, a_wedged_process_gets_the_kernels_view, .init = make_root, .fini = remove_root)
 {
     fake_process(10, 1, "train", 'D', "rwsem_down_write_slowpath");
     wedge(10);
@@ -187,7 +188,7 @@ Test(tree, a_wedged_process_gets_the_kernels_view, .init = make_root, .fini = re
     cr_assert_eq(description.finding, TREE_NOTHING_FOUND);
 }
 
-Test(tree, a_deep_tree_gives_bounded_text, .init = make_root, .fini = remove_root)
+Test(process_tree, a_deep_tree_gives_bounded_text, .init = make_root, .fini = remove_root)
 {
     for (pid_t pid = 2; pid < 502; pid++)
         fake_process(pid, pid - 1, "sh", 'S', "do_wait");
