@@ -2,18 +2,23 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/format.h"
 #include "init/protocol.h"
+#include "init/signals.h"
 #include "watch/relay.h"
 
 #include <poll.h>
+#include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 struct supervisor {
     const struct supervision *supervision;
     struct box *box;
+    struct watcher *watcher;
     struct ending *ending;
     struct relay relay;
-    int64_t started_at, timeout_at;
+    int64_t started_at, timeout_at, checkpoint_at, watch_at;
     bool job_exited, done;
 };
 
@@ -25,13 +30,24 @@ static void end_job(struct supervisor *supervisor, enum end_reason reason, enum 
         supervisor->ending->reason = reason;
     if (first || order == ORDER_KILL)
         note_send(supervisor->box->control, order, 0, 0);
+    watcher_hush(supervisor->watcher);
+}
+
+/* What the kernel says of init covers every process that was reaped below it. */
+static pid_t collect(struct supervisor *supervisor, pid_t which, int flags)
+{
+    struct rusage usage;
+    const pid_t pid = wait4(which, NULL, flags, &usage);
+    if (pid > 0 && pid == supervisor->box->init)
+        supervisor->ending->largest_process = (uint64_t)usage.ru_maxrss * KIB;
+    return pid;
 }
 
 /* As a container's PID 1, this also collects what `docker exec` leaves. */
 static void reap(struct supervisor *supervisor)
 {
     struct box *box = supervisor->box;
-    for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG | __WALL)) > 0;) {
+    for (pid_t pid; (pid = collect(supervisor, -1, WNOHANG | __WALL)) > 0;) {
         if (pid == box->init)
             box->init = 0;
         else if (box->broker && pid == broker_pid(box->broker) && !supervisor->job_exited)
@@ -56,6 +72,7 @@ static void note_exit(struct supervisor *supervisor, int wait_status)
     supervisor->job_exited = true;
     supervisor->ending->wait_status = wait_status;
     supervisor->ending->duration_ms = now_ms() - supervisor->started_at;
+    watcher_hush(supervisor->watcher);
     relay_job_exited(&supervisor->relay, supervisor->ending);
 }
 
@@ -81,36 +98,88 @@ static void read_news(struct supervisor *supervisor)
     else if (news.kind == NEWS_GAVE_UP)
         process_descendants(box->init, &supervisor->ending->unkillable);
     else if (box->init > 0)
-        waitpid(box->init, NULL, 0);
+        collect(supervisor, box->init, 0);
     supervisor->done = receipt == NOTE_PEER_GONE || news.kind == NEWS_GAVE_UP || news.kind == NEWS_ALL_GONE;
     if (supervisor->done)
         box->init = 0;
 }
 
+static void send_checkpoint_signal(const struct supervisor *supervisor)
+{
+    if (supervisor->ending->reason == END_NOT_BY_TRAINBOX)
+        note_send(supervisor->box->control, ORDER_SIGNAL_CHECKPOINT,
+                  supervisor->supervision->settings->checkpoint_signal, 0);
+}
+
+static void serve_watcher(struct supervisor *supervisor)
+{
+    const struct watcher_requests requests = watcher_take_requests(supervisor->watcher);
+    if (requests.checkpoint)
+        send_checkpoint_signal(supervisor);
+    if (requests.end != END_NOT_BY_TRAINBOX)
+        end_job(supervisor, requests.end,
+                requests.end == END_MEMORY || requests.end == END_PIDS ? ORDER_KILL : ORDER_END);
+}
+
+static bool is_due(int64_t *at)
+{
+    const bool due = now_ms() >= *at;
+    if (due)
+        *at = NEVER;
+    return due;
+}
+
+static void keep_time(struct supervisor *supervisor)
+{
+    /* A limit on tasks may refuse a thread now and allow it later. */
+    if (is_due(&supervisor->watch_at) && !watcher_start(supervisor->watcher))
+        supervisor->watch_at = now_ms() + SECOND_MS;
+    if (is_due(&supervisor->checkpoint_at))
+        send_checkpoint_signal(supervisor);
+    if (is_due(&supervisor->timeout_at))
+        end_job(supervisor, END_TIMEOUT, ORDER_END);
+}
+
 static void await_event(struct supervisor *supervisor)
 {
     struct registry *registry = supervisor->supervision->registry;
-    enum { SIGNALS, NEWS, REQUESTS };
+    enum { SIGNALS, NEWS, REQUESTS, WATCHER };
     struct pollfd events[] = {
         [SIGNALS] = {supervisor->supervision->signals, POLLIN, 0},
         [NEWS] = {supervisor->box->control, POLLIN, 0},
         [REQUESTS] = {registry_fd(registry), POLLIN, 0},
+        [WATCHER] = {watcher_fd(supervisor->watcher), POLLIN, 0},
     };
-    poll(events, COUNT_OF(events), ms_until(supervisor->timeout_at));
+    const int64_t deadline =
+        MIN(supervisor->watch_at, MIN(supervisor->checkpoint_at, supervisor->timeout_at));
+    poll(events, COUNT_OF(events), ms_until(deadline));
     if (events[SIGNALS].revents)
         read_signals(supervisor);
-    if (events[REQUESTS].revents && registry_answer(registry, supervisor->box->init))
+    if (events[REQUESTS].revents && registry_answer(registry, supervisor->box->init)) {
+        supervisor->ending->stop_requested = true;
         end_job(supervisor, END_STOP_COMMAND, ORDER_END);
+    }
+    if (events[WATCHER].revents)
+        serve_watcher(supervisor);
     if (events[NEWS].revents)
         read_news(supervisor);
-    if (now_ms() >= supervisor->timeout_at) {
-        supervisor->timeout_at = NEVER;
-        end_job(supervisor, END_TIMEOUT, ORDER_END);
-    }
+    keep_time(supervisor);
 }
 
-bool supervise(const struct supervision *supervision, struct box *box, struct ending *ending,
-               struct error *err)
+/* The job gets as long to save as it would get to stop, but at most a quarter of its time. An attempt that
+ * starts later than that has nothing to save yet. */
+static int64_t checkpoint_time(const struct supervision *supervision, int64_t now)
+{
+    const struct settings *settings = supervision->settings;
+    if (!settings->checkpoint_signal || supervision->timeout_at == NEVER)
+        return NEVER;
+    const int64_t at =
+        supervision->timeout_at - MIN(MAX(settings->stop_timeout_ms, MINUTE_MS), settings->timeout_ms / 4);
+    return at > now ? at : NEVER;
+}
+
+bool supervise(const struct supervision *supervision, struct box *box, struct watcher *watcher,
+               struct ending *ending, struct error *err)
 {
     const struct settings *settings = supervision->settings;
     const int64_t now = now_ms();
@@ -118,12 +187,15 @@ bool supervise(const struct supervision *supervision, struct box *box, struct en
     struct supervisor supervisor = {
         .supervision = supervision,
         .box = box,
+        .watcher = watcher,
         .ending = ending,
         .relay = {.settings = settings, .control = box->control, .terminal = terminal_open(box->job)},
         .started_at = now,
-        .timeout_at = settings->timeout_ms > 0 ? now + settings->timeout_ms : NEVER,
+        .timeout_at = supervision->timeout_at,
+        .checkpoint_at = checkpoint_time(supervision, now),
+        .watch_at = now + watcher_delay_ms(settings),
     };
-    const bool released = box_release(box, err);
+    const bool released = watcher_enforce(watcher, err) && box_release(box, err);
     while (released && !supervisor.done)
         await_event(&supervisor);
     if (!supervisor.job_exited)
@@ -131,4 +203,32 @@ bool supervise(const struct supervision *supervision, struct box *box, struct en
     terminal_close(&supervisor.relay.terminal);
     ending->exec_failed = box_exec_failed(box, &ending->exec_error);
     return released;
+}
+
+/* With no job to pass them to, all other signals are dropped. */
+static int read_stop_signal(const struct supervision *supervision)
+{
+    for (struct signalfd_siginfo info; read(supervision->signals, &info, sizeof info) == sizeof info;) {
+        const int signal = (int)info.ssi_signo;
+        if (signal_asks_for_stop(supervision->settings, signal))
+            return signal;
+        if (signal == SIGTSTP)
+            signal_take_default(getpid(), signal);
+        while (signal == SIGCHLD && waitpid(-1, NULL, WNOHANG | __WALL) > 0)
+            continue;
+    }
+    return 0;
+}
+
+bool supervise_pause(const struct supervision *supervision, int64_t until, int *signal)
+{
+    struct pollfd events[] = {{supervision->signals, POLLIN, 0},
+                              {registry_fd(supervision->registry), POLLIN, 0}};
+    do {
+        poll(events, COUNT_OF(events), ms_until(until));
+        if ((*signal = read_stop_signal(supervision)) ||
+            (events[1].revents && registry_answer(supervision->registry, 0)))
+            return false;
+    } while (now_ms() < until);
+    return true;
 }

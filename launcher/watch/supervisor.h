@@ -4,15 +4,20 @@
 #include "box/box.h"
 #include "explain/ending.h"
 #include "watch/registry.h"
+#include "watch/watcher.h"
 
 /* What stays the same from one attempt to the next. */
 struct supervision {
     const struct settings *settings;
     struct registry *registry;
     int signals; /* a signalfd for every signal */
+    int64_t timeout_at;
 };
 
 /* Lets the job of a built box run, and returns once nothing of it is left that can be ended. It fails only
  * before the job has started. */
-bool supervise(const struct supervision *supervision, struct box *box, struct ending *ending,
-               struct error *err);
+bool supervise(const struct supervision *supervision, struct box *box, struct watcher *watcher,
+               struct ending *ending, struct error *err);
+
+/* Between attempts. Returns false as soon as a stop is asked for; `*signal` is then the signal, or 0. */
+bool supervise_pause(const struct supervision *supervision, int64_t until, int *signal);

@@ -1,0 +1,17 @@
+/* Arithmetic on sizes and counts that were read at slightly different moments. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/param.h>
+
+/* How far `amount` is above `base`; 0 if it is not. */
+static inline uint64_t excess(uint64_t amount, uint64_t base)
+{
+    return amount > base ? amount - base : 0;
+}
+
+/* How soon to look again at something that has `room` left and may use up `per_ms` of it. */
+static inline int64_t pace_ms(uint64_t room, uint64_t per_ms, int64_t shortest_ms, int64_t longest_ms)
+{
+    return MAX(shortest_ms, (int64_t)MIN(room / per_ms, (uint64_t)longest_ms));
+}
