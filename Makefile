@@ -35,8 +35,13 @@ static: $(BUILD)/trainbox-static
 $(BUILD)/trainbox: $(OBJECTS)
 	$(CC) $(CFLAGS) -pie $(LINK_FLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
+# libcgroup names these for its rules file, which trainbox never reads. In a static binary they would load the
+# image's own C library, so they are not linked at all.
+NO_NAME_SERVICE := $(foreach name,getpwnam getpwuid getpwnam_r getgrnam getgrgid getgrnam_r, \
+                     -Wl,--wrap=$(name),--defsym=__wrap_$(name)=abort)
+
 $(BUILD)/trainbox-static: $(OBJECTS)
-	$(CC) $(CFLAGS) -static-pie -s $(LINK_FLAGS) $(LDFLAGS) -o $@ $^ $(STATIC_LIBS)
+	$(CC) $(CFLAGS) -static-pie -s $(NO_NAME_SERVICE) $(LINK_FLAGS) $(LDFLAGS) -o $@ $^ $(STATIC_LIBS)
 
 $(BUILD)/launcher/%.o: launcher/%.c | $(AFTER_DEPS)
 	@mkdir -p $(@D)

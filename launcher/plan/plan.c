@@ -10,6 +10,10 @@
 /* `--shm auto` leaves a /dev/shm with this much room alone, since it may hold staged data. */
 #define ROOMY_SHM GIB
 
+#define NO_SHM                                                                                               \
+    "/dev/shm is missing or read-only, and none can be mounted for the job; as root, run `mkdir -p "         \
+    "/dev/shm && mount -t tmpfs shm /dev/shm`"
+
 struct planner {
     const struct settings *settings;
     const struct host *host;
@@ -108,6 +112,10 @@ static bool do_without_shm(const struct planner *planner, uint64_t size, const c
 static bool decide_shm_without_mount(const struct planner *planner, uint64_t size)
 {
     const struct host *host = planner->host;
+    if (host->shm_size == 0 && planner->settings->shm.mode == SHM_SIZED)
+        return fail(planner->err, "--shm: " NO_SHM);
+    if (host->shm_size == 0)
+        return weaken(planner, NO_SHM);
     if (host->inside_broker)
         return weaken(planner, "no tmpfs can be mounted here, so the job shares the /dev/shm of the "
                                "trainbox around this one");

@@ -1,0 +1,105 @@
+/* Each system call of trainbox's start-up and teardown fails in turn. */
+#include "support/shell.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* The job prints its isolation, which must never be less, then a line of dashes, then what a weaker mechanism
+ * may change. It leaves a process behind, so that there is a teardown. */
+static const char probe[] =
+    "grep -E '^(Cap(Eff|Bnd)|Seccomp:|Uid)' /proc/$$/status; grep -c : /proc/net/dev; ls /proc/$$/fd | wc "
+    "-l\n"
+    "test -w $STAGE/scratch && echo writable; ulimit -n; echo --; df --output=size /dev/shm\n"
+    "grep -c trainbox- /proc/self/cgroup; sleep 600 &\n";
+
+static void check_run(const struct outcome *run, const char *expected, const char *fault)
+{
+    const char *context = textf("%s: status %d\n%s%s", fault, run->status, run->out, run->err);
+    if (run->out[0] == '\0') {
+        const bool refused = run->status == 125 || (run->status == 126 && strstr(fault, "execve"));
+        cr_expect(refused && strstr(run->err, "trainbox: "), "no job and no clear refusal after %s", context);
+        return;
+    }
+    const size_t isolation = (size_t)(strstr(expected, "--") - expected);
+    cr_expect(run->status == 0, "the job's status was lost after %s", context);
+    cr_expect(strncmp(run->out, expected, isolation) == 0, "less isolation after %s", context);
+    cr_expect(strcmp(run->out, expected) == 0 ||
+                  occurrences(run->err, "trainbox: ") > occurrences(run->err, "killed"),
+              "a silent change after %s", context);
+}
+
+static void fail_each_call(const char *level, const char *flags, int error)
+{
+    need_root();
+    need("test $(uname -m) = x86_64", "the rig that fails calls is for x86-64");
+    write_file("probe", probe);
+    const char *command =
+        "as-level %s fail-call %d %d %d trainbox-static run --stop-timeout 0 --ulimit nofile=999 %s "
+        "sh probe; status=$?; %s; exit $status";
+    /* A group whose removal was the call that failed is swept by the next run. */
+    const char *leftovers = "ls -d /sys/fs/cgroup/{,*/}{,$(grep :memory: /proc/self/cgroup | cut -d: -f3)/}"
+                            "trainbox-$(cat traced-pid)-* >left 2>/dev/null";
+    const struct outcome healthy = sh(command, level, 0, -1, error, flags, "rm traced-pid");
+    assert_status(healthy, 0);
+    unsigned faults = 0;
+    for (int process = 0, call = 1; call > 0; process++) {
+        for (call = 0;; call++, faults++) {
+            unlink("failed-call");
+            const struct outcome run = sh(command, level, process, call, error, flags, leftovers);
+            const char *name = file_text("failed-call");
+            if (name[0] == '\0')
+                break;
+            const char *fault = textf("%s (call %d of process %d)", name, call, process);
+            check_run(&run, healthy.out, fault);
+            cr_assert(survivors()[0] == '\0', "left after %s: %s", fault, survivors());
+            cr_expect(file_text("left")[0] == '\0' || strstr("rmdir unlinkat", name), "left after %s: %s",
+                      fault, file_text("left"));
+        }
+    }
+    cr_assert_gt(faults, 50);
+    cr_log_info("%s: %u calls failed in turn", level, faults);
+}
+
+static int chosen_error(void)
+{
+    const char *number = getenv("FAULT_ERRNO");
+    return number ? (int)strtol(number, NULL, 10) : EPERM;
+}
+
+Test(faults, as_root)
+{
+    fail_each_call("root", "--shm 1g -m 2g --pids-limit 99 --network none --read-only --cap-drop ALL",
+                   chosen_error());
+}
+
+Test(faults, as_user)
+{
+    fail_each_call("user", "--shm 1g --network none", chosen_error());
+}
+
+Test(faults, as_unprivileged)
+{
+    fail_each_call("unprivileged", "--shm 1g -m 2g", chosen_error());
+}
+
+/* What Linux 5.4, or a container's old seccomp profile, does not have. */
+AT_EACH_LEVEL(faults, newer_calls_are_refused)
+{
+    static const char *const errors[] = {"ENOSYS", "EPERM"};
+    write_file("probe", probe);
+    const char *flags = strcmp(level, "unprivileged") == 0 ? "" : "--read-only -v $PWD:$PWD";
+    const char *command = "as-level %s %s trainbox run --stop-timeout 0 --shm 1g -m 2g %s -- sh probe";
+    const char *expected = sh(command, level, "", flags).out;
+    for (size_t i = 0; i < 2; i++) {
+        const char *strace =
+            textf("strace -f -o /dev/null -e inject=pidfd_open,pidfd_send_signal,close_range,"
+                  "mount_setattr,openat2,faccessat2,epoll_pwait2%s:error=%s",
+                  i == 0 ? ",clone3" : "", errors[i]);
+        const struct outcome run = sh(command, level, strace, flags);
+        assert_status(run, 0);
+        if (i == 0) /* the job's own `test -w` takes EPERM for an answer */
+            assert_text(run.out, expected);
+        assert_text(survivors(), "");
+    }
+}
