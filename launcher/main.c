@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "init/signals.h"
 #include "settings/spelling.h"
 
 #include <fcntl.h>
@@ -102,5 +103,5 @@ int main(int argc, char **argv)
     if (status != COMMAND_FAILED)
         return status;
     log_error("%s", err.message);
-    return err.status;
+    return err.status > STATUS_SIGNAL_BASE ? signal_die_of(err.status - STATUS_SIGNAL_BASE) : err.status;
 }

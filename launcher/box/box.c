@@ -130,7 +130,7 @@ static bool await_message(const struct box *box, struct error *err)
     while (poll(events, COUNT_OF(events), 5 * SECOND_MS) <= 0) {
         for (size_t i = 0; i < COUNT_OF(stops); i++) {
             if (!signal_is_ignored(stops[i]) && signal_discard(stops[i])) {
-                fail(err, "got %s while setting up the box hung; is a file system not answering?",
+                fail(err, "got %s while the box was slow to set up; probably a file system is not answering, or the machine is overloaded",
                      format_signal(stops[i]).text);
                 err->status = STATUS_SIGNAL_BASE + stops[i];
                 return false;
