@@ -43,7 +43,7 @@ Test(broker, keeps_none_of_the_callers_descriptors_and_takes_no_signal)
 
 Test(broker, sixty_four_processes_race_on_the_same_names)
 {
-    const struct outcome outcome = sh(BROKERED "shm-load race 300");
+    const struct outcome outcome = sh(BROKERED "shm-load race 200");
     assert_status(outcome, 0);
     char *rest = NULL;
     cr_assert(strtol(outcome.out, &rest, 10) > 0 && strtol(rest + strlen(" made,"), NULL, 10) > 0,

@@ -37,9 +37,12 @@ static void check_dataloader(const char *docker_flags, const char *python, const
 {
     need(textf("test -x %s", python), "needs the PyTorch environment of `make deps`");
     const char *job = textf("%s $STAGE/bin/dataloader.py --batches 4 %s", python, options);
-    const struct outcome bare = sh("in-docker %s -- %s", docker_flags, job);
-    cr_assert(bare.status != 0 && (strcasestr(bare.err, "bus error") || strstr(bare.err, "No space left")),
-              "%s", bare.err);
+    /* After its error the bare job may end, or hang for good. */
+    struct child bare = start("in-docker --name %s %s -- %s", container_name(), docker_flags, job);
+    await_success("grep -qiE 'bus error|unable to (allocate|write to)' %s", bare.err_path);
+    sh("private-docker kill %s", container_name());
+    assert_text(finish(&bare).out, "");
+
     assert_prints(sh("in-docker %s -- " RUN "%s", docker_flags, job), "trained on 4 batches\n");
     assert_prints(sh("in-docker %s -- " RUN "df -h --output=size /dev/shm", docker_flags), " Size\n  15G\n");
 }
