@@ -46,6 +46,25 @@ Test(limits_guest, swap_and_what_only_v2_has)
     assert_lacks(result_of(outcome, "shared"), "left behind");
 }
 
+Test(limits_guest, a_hybrid_host_with_memory_on_v1_and_pids_on_v2)
+{
+    write_file("cases", "cd /sys/fs/cgroup; mount -t tmpfs top $PWD; cd $PWD; mkdir memory both unified\n"
+                        "mount -t cgroup -o memory none memory\n"
+                        "mount -t cgroup -o cpu,cpuset none both\n"
+                        "mount -t cgroup2 none unified\n"
+                        "cd /; run='trainbox run --strict --memory 32m --pids-limit 9 --cpus 1.5'\n"
+                        "echo limits: $($run -- cat $OLDPWD/{memory/memory.limit_in_bytes,unified/pids.max,"
+                        "both/cpu.cfs_quota_us})\n"
+                        "$run -- strain memory 64; echo \"no swap: $?\"\n"
+                        "echo swap: $($run --swap 128m -- strain memory 64)\n"
+                        "echo left: $(find /sys/fs/cgroup -name 'trainbox*' | wc -l)\n");
+    const struct outcome outcome = sh("guest --swap bash cases");
+    assert_text(result_of(outcome, "limits"), "33554432 9 150000");
+    assert_text(result_of(outcome, "no swap"), "137");
+    assert_text(result_of(outcome, "swap"), "done");
+    assert_text(result_of(outcome, "left"), "0");
+}
+
 Test(limits_guest, systemd_gives_sessions_a_scope_and_keeps_services_in_place)
 {
     static const char *const expected[][2] = {
