@@ -33,9 +33,9 @@ static bool start_library(struct error *err)
     if (started)
         return true;
     cgroup_set_logger(drop_message, CGROUP_LOG_ERROR, NULL);
-    const int result = cgroup_init();
-    started = result == 0;
-    return started || fail(err, "libcgroup cannot read the cgroup mounts: %s", cgroup_strerror(result));
+    started = cgroup_init() == 0;
+    return started || fail(err, "libcgroup cannot start, probably because it cannot reach one of the cgroup "
+                                "mounts in /proc/mounts");
 }
 
 /* libcgroup takes paths from the first mount of a hierarchy, whichever group that one shows. */

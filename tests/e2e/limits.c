@@ -195,6 +195,27 @@ Test(limits, a_quota_above_one_that_is_out_of_sight_works)
     assert_text(outcome.out, on_v2() ? "200000\n" : "70000\n");
 }
 
+Test(limits, our_oom_is_told_from_an_enclosing_one)
+{
+    const char *own = sh("in-cgroup --memory 100M " RUN "--memory 32m -- strain memory 80").err;
+    assert_contains(own, "at the 32 MiB limit\n");
+    /* The enclosing limit is the higher one, but /dev/shm has used most of it up. */
+    const char *enclosing =
+        sh("in-cgroup --memory 80M as-level root sh -c 'head -c 50M /dev/zero >/dev/shm/full; exec " RUN
+           "--memory 64m -- strain memory 48'")
+            .err;
+    assert_contains(enclosing, "at the 80 MiB limit of the container or cgroup around trainbox");
+}
+
+/* in-cgroup also checks that the caller's group is left as it was. */
+Test(limits, each_attempt_is_limited)
+{
+    const struct outcome outcome =
+        sh("in-cgroup " RUN ALL_LIMITS "--restart 1 -- sh -c 'cat %s; false'", pids_file());
+    assert_status(outcome, 1);
+    assert_text(outcome.out, "40\n40\n");
+}
+
 Test(limits, joins_without_clone3)
 {
     assert_text(sh("strace -f -o /dev/null -e trace=clone3 -e inject=clone3:error=ENOSYS " RUN ALL_LIMITS

@@ -2,6 +2,8 @@
  * things. */
 #include "support/shell.h"
 
+#include <unistd.h>
+
 static void need_guest(void)
 {
     need("guest --check", "it needs root on x86-64, and the QEMU guest from `make deps`");
@@ -9,10 +11,19 @@ static void need_guest(void)
 
 TestSuite(limits_guest, .init = need_guest);
 
+/* On a loaded machine, emulation takes longer than sh() waits. */
+static struct outcome in_guest(const char *arguments)
+{
+    struct child child = start("trap 'touch ended' EXIT; guest %s", arguments);
+    for (int tenths = 0; tenths < 2 * PATIENCE_SECONDS * 10 && access("ended", F_OK) != 0; tenths++)
+        usleep(100000);
+    return finish(&child);
+}
+
 Test(limits_guest, the_limits_suite_passes_on_v2)
 {
     /* With CI set, a skip in there fails. */
-    const struct outcome suite = sh("guest env CI=1 e2e-tests --jobs 2 --filter 'limits/*'");
+    const struct outcome suite = in_guest("env CI=1 e2e-tests --jobs 1 --filter 'limits/*'");
     assert_status(suite, 0);
     assert_contains(suite.err, "Failing: 0");
     assert_lacks(suite.err, "Tested: 0");
@@ -37,7 +48,7 @@ Test(limits_guest, swap_and_what_only_v2_has)
                "echo repeated: $(in-cgroup --memory 100M --quota 70000 $run --pids-limit 9 -- "
                "cat /sys/fs/cgroup/{memory,cpu}.max)\n"
                "echo shared: $(in-cgroup sh -c \"$run --verbose --memory 32m -- true; echo \\$?\" 2>&1)\n");
-    const struct outcome outcome = sh("guest --swap bash cases");
+    const struct outcome outcome = in_guest("--swap bash cases");
     assert_text(result_of(outcome, "no swap"), "137");
     assert_text(result_of(outcome, "swap"), "done");
     assert_text(result_of(outcome, "little swap"), "137");
@@ -48,17 +59,18 @@ Test(limits_guest, swap_and_what_only_v2_has)
 
 Test(limits_guest, a_hybrid_host_with_memory_on_v1_and_pids_on_v2)
 {
-    write_file("cases", "cd /sys/fs/cgroup; mount -t tmpfs top $PWD; cd $PWD; mkdir memory both unified\n"
+    write_file("cases", "top=/sys/fs/cgroup; umount $top; mount -t tmpfs top $top\n"
+                        "cd $top; mkdir memory both unified\n"
                         "mount -t cgroup -o memory none memory\n"
                         "mount -t cgroup -o cpu,cpuset none both\n"
                         "mount -t cgroup2 none unified\n"
                         "cd /; run='trainbox run --strict --memory 32m --pids-limit 9 --cpus 1.5'\n"
-                        "echo limits: $($run -- cat $OLDPWD/{memory/memory.limit_in_bytes,unified/pids.max,"
+                        "echo limits: $($run -- cat $top/{memory/memory.limit_in_bytes,unified/pids.max,"
                         "both/cpu.cfs_quota_us})\n"
                         "$run -- strain memory 64; echo \"no swap: $?\"\n"
                         "echo swap: $($run --swap 128m -- strain memory 64)\n"
                         "echo left: $(find /sys/fs/cgroup -name 'trainbox*' | wc -l)\n");
-    const struct outcome outcome = sh("guest --swap bash cases");
+    const struct outcome outcome = in_guest("--swap bash cases");
     assert_text(result_of(outcome, "limits"), "33554432 9 150000");
     assert_text(result_of(outcome, "no swap"), "137");
     assert_text(result_of(outcome, "swap"), "done");
@@ -78,12 +90,13 @@ Test(limits_guest, systemd_gives_sessions_a_scope_and_keeps_services_in_place)
         {"user who does not linger", "loginctl enable-linger"},
         {"user", "status 137 67108864"},
         {"user, with namespaces", "status 137 67108864"},
+        {"user, restarted", "status 1 67108864 67108864"},
         {"user, cpuset", "add it to Delegate="},
         {"terminal", "status 137 67108864"},
         {"limited terminal", ".scope/pids.max"},
         {"after logout", "status 0 alive"},
     };
-    const struct outcome outcome = sh("guest --systemd systemd-cases");
+    const struct outcome outcome = in_guest("--systemd systemd-cases");
     for (size_t i = 0; i < sizeof expected / sizeof expected[0]; i++)
         assert_contains(result_of(outcome, expected[i][0]), expected[i][1]);
 }
