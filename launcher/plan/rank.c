@@ -50,8 +50,8 @@ static uint32_t slurm_tasks_on_node(void)
             return (uint32_t)MIN(tasks, INT32_MAX);
         node -= nodes;
     }
-    const uint32_t nodes = MAX(count_in("SLURM_STEP_NUM_NODES"), 1);
-    return (count_in("SLURM_STEP_NUM_TASKS") + nodes - 1) / nodes;
+    const uint32_t tasks = count_in("SLURM_STEP_NUM_TASKS"), nodes = count_in("SLURM_STEP_NUM_NODES");
+    return nodes > 0 ? (tasks + nodes - 1) / nodes : tasks;
 }
 
 static const char *job_id(void)
@@ -100,11 +100,11 @@ static void consider_bare_variables(struct rank *rank)
 static const char *flag_value(const struct strings *command, const char *flag)
 {
     for (size_t i = 1; i < command->count; i++) {
-        const char *word = command->items[i];
-        if (equal(word, flag))
-            return command->items[i + 1];
-        if (starts_with(word, flag) && word[strlen(flag)] == '=')
-            return word + strlen(flag) + 1;
+        if (!starts_with(command->items[i], flag))
+            continue;
+        const char *rest = command->items[i] + strlen(flag);
+        if (*rest == '=' || *rest == '\0')
+            return *rest == '=' ? rest + 1 : command->items[i + 1];
     }
     return NULL;
 }
@@ -112,10 +112,10 @@ static const char *flag_value(const struct strings *command, const char *flag)
 /* A box around torchrun itself holds a whole node's ranks, and goes by the node's number. */
 static void consider_command(struct rank *rank, const struct strings *command)
 {
-    const char *node = flag_value(command, "--node-rank");
     uint32_t nodes = 0;
     parse_count(flag_value(command, "--nnodes"), &nodes);
-    consider(rank, node ? node : flag_value(command, "--node_rank"), nodes, 1);
+    consider(rank, flag_value(command, "--node-rank"), nodes, 1);
+    consider(rank, flag_value(command, "--node_rank"), nodes, 1);
 }
 
 struct rank rank_find(const struct strings *command)
