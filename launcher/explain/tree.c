@@ -145,11 +145,9 @@ bool tree_waits_at_prompt(const struct processes *job)
     for (size_t i = 0; i < job->count && now_ms() < deadline; i++) {
         CLEANUP(snapshot_free) struct snapshot snapshot = {0};
         snapshot_take(job->items[i].pid, false, &snapshot);
-        for (size_t t = 0; t < snapshot.threads.count; t++) {
-            const struct thread *thread = &snapshot.threads.items[t];
-            if (thread->wait != WAIT_WRITE && (thread->waits_on & (ON_TERMINAL | ON_STDIN)))
+        for (size_t t = 0; t < snapshot.threads.count; t++)
+            if (thread_is_at_prompt(&snapshot.threads.items[t]))
                 return true;
-        }
     }
     return false;
 }

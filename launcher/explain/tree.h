@@ -29,7 +29,8 @@ struct tree_description {
 void tree_describe(pid_t init, struct tree_description *description);
 void tree_description_free(struct tree_description *description);
 
-/* Whether some thread is blocked reading, or polling, a terminal or the stdin that trainbox was given. */
+/* Whether some thread is blocked reading, or polling, a terminal or the stdin that trainbox was given,
+ * and no other pipe along with it. */
 bool tree_waits_at_prompt(const struct processes *job);
 
 /* For processes that have outlasted SIGKILL: the state of each, where in the kernel it waits and the GPU

@@ -129,7 +129,7 @@ static void add_deadlock(const struct process *process, const struct snapshot *s
 static bool waits_for_peer(const struct snapshot *snapshot)
 {
     const struct thread *thread = snapshot->threads.items;
-    return snapshot->threads.count > 0 && !(thread->waits_on & (ON_TERMINAL | ON_STDIN)) &&
+    return snapshot->threads.count > 0 && !thread_is_at_prompt(thread) &&
            (thread->wait == WAIT_LOCK || (thread->waits_on & (ON_PIPE | ON_SOCKET)));
 }
 

@@ -6,6 +6,16 @@
 
 enum { INNER_FRAMES = 28, OUTER_FRAMES = 12, PROCESS_LIMIT = 16 << 10 };
 
+/* NULL if it is not known. */
+static const char *wait_object(unsigned on)
+{
+    if (on & ON_PIPE)
+        return on == ON_PIPE ? "a pipe" : "pipes and other input";
+    if (on & ON_TERMINAL)
+        return "the terminal";
+    return on & ON_STDIN ? "stdin" : on & ON_SOCKET ? "a socket" : NULL;
+}
+
 static void append_wait(struct text *out, const struct thread *thread)
 {
     static const char *const waits[] = {
@@ -19,13 +29,7 @@ static void append_wait(struct text *out, const struct thread *thread)
         [WAIT_WRITE] = "waiting to write",
         [WAIT_POLL] = "waiting",
     };
-    const unsigned on = thread->waits_on;
-    const char *object = on & ON_TERMINAL              ? "the terminal"
-                         : on & ON_STDIN               ? "stdin"
-                         : on == (ON_PIPE | ON_SOCKET) ? "pipes and sockets"
-                         : on == ON_PIPE               ? "a pipe"
-                         : on == ON_SOCKET             ? "a socket"
-                                                       : NULL;
+    const char *object = wait_object(thread->waits_on);
     text_printf(out, "%s", waits[thread->wait]);
     if (object)
         text_printf(out, " %s %s",
@@ -35,7 +39,7 @@ static void append_wait(struct text *out, const struct thread *thread)
                     object);
 }
 
-void append_activity(struct text *out, const struct thread *thread)
+static void append_activity(struct text *out, const struct thread *thread)
 {
     if (thread->state == 'R') {
         text_printf(out, "running");

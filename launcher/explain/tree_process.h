@@ -7,6 +7,3 @@
 /* Appends what the main thread does, then lines for its stack and for the other threads. No id is among them,
  * so identical workers get identical text. */
 void describe_process(const struct snapshot *snapshot, struct text *out);
-
-/* "waiting on a pipe" */
-void append_activity(struct text *out, const struct thread *thread);

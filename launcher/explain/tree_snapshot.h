@@ -46,6 +46,7 @@ struct snapshot {
 void threads_read(pid_t pid, struct threads *threads);
 /* Fills in what a sleeping thread waits for. `memory` is its open /proc/PID/mem, or -1. It may block. */
 void thread_read_wait(struct thread *thread, int memory);
+bool thread_is_at_prompt(const struct thread *thread);
 
 /* Waits two seconds at most, and then makes do with what threads_read() gives. */
 void snapshot_take(pid_t pid, bool with_stacks, struct snapshot *snapshot);

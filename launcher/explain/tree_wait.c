@@ -37,17 +37,17 @@ static void add_descriptor(uint64_t fd, struct thread *thread)
     char file[32];
     snprintf(file, sizeof file, "fd/%u", (unsigned)fd);
     const struct link link = read_link(proc_path(thread->id, file).text);
-    if (starts_with(link.text, "pipe:"))
+    /* Behind a stdin such as /dev/null, nobody is about to type. */
+    const bool is_stream = !starts_with(link.text, "/dev/") && link.text[0] != '\0';
+    if (is_stream && equal(link.text, read_link("/proc/self/fd/0").text))
+        thread->waits_on |= ON_STDIN;
+    else if (starts_with(link.text, "pipe:"))
         thread->waits_on |= ON_PIPE;
     else if (starts_with(link.text, "socket:"))
         thread->waits_on |= ON_SOCKET;
     else if (starts_with(link.text, "/dev/tty") || equal(link.text, "/dev/console") ||
              (starts_with(link.text, "/dev/pts/") && !equal(link.text, "/dev/pts/ptmx")))
         thread->waits_on |= ON_TERMINAL;
-    /* Behind any other stdin, such as /dev/null, nobody is about to type. */
-    const bool is_stream = !starts_with(link.text, "/dev/") && link.text[0] != '\0';
-    if (is_stream && equal(link.text, read_link("/proc/self/fd/0").text))
-        thread->waits_on |= ON_STDIN;
 }
 
 static void refine_transfer(const struct call *call, struct thread *thread)
@@ -168,6 +168,14 @@ static void infer_from_kernel_function(struct thread *thread)
             thread->waits_on = hints[i].waits_on;
         }
     }
+}
+
+/* A launcher such as mpirun always polls its stdin, along with its children's output. An event loop that does
+ * show a prompt, as IPython's, is woken through a socket. */
+bool thread_is_at_prompt(const struct thread *thread)
+{
+    return thread->wait != WAIT_WRITE && (thread->waits_on & (ON_TERMINAL | ON_STDIN)) &&
+           !(thread->waits_on & ON_PIPE);
 }
 
 void thread_read_wait(struct thread *thread, int memory)

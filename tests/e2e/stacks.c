@@ -197,8 +197,9 @@ AT_EACH_LEVEL(stacks, a_fork_deadlock_is_located)
 }
 
 #define DUMP_DEADLOCK                                                                                        \
-    "trainbox run --name stuck -- stuck-workers.py fork-deadlock >/dev/null &\n"                             \
-    "until trainbox dump stuck >dump 2>&1 && grep -q deadlocked dump; do sleep 0.2; done; cat dump\n"
+    "mkfifo /tmp/out; trainbox run --name stuck -- stuck-workers.py fork-deadlock >/tmp/out &\n"             \
+    "read ready </tmp/out\n"                                                                                 \
+    "until grep -qs deadlocked dump; do sleep 0.2; trainbox dump stuck >dump || exit; done; cat dump\n"
 
 Test(stacks, a_fork_deadlock_is_located_in_stock_docker)
 {

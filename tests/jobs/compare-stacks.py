@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 """Usage: compare-stacks.py DUMP [PY_SPY_JSON]
-Checks a `trainbox dump` of stack-shapes.py against that job's own view of its threads, and against py-spy's."""
+Checks a `trainbox dump` of stack-shapes.py against that job's own view of its threads, and py-spy's."""
 import json
 import re
 import sys
@@ -14,7 +14,7 @@ def dumped(text: str) -> List[str]:
 
 
 def spied(text: str) -> List[str]:
-    """Leaves out the interpreter's stub around __init__, which py-spy shows on 3.13 and Python itself does not."""
+    """Leaves out the stub around __init__, which py-spy shows on 3.13 and Python itself does not."""
     return [" < ".join(f"{frame['filename']}:{frame['line']} in {frame['name']}" for frame in thread["frames"]
                        if frame["filename"] != "__init__")
             for thread in json.loads(text)]
@@ -22,7 +22,8 @@ def spied(text: str) -> List[str]:
 
 def compare(ours: List[str], theirs: List[str], source: str) -> None:
     if sorted(ours) != sorted(theirs):
-        sys.exit("\n".join(["only trainbox:", *set(ours) - set(theirs), f"only {source}:", *set(theirs) - set(ours)]))
+        sys.exit("\n".join(["only trainbox:", *set(ours) - set(theirs),
+                            f"only {source}:", *set(theirs) - set(ours)]))
     print(f"{len(ours)} stacks agree with {source}")
 
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Usage: registry-peer.py squat|ask UID NAME [REQUEST]
-Stands in for a stranger at the address of a box that a test has made: takes the address and holds it until stdin
-ends, or sends the box a request and prints the answer."""
+Stands in for a stranger at the address of a box that a test has made: takes the address and holds it
+until stdin ends, or sends the box a request and prints the answer."""
 import socket
 import sys
 

@@ -87,8 +87,8 @@ def stack_text(thread: threading.Thread) -> str:
 
 def main() -> None:
     gate.acquire()
-    targets = [in_generators, in_coroutine, in_constructor, in_handler, recursion, compiled("/café.py", "über"),
-               compiled("/训练.py", "步骤"), compiled("/🚂.py", "train")]
+    targets = [in_generators, in_coroutine, in_constructor, in_handler, recursion,
+               compiled("/café.py", "über"), compiled("/训练.py", "步骤"), compiled("/🚂.py", "train")]
     threads = [threading.Thread(target=target, daemon=True) for target in targets]
     for thread in threads:
         thread.start()

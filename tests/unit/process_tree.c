@@ -51,6 +51,11 @@ static void by_epoll(int fd)
     epoll_wait(epoll, &event, 1, -1);
 }
 
+static void by_forwarding(int fd)
+{
+    poll((struct pollfd[]){{.fd = STDIN_FILENO, .events = POLLIN}, {.fd = fd, .events = POLLIN}}, 2, -1);
+}
+
 static void by_write(int fd)
 {
     while (write(fd, "full", 4) > 0)
@@ -96,6 +101,8 @@ Test(process_tree, only_a_terminal_or_stdin_is_a_prompt)
         cr_assert_not(is_prompt(ways[i], sockets[0], " a socket\n"), "way %zu", i);
         cr_assert_not(is_prompt(ways[i], master, "): waiting"), "way %zu", i);
     }
+    cr_assert_not(is_prompt(by_forwarding, other[0], "pipes and other input\n"));
+    cr_assert(is_prompt(by_forwarding, sockets[0], " stdin\n"));
     cr_assert_not(is_prompt(by_write, terminal, "waiting to write to the terminal\n"));
 }
 
