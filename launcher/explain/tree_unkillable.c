@@ -23,7 +23,7 @@ static const char *const remedies[] = {
         "It ends when the kernel lets it go, probably once a disk or a driver answers. Look at `dmesg`;\n"
         "  if it never goes, only a reboot removes it.",
     [OBSTACLE_FREEZER] =
-        "It is frozen, and ends once it is thawed: write THAWED to freezer.state in its freezer cgroup.",
+        "It is probably frozen, and ends once you write THAWED to freezer.state in its cgroup.",
     [OBSTACLE_FUSE] =
         "It probably waits for a FUSE file system. End that file system's program, or write 1 to its\n"
         "  /sys/fs/fuse/connections/*/abort.",
@@ -37,13 +37,25 @@ static const char *const remedies[] = {
         "  whom trainbox may not signal. If it stays, kill it as root.",
 };
 
+/* From Linux 6.1 a sleeping thread is frozen where it lies, and shows as D in a wait that a signal would end.
+ * /proc/PID/cgroup could confirm it, but takes a lock that a wedged process can hold up. */
+static bool looks_frozen(const struct thread *thread)
+{
+    static const char *const interruptible[] = {
+        "futex",   "nanosleep",  "do_wait",   "do_select",  "poll_schedule", "do_poll",  "do_sys_poll",
+        "ep_poll", "epoll_wait", "pipe_read", "sigsuspend", "sigtimedwait",  "sys_pause"};
+    for (size_t i = 0; i < COUNT_OF(interruptible); i++)
+        if (strstr(thread->kernel_function, interruptible[i]))
+            return thread->state == 'D';
+    return strstr(thread->kernel_function, "refrigerator") != NULL;
+}
+
 static enum obstacle find_obstacle(const struct thread *thread, bool holds_gpu)
 {
     static const struct {
         const char *part;
         enum obstacle obstacle;
     } functions[] = {
-        {"refrigerator", OBSTACLE_FREEZER},
         {"request_wait_answer", OBSTACLE_FUSE},
         {"fuse_", OBSTACLE_FUSE},
         {"nfs", OBSTACLE_FILE_SERVER},
@@ -55,6 +67,8 @@ static enum obstacle find_obstacle(const struct thread *thread, bool holds_gpu)
         {"kfd_", OBSTACLE_GPU},
         {"dma_fence", OBSTACLE_GPU},
     };
+    if (looks_frozen(thread))
+        return OBSTACLE_FREEZER;
     for (size_t i = 0; i < COUNT_OF(functions); i++)
         if (strstr(thread->kernel_function, functions[i].part))
             return functions[i].obstacle;

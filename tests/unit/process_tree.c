@@ -174,12 +174,13 @@ Test(process_tree, the_unkillable_is_named_with_its_gpus_and_its_zombies, .init 
 Test(process_tree, a_frozen_process_is_not_blamed_on_its_gpu, .init = make_root, .fini = remove_root)
 {
     fake_process(10, 1, "train", 'D', "__refrigerator");
-    cr_assert_eq(symlink("/dev/kfd", "10/fd/5"), 0);
+    fake_process(11, 1, "train", 'D', "__futex_wait");
+    cr_assert(symlink("/dev/kfd", "10/fd/5") == 0 && symlink("/dev/kfd", "11/fd/5") == 0);
     CLEANUP(processes_free) struct processes survivors = {0};
     process_descendants(1, &survivors);
     CLEANUP(text_free) struct text text = {0};
     tree_describe_unkillable(&survivors, &text, &text);
-    assert_has(text, "holds /dev/kfd\n  It is frozen");
+    assert_has(text, "holds /dev/kfd\n  It is probably frozen");
     cr_assert_null(strstr(text.data, "driver"));
 }
 
