@@ -157,7 +157,7 @@ static void add_headline(const struct report_set *set, bool complete, struct str
     const struct report *origin = &set->items[0].report;
     cleanup_free char *label = saved_report_label(&set->items[0]);
     if (origin->cause == CAUSE_OK)
-        add_line(lines, xasprintf("all %zu reports are of a success", set->count));
+        add_line(lines, xasprintf("all %zu runs succeeded", set->count));
     else
         add_line(lines,
                  xasprintf("%s %s%s first: %s", label, complete && !has_rival(set) ? "" : "probably ",

@@ -57,7 +57,7 @@ Test(clusters, torchrun_trains_on_two_nodes_in_a_box_each)
     assert_contains(outcome.out, "rank 1 of 2 learnt 3.00");
     assert_contains(outcome.out, "node0: 0");
     assert_contains(outcome.out, "node1: 0");
-    assert_contains(sh("trainbox report node0-0.json node1-1.json").out, "all 2 reports are of a success");
+    assert_contains(sh("trainbox report node0-0.json node1-1.json").out, "all 2 runs succeeded");
 }
 
 Test(clusters, the_reports_of_two_nodes_name_the_rank_that_ran_out_of_memory)
@@ -143,7 +143,7 @@ Test(clusters, the_examples_commands_train_under_its_restrictions)
 
 Test(clusters, a_pods_verdict_goes_to_its_termination_log)
 {
-    assert_status(in_pod("--memory 100m", "python3 -c 'kept = b\"x\" * (1 << 30)'"), 137);
+    assert_status(in_pod("--memory 200m", "slow-leak.py"), 137);
     assert_contains(file_text("termination-log"), "trainbox: out of memory");
 }
 

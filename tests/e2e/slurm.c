@@ -103,8 +103,18 @@ Test(slurm, a_warning_signal_reaches_each_rank_once)
     assert_saves(2);
 }
 
+Test(slurm, a_checkpoint_signal_goes_through_a_wrapper_script)
+{
+    need_slurm_cgroups();
+    write_file("train.sh", "checkpointer.py SIGUSR1\necho finished\n");
+    on_cluster("", "submit --wrap 'exec srun trainbox run --checkpoint-signal USR1 sh train.sh'\n"
+                   "await_training 1; scancel --signal USR1 1; ending");
+    assert_saves(1);
+    assert_contains(file_text("out"), "finished");
+}
+
 /* There Slurm signals every process of a step, the workers too, unless told to signal the batch script. */
-Test(slurm, a_batch_signal_reaches_each_rank_once_without_cgroups)
+Test(slurm, a_batch_signal_arrives_once_without_cgroups)
 {
     on_cluster("linuxproc", "submit --wrap 'exec trainbox run checkpointer.py SIGUSR1'; await_training 1\n"
                             "scancel --batch --signal USR1 1; ending");
@@ -137,10 +147,7 @@ Test(slurm, nothing_survives_a_step)
 Test(slurm, a_leak_is_explained_in_the_output_file)
 {
     need_slurm_cgroups();
-    write_file(
-        "leak.py",
-        "import time\nkept = []\nwhile True:\n    kept.append(b'x' * (2 << 20))\n    time.sleep(0.05)\n");
-    on_cluster("", "submit --ntasks 1 --mem 300M train.sbatch python3 leak.py; ending");
+    on_cluster("", "submit --ntasks 1 --mem 300M train.sbatch slow-leak.py; ending");
     assert_contains(file_text("out"), "trainbox: rank 0: out of memory");
     assert_contains(file_text("out"), "300 MiB");
     assert_contains(file_text("out"), "grew steadily");

@@ -149,7 +149,7 @@ Test(report, finds_the_rank_that_failed_first)
         {{{"a", CAUSE_CRASHED, 9000, 134}, {"b", CAUSE_KILLED, 0, 137}}, "rank 1 on b failed first: killed"},
         {{{"a", CAUSE_CRASHED, 0, 134}, {"b", CAUSE_CRASHED, 900, 139}}, "rank 1 on b probably failed first"},
         {{{"a", CAUSE_OK, 0, 0}, {"b", CAUSE_STALLED, 60000, 124}}, "rank 1 on b failed first: stalled"},
-        {{{"a", CAUSE_OK, 0, 0}, {"b", CAUSE_OK, 0, 0}}, "all 2 reports are of a success"},
+        {{{"a", CAUSE_OK, 0, 0}, {"b", CAUSE_OK, 0, 0}}, "all 2 runs succeeded"},
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         CLEANUP(report_set_free) struct report_set set = job_of(rows[i].ranks, 2);
