@@ -85,7 +85,7 @@ struct evidence {
     struct pids_evidence pids;
     struct files_evidence files;
     struct stall_evidence stall;
-    struct trend processes; /* while the job made progress */
+    struct trend most_processes; /* a point for each new high */
     struct throttling throttling;
     struct leftovers leftovers;
     uint64_t cpu_ms;

@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 
+#include <math.h>
 #include <sys/param.h>
 
 enum { PARTS = 4, FEWEST_POINTS = 6, SHORTEST_FORECAST_SPAN_MS = 4000, BARS = 16 };
@@ -66,6 +67,19 @@ static bool is_even(const struct trend *trend, int64_t from_ms, struct growth gr
     return true;
 }
 
+/* A saw can pass for even at a few places, but not at all of them. */
+static bool is_straight(const struct trend *trend, size_t first, struct growth growth)
+{
+    const struct trend_point from = trend->points[first];
+    for (size_t i = first; i < trend->count; i++) {
+        const double share = (double)(trend->points[i].at_ms - from.at_ms) / (double)growth.span_ms;
+        const double on_line = (double)from.value + share * (double)growth.amount;
+        if (fabs((double)trend->points[i].value - on_line) > (double)growth.amount / PARTS)
+            return false;
+    }
+    return true;
+}
+
 struct growth trend_steady_growth(const struct trend *trend)
 {
     const struct trend_point last = trend_last(trend);
@@ -75,7 +89,7 @@ struct growth trend_steady_growth(const struct trend *trend)
         if (first.value >= last.value)
             break;
         const struct growth growth = {last.at_ms - first.at_ms, last.value - first.value};
-        if (is_even(trend, first.at_ms, growth))
+        if (is_even(trend, first.at_ms, growth) && is_straight(trend, i, growth))
             return growth;
     }
     return (struct growth){0};
@@ -102,15 +116,6 @@ int64_t trend_forecast_ms(const struct trend *trend, uint64_t room)
     const bool levels_off = lately < (double)growth.amount / 8 / 2;
     const double left_ms = (double)room / (double)growth.amount * (double)growth.span_ms;
     return levels_off || left_ms > (double)horizon_ms(growth.span_ms) ? NEVER : (int64_t)left_ms;
-}
-
-bool trend_keeps_rising(const struct trend *trend)
-{
-    const int64_t end_ms = trend_last(trend).at_ms;
-    for (int64_t part = 1; part < PARTS; part++)
-        if (trend_at(trend, end_ms * (part + 1) / PARTS) < trend_at(trend, end_ms * part / PARTS) + 1)
-            return false;
-    return trend->count >= FEWEST_POINTS;
 }
 
 void trend_draw(const struct trend *trend, uint64_t top, struct text *line)

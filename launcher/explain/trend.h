@@ -31,8 +31,5 @@ struct growth trend_steady_growth(const struct trend *trend);
 /* When the figure will have risen by `room`, counted from the last point; NEVER unless it can be foreseen. */
 int64_t trend_forecast_ms(const struct trend *trend, uint64_t room);
 
-/* Whether each quarter of the history ended higher than the one before. */
-bool trend_keeps_rising(const struct trend *trend);
-
 /* Appends "▁▂▃▅▇█", where the full height stands for `top`. */
 void trend_draw(const struct trend *trend, uint64_t top, struct text *line);

@@ -14,7 +14,7 @@
 #define FALL_MS (30 * SECOND_MS)
 /* A process that the kernel has killed may take this long to give back its memory. */
 #define DYING_MS (1 * SECOND_MS)
-enum { FEWEST_PILED_UP = 6 };
+enum { FEWEST_HIGHS = 6 };
 
 static bool happened_since(struct shortage shortage, int64_t since_ms)
 {
@@ -158,11 +158,12 @@ static void add_lines(struct text *lines, const struct text *more)
     text_printf(lines, "%s", text_string(more));
 }
 
-static void add_pile_up(const struct trend *processes, struct explanation *explanation)
+/* Workers that were all started at the outset are no pile: new highs must have come until near the stall. */
+static void add_pile_up(const struct trend *processes, int64_t stalled_ms, struct explanation *explanation)
 {
     const struct trend_point last = trend_last(processes);
-    const uint64_t early = (uint64_t)trend_at(processes, last.at_ms / 4);
-    if (!trend_keeps_rising(processes) || last.value < early + FEWEST_PILED_UP)
+    if (processes->count <= FEWEST_HIGHS || last.at_ms < stalled_ms / 4 * 3 ||
+        last.at_ms - processes->points[1].at_ms < stalled_ms / 3)
         return;
     text_printf(&explanation->evidence, "  processes  ");
     trend_draw(processes, last.value, &explanation->evidence);
@@ -189,7 +190,7 @@ void explain_stall(const struct facts *facts, struct explanation *explanation)
     if (stall->tree.location.length > 0)
         text_printf(&explanation->summary, ", at %s", text_string(&stall->tree.location));
     add_lines(&explanation->advice, &stall->tree.advice);
-    add_pile_up(&facts->evidence->processes, explanation);
+    add_pile_up(&facts->evidence->most_processes, stall->since_ms, explanation);
 }
 
 static void explain_timeout(const struct facts *facts, struct explanation *explanation)
@@ -200,6 +201,16 @@ static void explain_timeout(const struct facts *facts, struct explanation *expla
     if (stall->stalled)
         text_printf(&explanation->evidence, "  It had been stalled since %s after its start.\n",
                     format_duration(stall->since_ms).text);
+}
+
+/* The caller adds where each one waits, which takes reading /proc. */
+static void explain_unkillable(const struct processes *survivors, struct explanation *explanation)
+{
+    size_t living = 0;
+    for (size_t i = 0; i < survivors->count; i++)
+        living += !process_is_dead(&survivors->items[i]);
+    text_printf(&explanation->summary, "unkillable: %zu process%s of the job outlasted SIGKILL", living,
+                living == 1 ? "" : "es");
 }
 
 static void explain_lost_helper(enum end_reason reason, struct explanation *explanation)
@@ -249,8 +260,7 @@ static void explain(const struct facts *facts, struct verdict *verdict)
 {
     const struct ending *ending = facts->ending;
     if (verdict->cause == CAUSE_UNKILLABLE)
-        text_printf(&verdict->explanation.summary, "unkillable: %zu process%s of the job outlasted SIGKILL",
-                    ending->unkillable.count, ending->unkillable.count == 1 ? "" : "es");
+        explain_unkillable(&ending->unkillable, &verdict->explanation);
     else if (ending->reason == END_STALL)
         explain_stall(facts, &verdict->explanation);
     else if (ending->reason == END_TIMEOUT)

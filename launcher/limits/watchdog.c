@@ -12,8 +12,9 @@ enum {
     FASTEST_TASKS_PER_MS = 10,
     SHORTEST_MEMORY_WAIT_MS = 5,
     SHORTEST_PIDS_WAIT_MS = 50,
+    LONGEST_WAIT_MS = 5000,
     /* Measurements that no limit calls for take one part in this many of a CPU. */
-    ROUTINE_SHARE = 4000,
+    ROUTINE_SHARE = 8000,
     REFRESH_SHARE = 100,
 };
 
@@ -90,7 +91,7 @@ bool watchdog_refresh(struct watchdog *watchdog)
 
 enum breach watchdog_check(struct watchdog *watchdog, uint64_t brokered)
 {
-    int64_t wait_ms = SECOND_MS;
+    int64_t wait_ms = LONGEST_WAIT_MS;
     if (watchdog->pids.limit > 0) {
         const uint64_t machine = machine_tasks();
         if (is_breached(watchdog, BREACH_PIDS, machine, brokered))

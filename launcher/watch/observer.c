@@ -210,6 +210,8 @@ void observer_take_sample(struct observer *observer, const struct sample *sample
     observer->memory.ceiling =
         nearest_ceiling(observer->settings, &sample->counters, footprint_total(&sample->memory));
     remember_processes(observer, &sample->job);
+    if (sample->job.count > trend_last(&observer->evidence.most_processes).value)
+        trend_add(&observer->evidence.most_processes, sample->at_ms, sample->job.count);
 }
 
 void observer_take_memory_breach(struct observer *observer, int64_t at_ms, const struct footprint *memory)

@@ -9,7 +9,7 @@
 
 /* Sampling takes one part in USUAL_SHARE of a CPU, and at most one in LARGEST_SHARE where that would leave
  * too long between samples. */
-enum { USUAL_SHARE = 2000, LARGEST_SHARE = 150, SHORTEST_INTERVAL_MS = 20, LONGEST_INTERVAL_MS = 15000 };
+enum { USUAL_SHARE = 2500, LARGEST_SHARE = 200, SHORTEST_INTERVAL_MS = 20, LONGEST_INTERVAL_MS = 15000 };
 
 /* A small job is sampled closely while it is young, so that a short life has a history too. */
 int64_t sample_interval_ms(int64_t age_ms, int64_t cost_us, int64_t stall_ms)

@@ -210,9 +210,8 @@ static void check_progress(struct sampler *sampler, const struct sample *sample,
     stall_watch_update(&sampler->stall, &watcher->settings, sample, late_ms);
     if (sampler->stall.stalled && !was_stalled)
         warn_of_stall(sampler, sample->at_ms);
-    if (sampler->stall.progress_ms == sample->at_ms && !watcher->hushed && watcher_enter(watcher)) {
+    if (!sampler->stall.stalled && was_stalled && !watcher->hushed && watcher_enter(watcher)) {
         watcher->observer.evidence.stall.stalled = false;
-        trend_add(&watcher->observer.evidence.processes, sample->at_ms, sample->job.count);
         watcher_leave(watcher);
     }
 }
@@ -282,7 +281,7 @@ static bool await_work(struct sampler *sampler)
     }
     if (at_ms >= sampler->oom_check_ms)
         check_for_oom_kill(sampler, at_ms);
-    if (events[SHM].revents || at_ms >= watcher->shm.look_ms)
+    if (events[SHM].revents || at_ms >= MIN(watcher->shm.look_ms, sampler->sample_ms))
         look_at_shm(watcher, at_ms);
     watcher_leave(watcher);
     return true;

@@ -14,6 +14,7 @@
 enum {
     FASTEST_BYTES_PER_MS = 8 * MIB,
     SHORTEST_WAIT_MS = 2,
+    LONGEST_WAIT_MS = 15000,
     WAIT_WITHOUT_EVENTS_MS = 50,
     SEARCH_INTERVAL_MS = 50,
     MOST_SEARCHED = 256,
@@ -111,8 +112,8 @@ void shm_watch_look(struct shm_watch *watch, int64_t at_ms, struct shm_evidence 
         watch->events = open_events(watch->folder.fd);
     const int64_t shortest_ms = at_ms < watch->busy_until_ms ? SHORTEST_WAIT_MS
                                 : watch->events < 0          ? WAIT_WITHOUT_EVENTS_MS
-                                                             : SECOND_MS;
-    watch->look_ms = at_ms + pace_ms(room, FASTEST_BYTES_PER_MS, shortest_ms, SECOND_MS);
+                                                             : LONGEST_WAIT_MS;
+    watch->look_ms = at_ms + pace_ms(room, FASTEST_BYTES_PER_MS, shortest_ms, LONGEST_WAIT_MS);
 }
 
 void shm_watch_last_look(struct shm_watch *watch, int64_t at_ms, struct shm_evidence *evidence)

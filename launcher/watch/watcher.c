@@ -110,8 +110,9 @@ static void *watchdog_run(void *argument)
         if (breach)
             report_breach(watcher, breach);
         watcher_leave(watcher);
-        const int64_t next_sample = now_ms() + sample_interval_ms(watcher_age_ms(watcher), 0, 0);
-        poll(&dismissal, 1, ms_until(MIN(watchdog.check_at, next_sample)));
+        /* The sampler's wishes wait for the next round, which in a young job comes soon. */
+        const int64_t next_round = now_ms() + MAX(watcher_age_ms(watcher) / 8, START_DELAY_MS);
+        poll(&dismissal, 1, ms_until(MIN(watchdog.check_at, next_round)));
     }
     return NULL;
 }

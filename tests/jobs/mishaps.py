@@ -66,6 +66,19 @@ def leak(per_second: int) -> None:
 
 
 @scene
+def count_leak(per_second: int) -> None:
+    paced(400, per_second, lambda: (keep(1), say("kept")))
+
+
+@scene
+def map_staged() -> None:
+    with open("/dev/shm/staged", "rb") as file:
+        pages = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+    assert pages.find(b"?") == -1
+    time.sleep(2.5)
+
+
+@scene
 def leak_into_files(per_second: int) -> None:
     def step() -> None:
         with open(f"/dev/shm/batch-{time.monotonic_ns()}", "wb") as file:
@@ -177,16 +190,29 @@ def download() -> None:
 
 @scene
 def serve_slowly(seconds: int) -> None:
-    """Not a job: runs the command that follows with descriptor 3 connected to a server that trickles."""
+    """Not a job: runs the command that follows, with descriptor 3 connected to a server that trickles."""
     import socket
+    os.open("/dev/null", os.O_RDONLY)
     with socket.create_server(("127.0.0.1", 0)) as server:
         client = socket.create_connection(server.getsockname())
         connection = server.accept()[0]
     os.dup2(client.fileno(), 3)
-    pid = in_child(lambda: (connection.close(), os.execvp("sh", ["sh", "-c", os.environ["CLIENT"]]))[1])
+    pid = os.posix_spawnp(sys.argv[3], sys.argv[3:], os.environ)
     paced(seconds * 3, 3, lambda: connection.send(b"x"))
     connection.close()
     sys.exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+
+
+@scene
+def write_slowly(seconds: int) -> None:
+    for _ in range(seconds * 3):
+        say("x")
+        time.sleep(1 / 3)
+
+
+@scene
+def compute(seconds: int) -> None:
+    paced(seconds * 10, 10, lambda: sum(range(1000000)))
 
 
 @scene
@@ -212,6 +238,15 @@ def reserve_shm(size: int, then_hang: int) -> None:
         os.posix_fallocate(segment(size), 0, size * MIB)
     except OSError:
         rest() if then_hang else sys.exit(1)
+
+
+@scene
+def collate() -> None:
+    """With a collate function of its own, current PyTorch hangs when /dev/shm is full."""
+    import torch
+    for _ in torch.utils.data.DataLoader(range(4), num_workers=1, multiprocessing_context="fork",
+                                         collate_fn=lambda _: torch.ones(20 * MIB)):
+        say("batch")
 
 
 @scene
@@ -273,12 +308,13 @@ def hang(epochs: int) -> None:
 
 @scene
 def spin(beats: int) -> None:
-    """Hangs as NCCL does, at full CPU, after some heartbeats."""
+    """Hangs as NCCL does, with the CPU busy, after some heartbeats."""
+    os.mkdir("logs")
     paced(beats, 4, lambda: open("logs/beat", "w").close())
-    say("last beat")
+    open("last-beat", "w").close()
     while True:
-        sum(range(1000))
-        time.sleep(0.0001)
+        sum(range(100000))
+        time.sleep(0.01)
 
 
 @scene
@@ -297,4 +333,4 @@ def resume(epochs: int, seed: int) -> None:
 
 
 if __name__ == "__main__":
-    scenes[sys.argv[1]](*map(int, sys.argv[2:]))
+    scenes[sys.argv[1]](*(int(word) for word in sys.argv[2:4] if word.isdigit()))

@@ -1,0 +1,47 @@
+#include "support/cases.h"
+
+enum { AT_ONCE = 4 };
+
+const char *report_field(const char *path, const char *filter)
+{
+    const struct outcome outcome = sh("jq -j '%s' %s", filter, path);
+    assert_status(outcome, 0);
+    return outcome.out;
+}
+
+size_t count_messages(const char *err)
+{
+    return occurrences(err, "trainbox: ") - occurrences(err, "trainbox: no tmpfs can be") -
+           occurrences(err, "trainbox: no cgroup can be");
+}
+
+void need_docker_engine(void)
+{
+    need_root();
+    need("command -v dockerd", "needs Docker");
+}
+
+static void check_case(const struct job_case *expected, size_t number, struct outcome outcome)
+{
+    const char *cause = sh("jq -j '\"\\(.cause) \\(.exit_code)\"' case-%zu/report.json", number).out;
+    const bool told =
+        expected->says ? strstr(outcome.err, expected->says) != NULL : count_messages(outcome.err) == 0;
+    cr_expect(told && outcome.status == expected->status &&
+                  strcmp(cause, textf("%s %d", expected->cause, expected->status)) == 0,
+              "%s trainbox run %s\nexpected %s %d and \"%s\"; got status %d, a report of %s, and:\n%s",
+              expected->where, expected->job, expected->cause, expected->status,
+              expected->says ? expected->says : "", outcome.status, cause, outcome.err);
+}
+
+void check_cases(const struct job_case *cases, size_t count)
+{
+    struct child running[AT_ONCE];
+    for (size_t i = 0; i < count + AT_ONCE; i++) {
+        if (i >= AT_ONCE)
+            check_case(&cases[i - AT_ONCE], i - AT_ONCE, finish(&running[i % AT_ONCE]));
+        if (i < count)
+            running[i % AT_ONCE] = start("mkdir -m 777 case-%zu && cd case-%zu && exec %s trainbox run "
+                                         "--report report.json %s </dev/null",
+                                         i, i, cases[i].where, cases[i].job);
+    }
+}

@@ -1,0 +1,33 @@
+/* Tables of jobs, each with the ending that it must get. */
+#pragma once
+
+#include "support/shell.h"
+
+#define AS_ROOT "as-level root"
+#define AS_USER "as-level user"
+#define UNPRIVILEGED "as-level unprivileged"
+
+struct job_case {
+    const char *where; /* what comes before `trainbox run` */
+    const char *job;   /* its flags and command */
+    const char *cause;
+    int status;
+    const char *says; /* NULL if trainbox must print nothing but which mechanisms it uses */
+};
+
+/* Runs a few at a time, each in a folder of its own. */
+void check_cases(const struct job_case *cases, size_t count);
+
+#define CHECK_CASES(...)                                                                                     \
+    do {                                                                                                     \
+        const struct job_case cases[] = {__VA_ARGS__};                                                       \
+        check_cases(cases, sizeof cases / sizeof cases[0]);                                                  \
+    } while (0)
+
+/* The output of a jq filter on a report, without its last newline. */
+const char *report_field(const char *path, const char *filter);
+
+/* How many messages trainbox printed, other than those that announce a weaker mechanism. */
+size_t count_messages(const char *err);
+
+void need_docker_engine(void);
