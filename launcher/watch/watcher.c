@@ -261,7 +261,8 @@ static void watcher_free(struct watcher *watcher)
 void watcher_finish(struct watcher *watcher, const struct ending *ending, struct evidence *evidence)
 {
     pthread_mutex_lock(&watcher->lock);
-    watcher->dismissed = watcher->hushed = true;
+    watcher->dismissed = true;
+    watcher->hushed = true;
     pthread_mutex_unlock(&watcher->lock);
     if (watcher->dismissal >= 0)
         eventfd_write(watcher->dismissal, 1);
