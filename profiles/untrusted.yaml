@@ -13,8 +13,8 @@ pid: private
 # It cannot attach to other programs' System V shared memory or message queues.
 ipc: private
 
-# A size makes /dev/shm private. `auto` could leave it the host's, with other jobs' data in it.
-shm: 50%
+# A read-only mount still lets it connect to a socket, and those of Docker and systemd give the whole machine.
+tmpfs: /run
 
 # As root it keeps none of root's powers.
 cap-drop: ALL

@@ -48,23 +48,30 @@ static void free_state(cap_t *state)
     cap_free(*state);
 }
 
-uint64_t capabilities_held(void)
+bool capabilities_held(uint64_t *held, struct error *err)
 {
     CLEANUP(free_state) cap_t state = cap_get_proc();
-    uint64_t held = 0;
+    *held = 0;
+    if (!state)
+        return fail_errno(err, "cannot read the capabilities");
     for (cap_value_t number = 0; number < MASK_BITS; number++) {
         cap_flag_value_t value = CAP_CLEAR;
         if (cap_get_flag(state, number, CAP_PERMITTED, &value) == 0 && value == CAP_SET)
-            held |= CAPABILITY(number);
+            *held |= CAPABILITY(number);
     }
-    return held;
+    return true;
 }
 
+/* The kernel says where its capabilities end, with EINVAL. cap_max_bits() would take any failure for that. */
 bool capabilities_bound(uint64_t bounding)
 {
-    for (cap_value_t number = 0; number < cap_max_bits(); number++)
-        if (!(bounding & CAPABILITY(number)) && cap_drop_bound(number) != 0 && cap_get_bound(number) != 0)
-            return false;
+    for (cap_value_t number = 0; number < MASK_BITS; number++) {
+        if (bounding & CAPABILITY(number) || cap_drop_bound(number) == 0)
+            continue;
+        const int is_set = cap_get_bound(number);
+        if (is_set != 0)
+            return is_set < 0 && errno == EINVAL;
+    }
     return true;
 }
 

@@ -19,7 +19,7 @@ struct capability_plan {
 bool capabilities_plan(const struct capability_changes *changes, uint64_t held, bool caller_is_root,
                        bool job_is_root, struct capability_plan *plan, struct error *err);
 
-uint64_t capabilities_held(void);
+bool capabilities_held(uint64_t *held, struct error *err);
 /* Returns false where something outside `bounding` stays in the set, for want of CAP_SETPCAP. */
 bool capabilities_bound(uint64_t bounding);
 /* `held` becomes the permitted and the effective set. `ambient`, a part of it, outlives an exec. */

@@ -33,7 +33,9 @@ static bool find_user(const char *request, uint64_t held, struct user *user, str
 
 static bool prepare(const struct settings *settings, struct sandbox *sandbox, struct error *err)
 {
-    const uint64_t held = capabilities_held();
+    uint64_t held = 0;
+    if (!capabilities_held(&held, err))
+        return false;
     sandbox->user = (struct user){.uid = geteuid(), .gid = getegid()};
     sandbox->caller_is_root = sandbox->user.uid == 0;
     sandbox->changes_user = settings->user != NULL;
@@ -107,7 +109,9 @@ static bool forbid_new_privileges(struct error *err)
 bool sandbox_enter(const struct sandbox *sandbox, bool in_user_namespace, struct error *err)
 {
     const struct capability_plan *plan = &sandbox->capabilities;
-    const uint64_t held = capabilities_held();
+    uint64_t held = 0;
+    if (!capabilities_held(&held, err))
+        return false;
     const struct sock_fprog *filter = sandbox->profile.len > 0 ? &sandbox->profile
                                       : deny_list_protects(sandbox, held, in_user_namespace)
                                           ? &sandbox->deny_list
@@ -147,7 +151,9 @@ static void close_host_files(void)
 
 bool sandbox_restrain_init(const struct sandbox *sandbox, bool in_user_namespace, struct error *err)
 {
-    const uint64_t held = capabilities_held();
+    uint64_t held = 0;
+    if (!capabilities_held(&held, err))
+        return false;
     if (held == 0)
         return true;
     if (!forbid_new_privileges(err))

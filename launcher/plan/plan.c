@@ -80,9 +80,16 @@ static bool require_isolation(const struct planner *planner, bool *needed)
     return true;
 }
 
+/* Under --read-only, /dev/shm is one of the few places that the job can write, so it must not be the host's. */
+static bool existing_shm_will_do(const struct settings *settings, const struct host *host, uint64_t room)
+{
+    return settings->shm.mode == SHM_HOST ||
+           (settings->shm.mode == SHM_AUTO && !settings->read_only && host->shm_free >= room);
+}
+
 bool plan_wants_own_shm(const struct settings *settings, const struct host *host)
 {
-    return settings->shm.mode == SHM_SIZED || (settings->shm.mode == SHM_AUTO && host->shm_free < ROOMY_SHM);
+    return !existing_shm_will_do(settings, host, ROOMY_SHM);
 }
 
 static uint64_t job_memory(const struct planner *planner)
@@ -156,7 +163,7 @@ static bool decide_shm(const struct planner *planner)
     const bool sized = settings->shm.mode == SHM_SIZED;
     const uint64_t size = sized ? settings->shm.size : job_memory(planner) / 2;
     planner->plan->shm.size = host->shm_size;
-    if (!plan_wants_own_shm(settings, host) || (!sized && size <= host->shm_free))
+    if (existing_shm_will_do(settings, host, size < ROOMY_SHM ? size : ROOMY_SHM))
         return true;
     warn_of_shm_past_limit(planner, size);
     /* NCCL and MPI use shared memory only between ranks that see the same /dev/shm. Those that started first
@@ -164,6 +171,8 @@ static bool decide_shm(const struct planner *planner)
     if (host->rank.shares_node)
         return host->shm_size >= (sized ? size : ROOMY_SHM) ||
                do_without_shm(planner, size, "the ranks on this node must share it");
+    if (settings->read_only && host->shm_size > 0 && !host_allows(host, ABILITY_TMPFS))
+        return fail(planner->err, "--read-only: %s; `--shm host` lets the job write the host's", host->refusals[ABILITY_TMPFS]);
     if (namespace_refusal(planner) || !host_allows(host, ABILITY_TMPFS))
         return decide_shm_without_mount(planner, size);
     planner->plan->shm.mechanism = SHM_TMPFS;

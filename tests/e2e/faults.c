@@ -7,11 +7,15 @@
 
 /* The job prints its isolation, which must never be less, then a line of dashes, then what a weaker mechanism
  * may change. It leaves a process behind, so that there is a teardown. */
-static const char probe[] =
-    "grep -E '^(Cap(Eff|Bnd)|Seccomp:|Uid)' /proc/$$/status; grep -c : /proc/net/dev; ls /proc/$$/fd | wc "
-    "-l\n"
-    "test -w $STAGE/scratch && echo writable; ulimit -n; echo --; df --output=size /dev/shm\n"
-    "grep -c trainbox- /proc/self/cgroup; sleep 600 &\n";
+static const char probe[] = "grep -E '^(Cap(Eff|Bnd)|Seccomp:|Uid)' /proc/$$/status\n"
+                            "grep -c : /proc/net/dev\n"
+                            "echo /proc/self/fd/*\n"
+                            "test -w $STAGE/scratch && echo writable\n"
+                            "ulimit -n\n"
+                            "echo --\n"
+                            "df --output=size /dev/shm\n"
+                            "grep -c trainbox- /proc/self/cgroup\n"
+                            "sleep 600 &\n";
 
 static void check_run(const struct outcome *run, const char *expected, const char *fault)
 {

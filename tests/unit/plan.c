@@ -32,6 +32,8 @@ static const struct row {
      0},
     {"--memory 1g --swap 1g", 0, 4096, "mount pid cgroup cgroup", "no swap", 0},
     {"--memory 1g", NO(ABILITY_CGROUP + LIMIT_SWAP), 4096, "mount pid cgroup", NULL, 0},
+    {"--read-only", 0, 4096, "mount pid ipc tmpfs 8 GiB huge", NULL, 0},
+    {"--read-only", NO(ABILITY_TMPFS), 4096, "--read-only: refused", NULL, 0},
     {"--userns private", 0, 4096, "user mount pid", NULL, 0},
     {"--userns private", NO(ABILITY_USERNS), 4096, "--userns private is not possible", NULL, 0},
     {"--shm 1g", NO(ABILITY_TMPFS), 64, "broker 1 GiB huge", "a broker serves", 0},
