@@ -12,6 +12,13 @@ LIBRARY_CFLAGS = $(shell $(PKG_CONFIG) --cflags $(LIBRARIES))
 LIBS           = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm
 STATIC_LIBS    = $(shell $(PKG_CONFIG) --static --libs $(LIBRARIES)) -lm
 
+# Five shared libraries would add a third to the launch time, so they are linked in where the distribution has
+# their archives. Packagers may prefer LINK_LIBRARIES=shared.
+ARCHIVES        = $(foreach name,cgroup seccomp cap yaml jansson,$(shell $(CC) -print-file-name=lib$(name).a))
+LINK_LIBRARIES ?= $(if $(filter-out /%,$(ARCHIVES)),shared,static)
+PROGRAM_LIBS    = $(if $(filter shared,$(LINK_LIBRARIES)),$(LIBS), \
+                    -Wl,-Bstatic $(filter-out -lm -pthread,$(STATIC_LIBS)) -Wl,-Bdynamic -lm -pthread)
+
 LANGUAGE  = -std=gnu11 -D_GNU_SOURCE -DTRAINBOX_VERSION='"$(VERSION)"' -Ilauncher -I$(BUILD)/generated \
             $(LIBRARY_CFLAGS)
 WARNINGS := -Wall -Wextra -Wconversion -Wsign-conversion -Wshadow -Wformat=2 -Wcast-qual -Wwrite-strings \
@@ -33,7 +40,7 @@ all: $(BUILD)/trainbox
 static: $(BUILD)/trainbox-static
 
 $(BUILD)/trainbox: $(OBJECTS)
-	$(CC) $(CFLAGS) -pie $(LINK_FLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+	$(CC) $(CFLAGS) -pie $(LINK_FLAGS) $(LDFLAGS) -o $@ $^ $(PROGRAM_LIBS)
 
 # libcgroup names these for its rules file, which trainbox never reads. In a static binary they would load the
 # image's own C library, so they are not linked at all.

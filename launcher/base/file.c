@@ -61,6 +61,16 @@ bool write_all(int fd, const void *bytes, size_t length)
     return true;
 }
 
+const char *next_name(DIR *folder)
+{
+    for (;;) {
+        errno = 0;
+        const struct dirent *entry = readdir(folder);
+        if (!entry || (!equal(entry->d_name, ".") && !equal(entry->d_name, "..")))
+            return entry ? entry->d_name : NULL;
+    }
+}
+
 bool find_field(const char *lines, const char *key, uint64_t *value)
 {
     for (const char *line = lines; *line;) {

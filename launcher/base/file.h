@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 
 /* For a kernel file of known size: reads what fits into `buffer`, and ends it with a NUL. */
@@ -14,6 +15,9 @@ bool read_number(int dir, const char *path, uint64_t *value);
 /* One write to an existing file, as the kernel's control files want it. */
 bool write_control(int dir, const char *path, const char *value);
 bool write_all(int fd, const void *bytes, size_t length);
+
+/* The next name in a folder, other than "." and "..". After NULL, errno is 0 unless the listing failed. */
+const char *next_name(DIR *folder);
 
 /* The number after `key` in lines such as "MemTotal:  123 kB" or "oom_kill 1". */
 bool find_field(const char *lines, const char *key, uint64_t *value);

@@ -217,7 +217,12 @@ bool box_build(const struct box_request *request, struct host *host, struct box 
 
 bool box_release(struct box *box, struct error *err)
 {
-    return handshake_send_go(box->start, err);
+    if (!handshake_send_go(box->start, err))
+        return false;
+    /* limits_create() sweeps too. Here the job does not have to wait for it. */
+    if (!box->limits)
+        limits_sweep();
+    return true;
 }
 
 bool box_exec_failed(const struct box *box, struct error *err)

@@ -1,7 +1,7 @@
 #include "box/mount_point.h"
 
 #include "base/cleanup.h"
-#include "base/text.h"
+#include "base/file.h"
 #include "box/tree.h"
 
 #include <fcntl.h>
@@ -40,15 +40,13 @@ bool show_entry(int original, int cover, const char *name)
 static bool show_entries(DIR *original, int cover, const char *folder, struct error *err)
 {
     size_t count = 0;
-    for (const struct dirent *entry; (entry = readdir(original));) {
-        if (equal(entry->d_name, ".") || equal(entry->d_name, ".."))
-            continue;
+    for (const char *name; (name = next_name(original));) {
         if (++count > MAX_ENTRIES)
             return fail(err, "%s has more than %d entries to mount again", folder, MAX_ENTRIES);
-        if (!show_entry(dirfd(original), cover, entry->d_name))
-            return fail_errno(err, "cannot mount \"%s\" of %s again", entry->d_name, folder);
+        if (!show_entry(dirfd(original), cover, name))
+            return fail_errno(err, "cannot mount \"%s\" of %s again", name, folder);
     }
-    return true;
+    return errno == 0 || fail_errno(err, "cannot read %s", folder);
 }
 
 bool cover_keeping_entries(const char *folder, struct error *err)

@@ -1,7 +1,7 @@
 #include "box/read_only.h"
 
 #include "base/cleanup.h"
-#include "base/text.h"
+#include "base/file.h"
 #include "box/mount_point.h"
 #include "box/tree.h"
 
@@ -28,48 +28,45 @@ static bool bind_in_place(const char *path, struct error *err)
     return mount(path, path, NULL, MS_BIND | MS_REC, NULL) == 0 || fail_errno(err, "cannot protect %s", path);
 }
 
-/* A read-only mount still lets devices be written, and uid 0 owns the disks and the watchdog. So those that
- * are not open to every user are closed one by one. */
-static bool close_devices(const char *folder, struct error *err)
+typedef bool protect_fn(const char *path, mode_t mode, struct error *err);
+
+/* What we may not look at, the job cannot reach. Any other failure could leave something open. */
+static bool protect_entries(const char *folder, protect_fn *protect, struct error *err)
 {
     cleanup_dir DIR *dir = opendir(folder);
     if (!dir)
         return errno == EACCES || errno == ENOENT || fail_errno(err, "cannot read %s", folder);
-    for (const struct dirent *entry; (entry = readdir(dir));) {
-        cleanup_free char *path = xasprintf("%s/%s", folder, entry->d_name);
+    for (const char *name; (name = next_name(dir));) {
+        cleanup_free char *path = xasprintf("%s/%s", folder, name);
         struct stat status;
-        if (equal(entry->d_name, ".") || equal(entry->d_name, "..") || is_needed_device(path) ||
-            lstat(path, &status) != 0)
-            continue;
-        if (S_ISDIR(status.st_mode) && !close_devices(path, err))
-            return false;
-        if (!S_ISBLK(status.st_mode) && !(S_ISCHR(status.st_mode) && !(status.st_mode & S_IWOTH)))
-            continue;
-        if (!bind_in_place(path, err) ||
-            !(mount_add_flags(path, MS_NODEV) || fail_errno(err, "cannot protect %s", path)))
+        const bool found = lstat(path, &status) == 0;
+        if (!found && errno != EACCES && errno != ENOENT)
+            return fail_errno(err, "cannot look at %s", path);
+        if (found && !protect(path, status.st_mode, err))
             return false;
     }
-    return true;
+    return errno == 0 || fail_errno(err, "cannot read %s", folder);
+}
+
+/* A read-only mount still lets devices be written, and uid 0 owns the disks and the watchdog. So those that
+ * are not open to every user are closed one by one. */
+static bool close_device(const char *path, mode_t mode, struct error *err)
+{
+    if (is_needed_device(path))
+        return true;
+    if (S_ISDIR(mode))
+        return protect_entries(path, close_device, err);
+    if (!S_ISBLK(mode) && !(S_ISCHR(mode) && !(mode & S_IWOTH)))
+        return true;
+    return bind_in_place(path, err) && (mount_add_flags(path, MS_NODEV) || fail_errno(err, "cannot protect %s", path));
 }
 
 /* CUDA writes under /proc/self. All else there that can be written is a setting of the whole machine. */
-static bool close_kernel_settings(struct error *err)
+static bool close_kernel_setting(const char *path, mode_t mode, struct error *err)
 {
-    cleanup_dir DIR *dir = opendir("/proc");
-    if (!dir)
-        return fail_errno(err, "cannot read /proc");
-    for (const struct dirent *entry; (entry = readdir(dir));) {
-        if (!isalpha((unsigned char)entry->d_name[0]))
-            continue;
-        cleanup_free char *path = xasprintf("/proc/%s", entry->d_name);
-        struct stat status;
-        if (lstat(path, &status) != 0 ||
-            !(S_ISDIR(status.st_mode) || (S_ISREG(status.st_mode) && status.st_mode & S_IWUSR)))
-            continue;
-        if (!bind_in_place(path, err) || !tree_make_read_only(path, false, err))
-            return false;
-    }
-    return true;
+    if (isdigit((unsigned char)path[strlen("/proc/")]) || !(S_ISDIR(mode) || (S_ISREG(mode) && mode & S_IWUSR)))
+        return true;
+    return bind_in_place(path, err) && tree_make_read_only(path, false, err);
 }
 
 /* Brings back the entry of the host's /tmp that holds `path`. */
@@ -118,8 +115,8 @@ bool read_only_apply(const char *program, const char *folder, bool private_tmp, 
     if (shm < 0 && errno != ENOENT)
         return fail_errno(err, "cannot copy the mount of /dev/shm");
     return tree_make_read_only("/", true, err) && put_back(proc, "/proc", err) &&
-           close_kernel_settings(err) && put_back(dev, "/dev", err) &&
-           tree_make_read_only("/dev", false, err) && close_devices("/dev", err) &&
+           protect_entries("/proc", close_kernel_setting, err) && put_back(dev, "/dev", err) &&
+           tree_make_read_only("/dev", false, err) && protect_entries("/dev", close_device, err) &&
            (shm < 0 || put_back(shm, "/dev/shm", err)) &&
            (!private_tmp || make_private_tmp(program, folder, err));
 }

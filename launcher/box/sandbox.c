@@ -1,6 +1,7 @@
 #include "box/sandbox.h"
 
 #include "base/cleanup.h"
+#include "base/file.h"
 #include "box/capabilities.h"
 #include "box/filter.h"
 #include "box/user.h"
@@ -137,16 +138,20 @@ bool sandbox_enter(const struct sandbox *sandbox, bool in_user_namespace, struct
 
 /* The supervisor's descriptors, of cgroups for instance, belong to the host's mounts. Through /proc/1/fd they
  * would lead past all that the box made read-only. */
-static void close_host_files(void)
+static bool close_host_files(struct error *err)
 {
     cleanup_dir DIR *descriptors = opendir("/proc/self/fd");
-    for (const struct dirent *entry; descriptors && (entry = readdir(descriptors));) {
-        const int fd = (int)strtol(entry->d_name, NULL, 10);
+    for (const char *name; descriptors && (name = next_name(descriptors));) {
+        const int fd = (int)strtol(name, NULL, 10);
         struct stat status;
-        if (fd > STDERR_FILENO && fd != dirfd(descriptors) && fstat(fd, &status) == 0 &&
-            (S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)))
+        if (fd <= STDERR_FILENO || fd == dirfd(descriptors))
+            continue;
+        if (fstat(fd, &status) != 0)
+            break;
+        if (S_ISDIR(status.st_mode) || S_ISREG(status.st_mode))
             close(fd);
     }
+    return errno == 0 || fail_errno(err, "cannot list init's descriptors");
 }
 
 bool sandbox_restrain_init(const struct sandbox *sandbox, bool in_user_namespace, struct error *err)
@@ -161,7 +166,8 @@ bool sandbox_restrain_init(const struct sandbox *sandbox, bool in_user_namespace
     /* Only with CAP_SYS_PTRACE can the job trace a process that holds a capability which it lacks. */
     const uint64_t kept = sandbox->capabilities.kept;
     if (kept & CAPABILITY(CAP_SYS_PTRACE)) {
-        close_host_files();
+        if (!close_host_files(err))
+            return false;
         if (deny_list_protects(sandbox, held, in_user_namespace) && !filter_load(&sandbox->deny_list, err))
             return false;
     }

@@ -95,7 +95,7 @@ static bool attach(const struct addition *addition, struct stand_ins *stand_ins,
 static bool make_read_only(const struct settings *settings, const char *folder,
                            const struct additions *additions, struct error *err)
 {
-    bool private_tmp = access("/tmp", F_OK) == 0;
+    bool private_tmp = access("/tmp", F_OK) == 0 || errno != ENOENT;
     for (size_t i = 0; i < additions->count; i++)
         private_tmp &= !equal(additions->items[i].target, "/tmp");
     return read_only_apply(settings->command.items[0], folder, private_tmp, err) ||

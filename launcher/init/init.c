@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/retry.h"
 #include "init/deliver.h"
 #include "init/kill.h"
 #include "init/protocol.h"
@@ -25,7 +26,7 @@ static bool reap(void *context)
     struct init *init = context;
     for (;;) {
         int status = 0;
-        const pid_t pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL);
+        const pid_t pid = RETRIED(waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL), ECHILD);
         if (pid <= 0)
             return pid == 0 || errno != ECHILD;
         if (pid != init->main)

@@ -1,6 +1,12 @@
 #include "init/protocol.h"
 
-#include <errno.h>
+#include "base/retry.h"
+
+void note_send(int channel, enum note_kind kind, int value, int flags)
+{
+    const struct note note = {kind, value};
+    RETRIED(send(channel, &note, sizeof note, flags | MSG_NOSIGNAL), EPIPE);
+}
 
 enum receipt note_receive(int channel, struct note *note)
 {

@@ -31,10 +31,5 @@ struct note {
 enum receipt { NOTE_RECEIVED, NOTE_NONE, NOTE_PEER_GONE };
 
 /* `flags` is 0 or MSG_DONTWAIT. */
-static inline bool note_send(int channel, enum note_kind kind, int value, int flags)
-{
-    const struct note note = {kind, value};
-    return send(channel, &note, sizeof note, flags | MSG_NOSIGNAL) == sizeof note;
-}
-
+void note_send(int channel, enum note_kind kind, int value, int flags);
 enum receipt note_receive(int channel, struct note *note);
