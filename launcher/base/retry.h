@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-/* Repeats a call whose loss would hang a run or falsify its status, should the kernel be short of memory for a
- * moment. `answer` is the one error that is no failure. */
+/* Repeats a call whose loss would hang a run or falsify its status, should the kernel be short of memory for
+ * a moment. `answer` is the one error that is no failure. */
 #define RETRIED(call, answer)                                                                                \
     ({                                                                                                       \
         __typeof__(call) result;                                                                             \

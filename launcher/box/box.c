@@ -46,10 +46,8 @@ static bool make_cgroups(const struct settings *settings, struct box *box, struc
 
 static bool start_broker(const struct sandbox *sandbox, struct box *box, struct setback *setback)
 {
-    const struct broker_request request = {.size = box->plan.shm.size,
-                                           .huge_pages = box->plan.shm.huge_pages,
-                                           .uid = sandbox_uid(sandbox),
-                                           .gid = sandbox_gid(sandbox)};
+    const struct broker_request request = {
+        .size = box->plan.shm.size, .uid = sandbox_uid(sandbox), .gid = sandbox_gid(sandbox)};
     if (box->plan.shm.mechanism != SHM_BROKER || broker_start(&request, &box->broker, setback->err))
         return true;
     box->broker = NULL;
@@ -92,16 +90,19 @@ static void note_other_children(struct box *box)
         process_children(getpid(), &box->others);
 }
 
+static bool send_go(const struct box *box, struct error *err)
+{
+    return channel_nod(box->start) || fail_errno(err, "cannot tell the box to go on");
+}
+
 static bool fork_init(const struct box_request *request, struct box *box, struct setback *setback)
 {
     cleanup_close int start = -1;
-    int ends[2];
-    if (!handshake_open(&box->start, &start, setback->err))
+    cleanup_close int control = -1;
+    if (!channel_open(&box->start, &start, setback->err) ||
+        !channel_identify_senders(box->start, setback->err) ||
+        !channel_open(&box->control, &control, setback->err))
         return false;
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return fail_errno(setback->err, "cannot make a socket pair");
-    box->control = ends[0];
-    cleanup_close int control = ends[1];
     note_other_children(box);
 
     const struct inside inside = {request, box, getpid(), control, start};
@@ -117,8 +118,7 @@ static bool fork_init(const struct box_request *request, struct box *box, struct
     box->init = init;
     if (!box->plan.namespaces.user)
         return true;
-    return userns_map_ids(init, setback->err) ? handshake_send_go(box->start, setback->err)
-                                              : blame(setback, ABILITY_USERNS);
+    return userns_map_ids(init, setback->err) ? send_go(box, setback->err) : blame(setback, ABILITY_USERNS);
 }
 
 /* Signals wait, blocked, to be passed to the job. Only a set-up that hangs, as on a dead NFS server, looks at
@@ -130,7 +130,9 @@ static bool await_message(const struct box *box, struct error *err)
     while (poll(events, COUNT_OF(events), 5 * SECOND_MS) <= 0) {
         for (size_t i = 0; i < COUNT_OF(stops); i++) {
             if (!signal_is_ignored(stops[i]) && signal_discard(stops[i])) {
-                fail(err, "got %s while the box was slow to set up; probably a file system is not answering, or the machine is overloaded",
+                fail(err,
+                     "got %s while the box was slow to set up; probably a file system is not answering, or "
+                     "the machine is overloaded",
                      format_signal(stops[i]).text);
                 err->status = STATUS_SIGNAL_BASE + stops[i];
                 return false;
@@ -144,19 +146,21 @@ static bool await_ready(struct box *box, struct setback *setback)
 {
     for (bool init_ready = false; !init_ready || box->job == 0;) {
         struct handshake message;
-        pid_t sender = 0;
+        struct enclosures enclosed;
         if (!await_message(box, setback->err))
             return false;
-        if (!handshake_receive(box->start, &message, &sender, &box->shm))
+        if (!channel_receive(box->start, &message, sizeof message, MSG_DONTWAIT, &enclosed))
             return fail(setback->err, "lost touch with the box while it was being set up");
         if (message.progress == FAILED) {
             *setback->err = message.error;
             return blame(setback, message.refused);
         }
-        if (message.progress == INIT_READY)
+        if (message.progress == INIT_READY) {
             init_ready = true;
-        else if ((box->job = sender) <= 0)
+            box->shm = enclosed.fd;
+        } else if ((box->job = enclosed.sender) <= 0) {
             return fail(setback->err, "the kernel did not tell the job's pid");
+        }
     }
     return true;
 }
@@ -217,7 +221,7 @@ bool box_build(const struct box_request *request, struct host *host, struct box 
 
 bool box_release(struct box *box, struct error *err)
 {
-    if (!handshake_send_go(box->start, err))
+    if (!send_go(box, err))
         return false;
     /* limits_create() sweeps too. Here the job does not have to wait for it. */
     if (!box->limits)
@@ -228,9 +232,8 @@ bool box_release(struct box *box, struct error *err)
 bool box_exec_failed(const struct box *box, struct error *err)
 {
     struct handshake message;
-    pid_t sender = 0;
-    cleanup_close int unused = -1;
-    if (!handshake_receive(box->start, &message, &sender, &unused) || message.progress != FAILED)
+    if (!channel_receive(box->start, &message, sizeof message, MSG_DONTWAIT, NULL) ||
+        message.progress != FAILED)
         return false;
     *err = message.error;
     return true;

@@ -106,7 +106,7 @@ void inside_become_init(const struct inside *inside)
     const struct settings *settings = inside->request->settings;
     const struct plan *plan = &inside->box->plan;
     struct error err;
-    if (plan->namespaces.user && !handshake_await_go(inside->start))
+    if (plan->namespaces.user && !channel_await_nod(inside->start))
         _exit(STATUS_REFUSED);
     const enum ability refused = enter_namespaces(inside, &err);
     if (refused != ABILITY_NONE || !take_up_duty(&err) || !arrange_files(settings, &err))

@@ -52,8 +52,10 @@ void inside_become_job(const struct inside *inside)
      */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (!handshake_send(inside->start, &(struct handshake){.progress = JOB_READY}, -1) ||
-        !handshake_await_go(inside->start))
-        _exit(STATUS_REFUSED);
+        !channel_await_nod(inside->start)) {
+        fail_errno(&err, "the job lost touch with the supervisor before it began");
+        inside_give_up(inside, ABILITY_NONE, &err);
+    }
 
     char *const *command = inside->request->settings->command.items;
     signals_restore(inside->request->caller_signals);

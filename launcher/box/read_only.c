@@ -58,13 +58,15 @@ static bool close_device(const char *path, mode_t mode, struct error *err)
         return protect_entries(path, close_device, err);
     if (!S_ISBLK(mode) && !(S_ISCHR(mode) && !(mode & S_IWOTH)))
         return true;
-    return bind_in_place(path, err) && (mount_add_flags(path, MS_NODEV) || fail_errno(err, "cannot protect %s", path));
+    return bind_in_place(path, err) &&
+           (mount_add_flags(path, MS_NODEV) || fail_errno(err, "cannot protect %s", path));
 }
 
 /* CUDA writes under /proc/self. All else there that can be written is a setting of the whole machine. */
 static bool close_kernel_setting(const char *path, mode_t mode, struct error *err)
 {
-    if (isdigit((unsigned char)path[strlen("/proc/")]) || !(S_ISDIR(mode) || (S_ISREG(mode) && mode & S_IWUSR)))
+    if (isdigit((unsigned char)path[strlen("/proc/")]) ||
+        !(S_ISDIR(mode) || (S_ISREG(mode) && mode & S_IWUSR)))
         return true;
     return bind_in_place(path, err) && tree_make_read_only(path, false, err);
 }

@@ -120,8 +120,10 @@ bool sandbox_enter(const struct sandbox *sandbox, bool in_user_namespace, struct
 
     /* An exec refills root's capabilities from the bounding set. Where that cannot be cut, no_new_privs stops
      * it. It also stops sudo, so a filter is loaded on CAP_SYS_ADMIN where possible. */
-    const bool no_new_privs =
-        !capabilities_bound(plan->bounding) || (filter && !(held & CAPABILITY(CAP_SYS_ADMIN)));
+    const bool bounded = capabilities_bound(plan->bounding);
+    if (!bounded && held & CAPABILITY(CAP_SETPCAP))
+        return fail_errno(err, "cannot drop capabilities from the bounding set");
+    const bool no_new_privs = !bounded || (filter && !(held & CAPABILITY(CAP_SYS_ADMIN)));
     if (no_new_privs && !forbid_new_privileges(err))
         return false;
     if (sandbox->changes_user && !user_become(&sandbox->user, err))

@@ -80,7 +80,8 @@ static bool require_isolation(const struct planner *planner, bool *needed)
     return true;
 }
 
-/* Under --read-only, /dev/shm is one of the few places that the job can write, so it must not be the host's. */
+/* Under --read-only, /dev/shm is one of the few places that the job can write, so it must not be the host's.
+ */
 static bool existing_shm_will_do(const struct settings *settings, const struct host *host, uint64_t room)
 {
     return settings->shm.mode == SHM_HOST ||
@@ -137,7 +138,6 @@ static bool decide_shm_without_mount(const struct planner *planner, uint64_t siz
         return do_without_shm(planner, size, "the broker does not work with --pid private");
     planner->plan->shm.mechanism = SHM_BROKER;
     planner->plan->shm.size = size;
-    planner->plan->shm.huge_pages = planner->settings->thp != THP_OFF;
     return weaken(planner,
                   "no tmpfs can be mounted here, so a broker serves %s of shared memory; "
                   "semaphores and ordinary files in /dev/shm still have only %s",
@@ -172,7 +172,8 @@ static bool decide_shm(const struct planner *planner)
         return host->shm_size >= (sized ? size : ROOMY_SHM) ||
                do_without_shm(planner, size, "the ranks on this node must share it");
     if (settings->read_only && host->shm_size > 0 && !host_allows(host, ABILITY_TMPFS))
-        return fail(planner->err, "--read-only: %s; `--shm host` lets the job write the host's", host->refusals[ABILITY_TMPFS]);
+        return fail(planner->err, "--read-only: %s; `--shm host` lets the job write the host's",
+                    host->refusals[ABILITY_TMPFS]);
     if (namespace_refusal(planner) || !host_allows(host, ABILITY_TMPFS))
         return decide_shm_without_mount(planner, size);
     planner->plan->shm.mechanism = SHM_TMPFS;

@@ -1,10 +1,10 @@
 #include "shm/broker.h"
 
 #include "base/alloc.h"
+#include "base/channel.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "shm/broker/calls.h"
-#include "shm/broker/channel.h"
 #include "shm/broker/listener.h"
 #include "shm/broker/relay.h"
 #include "shm/broker/server.h"
@@ -69,7 +69,7 @@ static bool greet(const struct broker *broker, struct error *err)
     /* A change of user closed this process to the broker. The exec would open it again anyway. */
     prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
     if (!channel_send(broker->channel, &greeting, sizeof greeting, -1) ||
-        !channel_receive(broker->channel, &welcome, sizeof welcome, NULL))
+        !channel_receive(broker->channel, &welcome, sizeof welcome, 0, NULL))
         return fail(err, "the broker ended before the job began");
     if (!welcome.ready) {
         *err = welcome.err;
@@ -84,7 +84,7 @@ bool broker_attach(const struct broker *broker, struct error *err)
     cleanup_close int listener = -1;
     if (!greet(broker, err) || !listener_create(&listener, err))
         return false;
-    return channel_send(broker->channel, "", 1, listener) ||
+    return (channel_send(broker->channel, "", 1, listener) && channel_await_nod(broker->channel)) ||
            fail_errno(err, "cannot hand over the seccomp listener");
 }
 
@@ -114,7 +114,7 @@ void broker_stop(struct broker *broker)
 {
     if (!broker)
         return;
-    channel_send(broker->channel, "", 1, -1);
+    channel_nod(broker->channel);
     await_exit(broker);
     if (!broker->state->swept)
         sweep_after_crash();

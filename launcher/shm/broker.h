@@ -9,8 +9,7 @@
 
 struct broker_request {
     uint64_t size; /* what statfs reports for /dev/shm */
-    bool huge_pages;
-    uid_t uid; /* the job's */
+    uid_t uid;     /* the job's */
     gid_t gid;
 };
 

@@ -51,7 +51,8 @@ Test(load, the_watchdog_ends_a_fork_bomb)
 {
     need_root();
     const struct outcome run =
-        sh("trainbox run --pids-limit 400 --cpus 1 --timeout 1m -m 2g --cap-add ALL --seccomp off as-level unprivileged "
+        sh("trainbox run --pids-limit 400 --cpus 1 --timeout 1m -m 2g --cap-add ALL --seccomp off as-level "
+           "unprivileged "
            "trainbox run --shm host --pids-limit 100 --stop-timeout 1s --report report "
            "perl -e 'if (!fork) { fork while 1 } sleep 600'; echo $?; jq -r .cause report");
     assert_contains(run.out, "pids-limit\n");

@@ -36,7 +36,7 @@ static const struct row {
     {"--read-only", NO(ABILITY_TMPFS), 4096, "--read-only: refused", NULL, 0},
     {"--userns private", 0, 4096, "user mount pid", NULL, 0},
     {"--userns private", NO(ABILITY_USERNS), 4096, "--userns private is not possible", NULL, 0},
-    {"--shm 1g", NO(ABILITY_TMPFS), 64, "broker 1 GiB huge", "a broker serves", 0},
+    {"--shm 1g", NO(ABILITY_TMPFS), 64, "broker 1 GiB", "a broker serves", 0},
     {"--shm 1g --pid private", NO(ABILITY_TMPFS), 64, "does not work with --pid private", NULL, 0},
 
     {"", USER, 4096, "", NULL, 0},
@@ -44,11 +44,11 @@ static const struct row {
     {"--shm 1g", USER | NO(ABILITY_PID), 64, "user mount ipc tmpfs 1 GiB huge", NULL, 0},
     {"--pid private", USER | NO(ABILITY_PID), 64, "--pid private is not possible", NULL, 0},
     {"--network none", USER, 4096, "user mount pid network", NULL, 0},
-    {"--shm 1g --userns host", USER, 64, "broker 1 GiB huge", "a broker serves", 0},
+    {"--shm 1g --userns host", USER, 64, "broker 1 GiB", "a broker serves", 0},
     {"--memory 1g", NO(ABILITY_MOUNT), 4096, "cgroup cgroup", NULL, 0},
 
     {"", UNPRIVILEGED, 4096, "", NULL, 0},
-    {"", UNPRIVILEGED, 64, "broker 8 GiB huge", "still have only 64 MiB", 0},
+    {"", UNPRIVILEGED, 64, "broker 8 GiB", "still have only 64 MiB", 0},
     {"--shm 4g", UNPRIVILEGED, 4096, "", "shares the existing", 0},
     {"--shm 15g", UNPRIVILEGED | NO(ABILITY_BROKER), 64, "docker run --shm-size 15g", NULL, 0},
     {"", UNPRIVILEGED | NO(ABILITY_BROKER), 64, "", "medium: Memory", 0},

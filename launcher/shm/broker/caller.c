@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/proc.h"
+#include "base/retry.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -63,7 +64,7 @@ static int control(const struct caller *caller, unsigned long request, void *arg
 static bool respond(const struct caller *caller, struct seccomp_notif_resp response)
 {
     response.id = caller->call.id;
-    return control(caller, SECCOMP_IOCTL_NOTIF_SEND, &response) == 0;
+    return RETRIED(control(caller, SECCOMP_IOCTL_NOTIF_SEND, &response), ENOENT) == 0;
 }
 
 void caller_continue(const struct caller *caller)

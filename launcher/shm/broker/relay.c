@@ -1,9 +1,9 @@
 #include "shm/broker/relay.h"
 
+#include "base/channel.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/proc.h"
-#include "shm/broker/channel.h"
 #include "shm/broker/thread.h"
 
 #include <pthread.h>
@@ -37,8 +37,8 @@ static void *run_relay(void *argument)
 {
     cleanup_close int channel = (int)(intptr_t)argument;
     struct user user;
-    const bool ready = channel_receive(channel, &user, sizeof user, NULL) && act_as(user);
-    for (pid_t pid; channel_receive(channel, &pid, sizeof pid, NULL);) {
+    const bool ready = channel_receive(channel, &user, sizeof user, 0, NULL) && act_as(user);
+    for (pid_t pid; channel_receive(channel, &pid, sizeof pid, 0, NULL);) {
         cleanup_close int memory = ready ? open_memory(pid) : -1;
         const int errnum = ready ? errno : EPERM;
         channel_send(channel, &errnum, sizeof errnum, memory);
@@ -66,12 +66,12 @@ int relay_open_memory(int channel, pid_t pid)
     static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
     if (channel < 0)
         return open_memory(pid);
-    int memory = -1;
+    struct enclosures memory = {.fd = -1};
     int errnum = EPIPE;
     pthread_mutex_lock(&turn);
     if (channel_send(channel, &pid, sizeof pid, -1))
-        channel_receive(channel, &errnum, sizeof errnum, &memory);
+        channel_receive(channel, &errnum, sizeof errnum, 0, &memory);
     pthread_mutex_unlock(&turn);
     errno = errnum;
-    return memory;
+    return memory.fd;
 }

@@ -1,10 +1,10 @@
 #include "shm/broker/server.h"
 
+#include "base/channel.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "shm/broker/calls.h"
-#include "shm/broker/channel.h"
 #include "shm/broker/listener.h"
 #include "shm/broker/relay.h"
 #include "shm/broker/thread.h"
@@ -140,14 +140,18 @@ static bool meet_job(struct server *server, const struct broker_request *request
                           listener_probe(err) &&
                           segments_open(&server->segments, raise_descriptor_limit(), err);
     struct greeting greeting;
-    if (!channel_receive(server->channel, &greeting, sizeof greeting, NULL))
+    if (!channel_receive(server->channel, &greeting, sizeof greeting, 0, NULL))
         return false;
     welcome.ready = prepared && match_job(server, &greeting, err) &&
                     (add_worker(server) || fail_errno(err, "cannot start a thread"));
     welcome.door = link_target(server->segments.owner, server->segments.folder);
     char byte = 0;
-    return channel_send(server->channel, &welcome, sizeof welcome, -1) &&
-           channel_receive(server->channel, &byte, sizeof byte, &server->listener) && server->listener >= 0;
+    struct enclosures enclosed;
+    if (!channel_send(server->channel, &welcome, sizeof welcome, -1) ||
+        !channel_receive(server->channel, &byte, sizeof byte, 0, &enclosed))
+        return false;
+    server->listener = enclosed.fd;
+    return server->listener >= 0 && channel_nod(server->channel);
 }
 
 /* Returns when to count again: the more segments, the later. */

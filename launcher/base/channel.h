@@ -1,0 +1,28 @@
+/* Fixed-size messages between trainbox's own processes, over a SOCK_SEQPACKET pair. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stddef.h>
+#include <sys/types.h>
+
+bool channel_open(int *ours, int *theirs, struct error *err);
+/* From now on the kernel tells this end who sent each message, as a pid of the receiver's namespace. */
+bool channel_identify_senders(int channel, struct error *err);
+
+/* `fd` travels with the message, unless it is -1. */
+bool channel_send(int channel, const void *message, size_t size, int fd);
+
+/* What came with a message. */
+struct enclosures {
+    int fd;       /* or -1 */
+    pid_t sender; /* or 0 */
+};
+
+/* `flags` is 0 or MSG_DONTWAIT. With NULL for `enclosures`, they are dropped. At the channel's end, errno is
+ * EPIPE. */
+bool channel_receive(int channel, void *message, size_t size, int flags, struct enclosures *enclosures);
+
+/* A message of no content, which says "go on". */
+bool channel_nod(int channel);
+bool channel_await_nod(int channel);
