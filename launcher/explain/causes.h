@@ -1,8 +1,15 @@
-/* The words for each cause. Each function appends to the summary what happened, after "CAUSE after 3m12s: ",
- * and adds its evidence and advice. */
+/* What the files of the verdict share. */
 #pragma once
 
 #include "explain/verdict.h"
+
+/* What ran out shortly before the job failed or fell still at `at_ms`. */
+enum cause find_shortage(const struct evidence *evidence, int64_t at_ms, enum cause otherwise);
+/* Whoever sent the fatal signal, or closed the pipe, wanted the job gone and needs no explanation. */
+bool was_dismissed(const struct ending *ending);
+
+/* Fills in the explanation and the notes of a verdict that has been reached. */
+void verdict_explain(const struct facts *facts, struct verdict *verdict);
 
 enum memory_shape { SHAPE_SPIKE, SHAPE_LEAK, SHAPE_UNSHARING, SHAPE_SHARED, SHAPE_CROWDED, SHAPE_LEVEL };
 
@@ -15,6 +22,7 @@ void describe_oom_kill(const struct oom_evidence *oom, struct text *line);
 void explain_forecast(const struct settings *settings, const struct memory_history *history, int64_t left_ms,
                       struct explanation *explanation);
 
+/* Each appends what happened to a summary that ends "CAUSE after 3m12s: ", and adds evidence and advice. */
 void explain_out_of_memory(const struct facts *facts, struct explanation *explanation);
 void explain_shm_full(const struct facts *facts, struct explanation *explanation);
 void explain_pids_limit(const struct facts *facts, struct explanation *explanation);

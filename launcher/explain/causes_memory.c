@@ -73,6 +73,12 @@ static void describe_ceiling(const struct ceiling *ceiling, struct text *line)
 
 void describe_oom_kill(const struct oom_evidence *oom, struct text *line)
 {
+    if (oom->kills == 0) {
+        text_printf(line, "the watchdog killed the job at %s, over ",
+                    format_size(footprint_total(&oom->before.latest)).text);
+        describe_ceiling(&oom->before.ceiling, line);
+        return;
+    }
     text_printf(line, "the kernel %skilled ", oom->inferred ? "probably " : "");
     if (oom->victim.pid > 0)
         name_process(&oom->victim, line);
@@ -172,13 +178,7 @@ void explain_out_of_memory(const struct facts *facts, struct explanation *explan
     const struct oom_evidence *oom = &facts->evidence->oom;
     const struct memory_history *history = &oom->before;
     const enum memory_shape shape = memory_shape(history, oom->shortage.at_ms);
-    if (oom->kills > 0) {
-        describe_oom_kill(oom, &explanation->summary);
-    } else {
-        text_printf(&explanation->summary, "the watchdog killed the job at %s, over ",
-                    format_size(footprint_total(&history->latest)).text);
-        describe_ceiling(&history->ceiling, &explanation->summary);
-    }
+    describe_oom_kill(oom, &explanation->summary);
     if (history->trend.count > 0)
         add_history(history, shape, oom->shortage.at_ms, &explanation->evidence);
     advise(facts->settings, history, shape, &explanation->advice);

@@ -31,6 +31,7 @@ struct oom_evidence {
     struct shortage shortage;
     uint64_t kills;        /* by the kernel */
     bool inferred;         /* the kernel counted the kill in a group that the job shares with others */
+    bool took_main;        /* which may then take many seconds to give back its memory */
     struct process victim; /* its pid is 0 if it is not known */
     struct memory_history before;
 };

@@ -75,6 +75,23 @@ struct footprint meter_estimate(const struct meter *meter, const struct processe
     return estimate;
 }
 
+bool meter_plainly_exceeds(struct meter *meter, const struct processes *job, uint64_t brokered,
+                           uint64_t limit)
+{
+    uint64_t heap = 0;
+    for (size_t i = 0; i < job->count; i++) {
+        const uint64_t resident = job->items[i].resident_pages * (uint64_t)getpagesize();
+        const uint64_t own = resident > heap ? resident_heap(&job->items[i]) : 0;
+        heap = MAX(heap, own);
+    }
+    const uint64_t shared = meter->shm.is_private ? listed_shared_memory(meter, brokered) : 0;
+    if (heap + shared <= limit)
+        return false;
+    meter->measured = meter_estimate(meter, job, brokered);
+    meter->measured.heap = MAX(meter->measured.heap, heap);
+    return true;
+}
+
 /* Between vfork and exec a child has its parent's very memory, and each would be given all of it. */
 static bool borrows_memory(const struct process *process)
 {
@@ -207,7 +224,7 @@ static void attribute_files(struct meter *meter, const struct processes *job, ui
 }
 
 /* Shared memory is seen in three ways that overlap: mapped, open, and by name. The largest view counts. */
-struct footprint meter_measure(struct meter *meter, const struct processes *job, uint64_t brokered)
+void meter_measure(struct meter *meter, const struct processes *job, uint64_t brokered)
 {
     struct footprint sum = add_up_shares(job);
     const struct open_segments open = add_up_open_segments(meter, job);
@@ -218,5 +235,4 @@ struct footprint meter_measure(struct meter *meter, const struct processes *job,
     sum.shared = MAX(excess(sum.shared, meter->foreign_shm), unmapped);
     sum.heap_apart = meter->guessed.heap_apart;
     meter->measured = sum;
-    return sum;
 }

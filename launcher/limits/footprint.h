@@ -27,9 +27,14 @@ struct meter {
 /* Before the job starts. */
 struct meter meter_create(const struct shm_folder *shm);
 
-/* `job` lists parents before their children, and `brokered` is what the broker holds by name.
- * This walks page tables: it takes about 10 ms for each GiB mapped, and blocks on a wedged process. */
-struct footprint meter_measure(struct meter *meter, const struct processes *job, uint64_t brokered);
+/* Sets `measured`. `job` lists parents before their children, and `brokered` is what the broker holds by
+ * name. This walks page tables: it takes about 10 ms for each GiB mapped, and blocks on a wedged process. */
+void meter_measure(struct meter *meter, const struct processes *job, uint64_t brokered);
+
+/* Whether one process's heap and the files alone come to more than `limit`, which takes no walk of page
+ * tables. If so, that stands as the measurement. */
+bool meter_plainly_exceeds(struct meter *meter, const struct processes *job, uint64_t brokered,
+                           uint64_t limit);
 
 /* The last measurement, moved by what the kernel's cheap counters have shown since. It never blocks, and does
  * not see forked processes unshare their pages. */

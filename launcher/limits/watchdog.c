@@ -47,8 +47,9 @@ static uint64_t measure(struct watchdog *watchdog, enum breach kind, uint64_t br
     process_descendants(watchdog->init, &job);
     if (kind == BREACH_PIDS)
         return count_tasks(&job);
-    const struct footprint footprint = meter_measure(&watchdog->meter, &job, brokered);
-    return footprint_total(&footprint);
+    if (!meter_plainly_exceeds(&watchdog->meter, &job, brokered, watchdog->memory.limit))
+        meter_measure(&watchdog->meter, &job, brokered);
+    return footprint_total(&watchdog->meter.measured);
 }
 
 static uint64_t most_used(const struct leash *leash, uint64_t machine)

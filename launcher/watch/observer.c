@@ -121,8 +121,10 @@ static void look_for_kills(struct observer *observer, const struct sample *sampl
         return;
     const struct process victim = find_victim(&observer->job, &sample->job);
     const struct ceiling ceiling = fatal_ceiling(observer, now);
-    if (now->own.has_memory || could_be_victim(observer, &victim, &ceiling))
-        record_kills(observer, sample->at_ms, now, victim);
+    if (!now->own.has_memory && !could_be_victim(observer, &victim, &ceiling))
+        return;
+    record_kills(observer, sample->at_ms, now, victim);
+    observer->evidence.oom.took_main |= !sample->main_alive || victim.pid == sample->main;
 }
 
 static void look_for_refused_forks(struct observer *observer, int64_t at_ms, const struct counters *now)
@@ -204,7 +206,7 @@ void observer_take_sample(struct observer *observer, const struct sample *sample
     take_counters(observer, sample->at_ms, &sample->counters);
     observer_take_open_files(observer, sample->at_ms, &sample->fullest);
     /* A job that is falling apart has nothing to add to the story of how it grew. */
-    if (!sample->main_alive)
+    if (!sample->main_alive || observer->evidence.oom.took_main)
         return;
     take_memory(&observer->memory, sample->at_ms, &sample->memory);
     observer->memory.ceiling =

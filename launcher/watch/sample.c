@@ -86,6 +86,7 @@ void sample_processes(const struct sample_source *source, struct sample *sample)
     struct activity *activity = &sample->activity;
     struct process init;
     uint64_t ticks = process_read(source->init, &init) ? init.reaped_cpu_ticks : 0;
+    sample->main = source->main;
     process_descendants(source->init, &sample->job);
     for (size_t i = 0; i < sample->job.count; i++) {
         const struct process *process = &sample->job.items[i];

@@ -22,6 +22,7 @@ struct sample {
     int64_t at_ms; /* since the job started */
     struct counters counters;
     struct processes job;
+    pid_t main;
     bool main_alive;
     struct activity activity;
     struct footprint memory;

@@ -1,9 +1,6 @@
-/* The thread that samples the job, and warns while there is still time to act. */
+/* The thread that samples the job. */
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/format.h"
-#include "base/log.h"
-#include "explain/causes.h"
 #include "limits/amount.h"
 #include "limits/watchdog.h"
 #include "watch/stall.h"
@@ -32,87 +29,7 @@ struct sampler {
     int64_t files_look_ms, follow_files_until_ms;
 
     struct stall_watch stall;
-    bool forecast_told, checkpoint_sent;
 };
-
-/* What to do about a sample, once the lock is released. */
-struct alarm {
-    struct text message;
-    enum end_reason end;
-};
-
-static void raise_alarm(struct watcher *watcher, struct alarm *alarm)
-{
-    log_lines(LOG_NORMAL, text_string(&alarm->message));
-    if (alarm->end != END_NOT_BY_TRAINBOX)
-        watcher_ask_end(watcher, alarm->end);
-    text_free(&alarm->message);
-}
-
-/* A job that keeps losing workers is told of again when their number has doubled. */
-static void warn_of_oom_kill(struct watcher *watcher, struct alarm *alarm)
-{
-    struct evidence *evidence = &watcher->observer.evidence;
-    if (evidence->oom.kills == 0 || evidence->oom.kills < 2 * evidence->kills_told)
-        return;
-    evidence->kills_told = evidence->oom.kills;
-    const bool stops = watcher->settings.on_oom == ON_OOM_STOP;
-    text_printf(&alarm->message,
-                "out of memory after %s: ", format_duration(evidence->oom.shortage.at_ms).text);
-    describe_oom_kill(&evidence->oom, &alarm->message);
-    text_printf(&alarm->message, "; %s\n",
-                stops ? "ending the job"
-                      : "the job goes on, and may wait for it for ever (see --on-oom stop)");
-    alarm->end = stops ? END_OOM_KILL : END_NOT_BY_TRAINBOX;
-}
-
-/* A warning days ahead is welcome. A checkpoint is worth most shortly before the end. */
-static void warn_of_growth(struct sampler *sampler, struct alarm *alarm)
-{
-    const struct settings *settings = &sampler->watcher->settings;
-    const struct memory_history *history = &sampler->watcher->observer.memory;
-    const int64_t left_ms = trend_forecast_ms(&history->trend, history->ceiling.room);
-    const bool checkpoints = settings->checkpoint_signal && !sampler->checkpoint_sent &&
-                             left_ms / 2 <= MAX(settings->stop_timeout_ms, 2 * MINUTE_MS);
-    if (left_ms == NEVER || history->ceiling.size == 0 || (sampler->forecast_told && !checkpoints))
-        return;
-    CLEANUP(explanation_free) struct explanation explanation = {0};
-    explain_forecast(settings, history, left_ms, &explanation);
-    if (checkpoints) {
-        watcher_ask_checkpoint(sampler->watcher);
-        text_printf(&explanation.summary, "; sent %s", format_signal(settings->checkpoint_signal).text);
-    }
-    explanation_join(&explanation, &alarm->message);
-    sampler->forecast_told = true;
-    sampler->checkpoint_sent |= checkpoints;
-}
-
-static void warn_of_stall(struct sampler *sampler, int64_t at_ms)
-{
-    struct watcher *watcher = sampler->watcher;
-    struct stall_evidence stall = {
-        .stalled = true, .since_ms = sampler->stall.progress_ms, .noticed_ms = at_ms};
-    tree_describe(watcher->init, &stall.tree);
-    if (watcher->hushed || !watcher_enter(watcher)) {
-        tree_description_free(&stall.tree);
-        return;
-    }
-    struct evidence *evidence = &watcher->observer.evidence;
-    tree_description_free(&evidence->stall.tree);
-    evidence->stall = stall;
-    CLEANUP(explanation_free) struct explanation explanation = {0};
-    explain_stall(&(struct facts){.settings = &watcher->settings, .evidence = evidence}, &explanation);
-    watcher_leave(watcher);
-
-    const bool kills = watcher->settings.on_stall == ON_STALL_KILL;
-    struct alarm alarm = {.end = kills ? END_STALL : END_NOT_BY_TRAINBOX};
-    text_printf(
-        &explanation.advice, "  %s\n",
-        kills ? "Ending the job, as --on-stall kill asks."
-              : "The job is left running: --on-stall kill would end it, and --stall off stops this check.");
-    explanation_join(&explanation, &alarm.message);
-    raise_alarm(watcher, &alarm);
-}
 
 static void record(struct sampler *sampler, const struct sample *sample)
 {
@@ -189,18 +106,14 @@ static bool read_sample(struct watcher *watcher, struct sample *sample)
 static void digest(struct sampler *sampler, const struct sample *sample)
 {
     struct watcher *watcher = sampler->watcher;
-    struct alarm alarm = {0};
     if (sample->job.count == 0 || !watcher_enter(watcher))
         return;
     observer_take_sample(&watcher->observer, sample);
     record(sampler, sample);
     ask_for_measurement(sampler, sample);
-    if (!watcher->hushed && sample->main_alive) {
-        warn_of_oom_kill(watcher, &alarm);
-        warn_of_growth(sampler, &alarm);
-    }
     watcher_leave(watcher);
-    raise_alarm(watcher, &alarm);
+    if (sample->main_alive)
+        warn_of_memory(watcher);
 }
 
 static void check_progress(struct sampler *sampler, const struct sample *sample, int64_t late_ms)
@@ -209,7 +122,7 @@ static void check_progress(struct sampler *sampler, const struct sample *sample,
     const bool was_stalled = sampler->stall.stalled;
     stall_watch_update(&sampler->stall, &watcher->settings, sample, late_ms);
     if (sampler->stall.stalled && !was_stalled)
-        warn_of_stall(sampler, sample->at_ms);
+        warn_of_stall(watcher, sampler->stall.progress_ms, sample->at_ms);
     if (!sampler->stall.stalled && was_stalled && !watcher->hushed && watcher_enter(watcher)) {
         watcher->observer.evidence.stall.stalled = false;
         watcher_leave(watcher);

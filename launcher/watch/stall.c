@@ -30,6 +30,13 @@ static uint64_t heartbeat_digest(const char *path)
     return digest;
 }
 
+/* The job may have mounts of its own, such as its /dev/shm. */
+static uint64_t heartbeat_in_both_views(const char *path, pid_t main)
+{
+    cleanup_free char *inside = xasprintf("%s%s", proc_path(main, "root").text, path);
+    return heartbeat_digest(path) + heartbeat_digest(inside);
+}
+
 static bool changes(uint64_t *known, uint64_t now)
 {
     const bool changed = *known != now;
@@ -55,7 +62,7 @@ static bool shows_progress(struct stall_watch *watch, const struct settings *set
                            const struct sample *sample)
 {
     if (settings->heartbeat)
-        return changes(&watch->heartbeat, heartbeat_digest(settings->heartbeat));
+        return changes(&watch->heartbeat, heartbeat_in_both_views(settings->heartbeat, sample->main));
     const bool moves_data = changes(&watch->io, sample->activity.io);
     return computes(watch, sample) || moves_data;
 }

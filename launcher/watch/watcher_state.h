@@ -30,6 +30,7 @@ struct watcher {
     bool dismissed;
     struct watch_request borrowed;
     struct observer observer;
+    bool forecast_told, checkpoint_sent;
     struct shm_watch shm;
     struct meter meter; /* as of the watchdog's last measurement */
 };
@@ -47,3 +48,7 @@ uint64_t watcher_brokered(const struct watcher *watcher);
 void watcher_read_counters(const struct watcher *watcher, struct counters *counters);
 
 void *sampler_run(void *watcher);
+
+/* For the sampler, without the lock. They may block, on stderr or on a wedged process. */
+void warn_of_memory(struct watcher *watcher);
+void warn_of_stall(struct watcher *watcher, int64_t since_ms, int64_t at_ms);

@@ -65,6 +65,10 @@ Test(stalls, a_heartbeat_catches_a_hang_that_spins)
     CHECK_CASES(
         {AS_ROOT, KILL_IF_STALLED "--heartbeat logs mishaps.py spin 12", "stalled", 124, "no heartbeat"},
         {UNPRIVILEGED, KILL_IF_STALLED "--heartbeat logs/beat mishaps.py spin 12", "stalled", 124, "in spin"},
+        {AS_USER,
+         KILL_IF_STALLED
+         "--shm 1m --heartbeat /dev/shm/beat sh -c 'mishaps.py write-slowly 4 >/dev/shm/beat'",
+         "ok", 0, NULL},
         {AS_USER, KILL_IF_STALLED "--timeout 4s mishaps.py spin 1", "timeout", 124, "timeout"});
     assert_status(sh("test -e case-0/last-beat && test -e case-1/last-beat"), 0);
 }

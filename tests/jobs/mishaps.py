@@ -120,7 +120,7 @@ def unshare(size: int) -> None:
 
 @scene
 def share(size: int) -> None:
-    """Eight workers, forked anew for each epoch, read what their parent loaded, half of it in shared memory."""
+    """Eight workers, forked anew each epoch, read what their parent loaded, half of it in shared memory."""
     data = bytearray(b"x") * (size * MIB // 2)
     shared = mmap.mmap(-1, size * MIB // 2)
     touch(shared)
@@ -290,7 +290,7 @@ def forks(count: int) -> None:
 
 @scene
 def hang(epochs: int) -> None:
-    """Makes workers each epoch and never closes them, until one is forked while another thread holds a lock."""
+    """Makes workers each epoch and never closes them, until one is forked while a thread holds a lock."""
     import threading
     lock = threading.Lock()
     for _ in range(epochs):

@@ -10,7 +10,7 @@
 #define EXITED(status) ((status) << 8)
 #define END_MS HOUR_MS
 
-enum seen { NOTHING = 0, OOM = 1, SHM = 2, PIDS = 4, FILES = 8, STUCK = 16 };
+enum seen { NOTHING = 0, OOM = 1, SHM = 2, PIDS = 4, FILES = 8, STUCK = 16, OF_MAIN = 32 };
 enum sender { NOBODY, FORWARDED, STOP };
 
 /* What happened, and then what must be made of it. */
@@ -43,6 +43,7 @@ static const struct row {
     {0, SIGKILL, NOBODY, NOTHING, 0, CAUSE_KILLED, 137, true, true, TELL_ALL},
     {0, SIGKILL, NOBODY, OOM, 0, CAUSE_OUT_OF_MEMORY, 137, true, true, TELL_ALL},
     {0, SIGKILL, NOBODY, OOM | SHM, 5, CAUSE_KILLED, 137, true, true, TELL_ALL},
+    {0, SIGKILL, NOBODY, OOM | OF_MAIN, 40, CAUSE_OUT_OF_MEMORY, 137, true, true, TELL_ALL},
     {0, SIGKILL, STOP, OOM, 0, CAUSE_OUT_OF_MEMORY, 137, true, false, TELL_ALL},
     {0, SIGKILL, STOP, NOTHING, 0, CAUSE_STOPPED, 137, true, false, TELL_NOTHING},
     {0, SIGTERM, STOP, SHM, 0, CAUSE_STOPPED, 143, true, false, TELL_NOTHING},
@@ -81,7 +82,9 @@ static struct verdict judge(const struct row *row)
 {
     const int64_t at_ms = END_MS - row->seconds_before * SECOND_MS;
     const struct evidence evidence = {
-        .oom = {.shortage = {row->seen & OOM, at_ms}, .kills = row->seen & OOM && row->reason != END_MEMORY},
+        .oom = {.shortage = {row->seen & OOM, at_ms},
+                .took_main = row->seen & OF_MAIN,
+                .kills = row->seen & OOM && row->reason != END_MEMORY},
         .shm.shortage = {row->seen & SHM, at_ms},
         .pids.shortage = {row->seen & PIDS, at_ms},
         .files.shortage = {row->seen & FILES, at_ms},
