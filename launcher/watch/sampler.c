@@ -19,7 +19,7 @@ struct sampler {
         uint64_t used_ms;
         double busy;
     } cpu;
-    uint64_t held_when_measured;
+    uint64_t held_when_measured, cpu_ms_when_measured;
 
     int oom_checks_left;
     int64_t oom_check_ms;
@@ -53,14 +53,17 @@ static void record(struct sampler *sampler, const struct sample *sample)
     registry_note_memory(borrowed->registry, point.memory);
 }
 
-/* Only a measurement sees forked workers unshare their pages, so one is due whenever much has moved. */
+/* Only a measurement sees forked workers unshare their pages, so one is due whenever much has moved
+ * around a job that has run meanwhile. */
 static void ask_for_measurement(struct sampler *sampler, const struct sample *sample)
 {
     const struct usage *enclosing = &sample->counters.enclosing;
     const uint64_t held =
         enclosing->has_memory ? enclosing->anonymous + enclosing->shared : sample->counters.host.held;
     const uint64_t moved = MAX(held, sampler->held_when_measured) - MIN(held, sampler->held_when_measured);
-    if (moved > sampler->watcher->observer.memory.ceiling.size / 32) {
+    if (moved > sampler->watcher->observer.memory.ceiling.size / 32 &&
+        sample->activity.cpu_ms > sampler->cpu_ms_when_measured) {
+        sampler->cpu_ms_when_measured = sample->activity.cpu_ms;
         sampler->held_when_measured = held;
         sampler->watcher->wants_measurement = true;
     }

@@ -163,3 +163,25 @@ Test(verdicts, a_name_from_the_job_stays_text)
     assert_contains(outcome.err, "killed a\\x1b[2J\\nb\\xff (pid");
     assert_contains(report_field("report.json", ".summary"), "killed a\\x1b[2J\\nb\\xff (pid");
 }
+
+Test(verdicts, on_cgroup_v2_and_with_swap)
+{
+    need("guest --check", "it needs root on x86-64, and the QEMU guest from `make deps`");
+    write_file(
+        "cases",
+        "trainbox run --report own.json --memory 20m strain memory 99\n"
+        "in-cgroup --memory 100M trainbox run --swap 0 --report outer.json strain memory 800\n"
+        "trainbox run --report worker.json --memory 20m --on-oom stop sh -c 'strain memory 99; sleep 99'\n"
+        "trainbox run --report pids.json --pids-limit 1 sh -c '/bin/true; /bin/true'\n"
+        "watched='as-level unprivileged trainbox run --memory 20m'\n"
+        "$watched --report roomy.json --swap 200m sh -c 'strain memory 99'\n"
+        "$watched --report tight.json --swap 20m strain memory 400\n"
+        "true\n");
+    assert_status(sh("guest --swap bash cases"), 0);
+    assert_contains(report_field("own.json", ".summary"), "at the 20 MiB limit");
+    assert_contains(report_field("worker.json", ".summary"), "the kernel killed");
+    assert_text(report_field("pids.json", ".cause"), "pids-limit");
+    assert_text(report_field("roomy.json", ".cause"), "ok");
+    assert_contains(report_field("tight.json", ".summary"), "the watchdog killed");
+    assert_contains(report_field("outer.json", ".summary"), "100 MiB limit of the container");
+}
