@@ -13,6 +13,7 @@ enum stat_field {
     STAT_PARENT = 4,
     STAT_GROUP = 5,
     STAT_SESSION = 6,
+    STAT_FLAGS = 9,
     STAT_MINOR_FAULTS = 10,
     STAT_MAJOR_FAULTS = 12,
     STAT_USER_TIME = 14,
@@ -24,7 +25,10 @@ enum stat_field {
     STAT_RESIDENT = 24,
     STAT_IGNORED = 33,
     STAT_CAUGHT = 34,
+    STAT_EXIT_CODE = 52,
 };
+
+enum { FLAG_FORKED_WITHOUT_EXEC = 0x40 };
 
 /* The kernel's own ceiling on pids. It bounds a walk through a tree that changes under it. */
 enum { MOST_PROCESSES = 1 << 22 };
@@ -50,12 +54,12 @@ bool process_parse(const char *stat, struct process *process)
     const char *name_end = strrchr(stat, ')');
     if (!name || !name_end || name_end < name || strlen(name_end) < strlen(") S"))
         return false;
-    uint64_t field[STAT_CAUGHT + 1];
+    uint64_t field[STAT_EXIT_CODE + 1];
     const char *next = name_end + strlen(") S");
     for (size_t i = STAT_PARENT; i < COUNT_OF(field); i++) {
         char *end = NULL;
         field[i] = strtoull(next, &end, 10);
-        if (end == next)
+        if (end == next && i <= STAT_CAUGHT)
             return false;
         next = end;
     }
@@ -74,6 +78,8 @@ bool process_parse(const char *stat, struct process *process)
         .resident_pages = field[STAT_RESIDENT],
         .ignored_signals = (uint32_t)field[STAT_IGNORED],
         .caught_signals = (uint32_t)field[STAT_CAUGHT],
+        .forked_without_exec = (field[STAT_FLAGS] & FLAG_FORKED_WITHOUT_EXEC) != 0,
+        .wait_status = (int)field[STAT_EXIT_CODE],
     };
     snprintf(process->name, sizeof process->name, "%.*s", (int)(name_end - name - 1), name + 1);
     return true;
@@ -81,7 +87,7 @@ bool process_parse(const char *stat, struct process *process)
 
 static bool read_stat(int dir, const char *path, struct process *process)
 {
-    char stat[1024];
+    char stat[1536];
     return read_into(dir, path, stat, sizeof stat) && process_parse(stat, process);
 }
 
@@ -93,6 +99,20 @@ bool process_read(pid_t pid, struct process *process)
 bool process_is_dead(const struct process *process)
 {
     return (process->state == 'Z' || process->state == 'X') && process->threads <= 1;
+}
+
+bool process_inner_pid(pid_t pid, struct inner_pid *inner)
+{
+    static const char key[] = "\nNSpid:\t";
+    CLEANUP(text_free) struct text status = {0};
+    *inner = (struct inner_pid){.pid = pid};
+    if (!read_file(AT_FDCWD, proc_path(pid, "status").text, 1 << 20, &status))
+        return false;
+    char *line = strstr(status.data, key);
+    for (char *next = line ? strpbrk(line + strlen(key), "\t\n") : NULL; next && *next == '\t';
+         inner->depth++)
+        inner->pid = (pid_t)strtol(next + 1, &next, 10);
+    return true;
 }
 
 static bool next_pid(DIR *dir, pid_t *pid)

@@ -19,6 +19,8 @@ struct process {
     uint64_t minor_faults, major_faults;
     uint64_t resident_pages;
     uint32_t ignored_signals, caught_signals; /* bit N-1 for signal N, up to 31 */
+    bool forked_without_exec;
+    int wait_status; /* of a zombie, as waitpid() would give it; 0 if it may not be read */
 };
 
 struct processes {
@@ -39,6 +41,14 @@ struct proc_path proc_path(pid_t pid, const char *file);
 bool process_parse(const char *stat, struct process *process);
 bool process_read(pid_t pid, struct process *process);
 bool process_is_dead(const struct process *process);
+
+/* A process or thread as its own PID namespace knows it. */
+struct inner_pid {
+    pid_t pid;
+    size_t depth; /* how many namespaces that lies below the one that /proc shows */
+};
+
+bool process_inner_pid(pid_t pid, struct inner_pid *inner);
 
 /* These append to `list`. A process comes before its descendants; `pid` itself is left out. */
 void process_children(pid_t pid, struct processes *list);

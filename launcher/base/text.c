@@ -39,6 +39,17 @@ void text_printf(struct text *text, const char *format, ...)
     text->length += (size_t)length;
 }
 
+void text_append_character(struct text *text, uint32_t code)
+{
+    static const uint8_t lead[] = {0x00, 0xc0, 0xe0, 0xf0};
+    const size_t following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+    uint8_t encoded[4];
+    for (size_t i = following; i > 0; i--, code >>= 6)
+        encoded[i] = (uint8_t)(0x80 | (code & 0x3f));
+    encoded[0] = (uint8_t)(lead[following] | code);
+    text_append(text, (const char *)encoded, following + 1);
+}
+
 size_t utf8_length(const char *bytes)
 {
     static const uint32_t smallest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};

@@ -36,12 +36,11 @@ static void print_list(const struct request *request, const struct run_option *o
 {
     if (!request_winner(request, option_id(option)))
         print_row(option->name, "none", "default");
-    for (int layer = 1; layer <= LAYER_FLAGS; layer++)
-        for (size_t i = 0; i < request->assignments.count; i++) {
-            const struct assignment *item = &request->assignments.items[i];
-            if (item->option == option && layer_of(item) == layer)
-                print_row(option->name, item->value, item->origin);
-        }
+    for (size_t i = 0; i < request->assignments.count; i++) {
+        const struct assignment *item = &request->assignments.items[i];
+        if (item->option == option)
+            print_row(option->name, item->value, item->origin);
+    }
 }
 
 static void append_value(struct text *text, const struct run_option *option, const json_t *value)
@@ -90,13 +89,11 @@ static bool print_settings(const struct request *request, struct error *err)
     if (!request_resolve(request, enclosing_memory, &settings, err))
         return false;
     json_auto_t *described = settings_describe(request, &settings);
-    if (request->json) {
-        json_dumpf(described, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
-        putchar('\n');
-    } else {
+    if (request->json)
+        json_print(described);
+    else
         print_table(request, described);
-    }
-    return (fflush(stdout) == 0 && !ferror(stdout)) || fail_errno(err, "cannot write the settings");
+    return true;
 }
 
 int command_config(char *const *argv, struct error *err)

@@ -4,9 +4,9 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/format.h"
+#include "base/json.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdio.h>
 
 static const char help[] =
@@ -28,27 +28,14 @@ static int64_t age_ms(const struct live_box *box)
     return now.tv_sec * SECOND_MS + now.tv_nsec / 1000000 - started;
 }
 
-/* JSON cannot hold bytes that are not UTF-8, so such a word is given in its printable form. */
-static json_t *json_word(const char *word)
-{
-    json_t *exact = json_string(word);
-    if (exact)
-        return exact;
-    CLEANUP(text_free) struct text printable = {0};
-    text_append_printable(&printable, word);
-    return json_string(text_string(&printable));
-}
-
 static json_t *json_box(const struct live_box *box, const struct box_status *status)
 {
-    json_t *command = status->name ? json_array() : NULL;
-    for (size_t i = 0; i < status->command.count; i++)
-        json_array_append_new(command, json_word(status->command.items[i]));
-    return json_pack("{s:o?, s:i, s:I, s:o?, s:o?, s:o?}", "name",
-                     status->name ? json_word(status->name) : NULL, "pid", box->supervisor.pid, "age",
-                     (json_int_t)(age_ms(box) / SECOND_MS), "processes",
-                     status->name ? json_integer((json_int_t)status->processes) : NULL, "memory",
-                     status->name ? json_integer((json_int_t)status->memory) : NULL, "command", command);
+    const bool answered = status->name != NULL;
+    return json_pack("{s:o, s:i, s:I, s:o?, s:o?, s:o?}", "name", json_from_text(status->name), "pid",
+                     box->supervisor.pid, "age", (json_int_t)(age_ms(box) / SECOND_MS), "processes",
+                     answered ? json_integer((json_int_t)status->processes) : NULL, "memory",
+                     answered ? json_integer((json_int_t)status->memory) : NULL, "command",
+                     answered ? json_from_strings(&status->command) : NULL);
 }
 
 static void print_json(const struct live_boxes *boxes, const struct box_status *statuses)
@@ -56,8 +43,7 @@ static void print_json(const struct live_boxes *boxes, const struct box_status *
     json_auto_t *list = json_array();
     for (size_t i = 0; i < boxes->count; i++)
         json_array_append_new(list, json_box(&boxes->items[i], &statuses[i]));
-    json_dumpf(list, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
-    putchar('\n');
+    json_print(list);
 }
 
 static void print_row(const struct live_box *box, const struct box_status *status, int name_width)

@@ -1,16 +1,11 @@
 #include "explain/tree_findings.h"
 
 #include "base/cleanup.h"
-#include "base/file.h"
 #include "base/format.h"
 
 #include <sys/wait.h>
 
 enum { FINDINGS_LIMIT = 2048 };
-
-/* Numbered as in proc(5). */
-enum { STAT_STATE = 3, STAT_FLAGS = 9, STAT_EXIT_CODE = 52 };
-enum { FLAG_FORKED_WITHOUT_EXEC = 0x40 };
 
 static const char *const advice[] = {
     [TREE_ZOMBIES] = "",
@@ -65,25 +60,14 @@ static const struct python_frame *telling_frame(const struct snapshot *snapshot)
     return stack ? stack->items : NULL;
 }
 
-static uint64_t stat_field(pid_t pid, int number)
-{
-    char stat[1536];
-    read_into(AT_FDCWD, proc_path(pid, "stat").text, stat, sizeof stat);
-    const char *field = strrchr(stat, ')');
-    for (int i = STAT_STATE; field && i <= number; i++)
-        field = strchr(field + 1, ' ');
-    return field ? strtoull(field, NULL, 10) : 0;
-}
-
-/* An idle worker is no such case: its queue's lock is shared between processes, so its futex is not private.
- */
-bool is_deadlocked_fork(const struct process *process, const struct snapshot *snapshot)
+/* A forked child in which every thread waits for another of its threads. An idle worker is no such case: its
+ * queue's lock is shared between processes, so its futex is not private. */
+static bool is_deadlocked_fork(const struct process *process, const struct snapshot *snapshot)
 {
     for (size_t i = 0; i < snapshot->threads.count; i++)
         if (!snapshot->threads.items[i].needs_sibling)
             return false;
-    return snapshot->threads.count == process->threads &&
-           (stat_field(process->pid, STAT_FLAGS) & FLAG_FORKED_WITHOUT_EXEC);
+    return snapshot->threads.count == process->threads && process->forked_without_exec;
 }
 
 static void set_location(const struct python_frame *frame, struct tree_description *description)
@@ -134,8 +118,9 @@ static bool waits_for_peer(const struct snapshot *snapshot)
 }
 
 static void add_dead_worker(const struct process *parent, const struct snapshot *snapshot,
-                            const struct process *worker, int status, struct tree_description *description)
+                            const struct process *worker, struct tree_description *description)
 {
+    const int status = worker->wait_status;
     CLEANUP(text_free) struct text line = {0};
     append_process(&line, worker);
     if (WIFSIGNALED(status))
@@ -169,9 +154,8 @@ void findings_add(const struct process *process, const struct snapshot *snapshot
     for (const struct process *child = children.items; child < children.items + children.count; child++) {
         if (!process_is_dead(child))
             continue;
-        const int status = waits_for_peer(snapshot) ? (int)stat_field(child->pid, STAT_EXIT_CODE) : 0;
-        if (status != 0)
-            add_dead_worker(process, snapshot, child, status, description);
+        if (child->wait_status != 0 && waits_for_peer(snapshot))
+            add_dead_worker(process, snapshot, child, description);
         else
             zombies++;
     }

@@ -4,9 +4,6 @@
 #include "explain/tree.h"
 #include "explain/tree_snapshot.h"
 
-/* Whether this is a forked child in which every thread waits for another of its threads. */
-bool is_deadlocked_fork(const struct process *process, const struct snapshot *snapshot);
-
 /* Looks at one live process and its children. It is called for the main process first. */
 void findings_add(const struct process *process, const struct snapshot *snapshot, struct processes children,
                   struct tree_description *description);

@@ -11,24 +11,15 @@
 
 enum { MOST_THREADS = 4096, MOST_READERS = 32, PATIENCE_SECONDS = 2 };
 
-static pid_t read_own_id(pid_t id)
-{
-    CLEANUP(text_free) struct text status = {0};
-    const bool read = read_file(AT_FDCWD, proc_path(id, "status").text, 1 << 20, &status);
-    char *line = read ? strstr(status.data, "\nNSpid:\t") : NULL;
-    if (!line)
-        return id;
-    *strchrnul(line + 1, '\n') = '\0';
-    return (pid_t)strtol(strrchr(line, '\t'), NULL, 10);
-}
-
 /* /proc/TID is not listed, but it is there for every thread. */
 static void add_thread(pid_t id, struct threads *threads)
 {
     struct process stat;
+    struct inner_pid inner;
     if (!process_read(id, &stat) || stat.state == 'Z' || stat.state == 'X')
         return;
-    struct thread thread = {.id = id, .own_id = read_own_id(id), .state = stat.state};
+    process_inner_pid(id, &inner);
+    struct thread thread = {.id = id, .own_id = inner.pid, .state = stat.state};
     read_into(AT_FDCWD, proc_path(id, "wchan").text, thread.kernel_function, sizeof thread.kernel_function);
     if (equal(thread.kernel_function, "0"))
         thread.kernel_function[0] = '\0';

@@ -78,6 +78,3 @@ void oom_watch_clear(const struct oom_watch *watch);
 /* On v1: how often the group's own limit, and no ancestor's, ran out. */
 uint64_t oom_watch_count(const struct oom_watch *watch);
 void oom_watch_stop(struct oom_watch *watch);
-
-/* cpuset.c: whether this process may use all of a list such as "0-3,8". */
-bool cpuset_check(const char *list, struct error *err);

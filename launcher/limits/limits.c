@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/cpus.h"
 #include "base/file.h"
 #include "limits/group.h"
 
@@ -108,7 +109,7 @@ bool limits_create(const struct limit_request *request, struct limits **limits, 
     *refused = LIMIT_COUNT;
     if (!memchr(request->wanted, true, sizeof request->wanted))
         return true;
-    if (request->wanted[LIMIT_CPUSET] && !cpuset_check(request->cpuset, err))
+    if (request->wanted[LIMIT_CPUSET] && !cpus_parse_allowed(request->cpuset, &(struct cpus){0}, err))
         return false;
     limits_sweep();
     struct limits *made = xcalloc(1, sizeof *made);

@@ -5,17 +5,6 @@
 #include "base/format.h"
 #include "base/text.h"
 
-/* JSON cannot hold bytes that are not UTF-8, so such a text is shown with escapes. */
-static json_t *text_value(const char *text)
-{
-    json_t *value = text ? json_string(text) : json_null();
-    if (value)
-        return value;
-    CLEANUP(text_free) struct text printable = {0};
-    text_append_printable(&printable, text);
-    return json_string(text_string(&printable));
-}
-
 static json_t *amount(uint64_t number)
 {
     return number > INT64_MAX ? json_string("unlimited") : json_integer((json_int_t)number);
@@ -48,7 +37,7 @@ static void add_variables(json_t *map, const struct strings *variables, bool onl
     for (size_t i = 0; i < variables->count; i++) {
         cleanup_free char *name = xstrndup(variables->items[i], strcspn(variables->items[i], "="));
         if (!only_unset || !getenv(name))
-            json_object_set_new(map, name, text_value(variables->items[i] + strlen(name) + 1));
+            json_object_set_new(map, name, json_from_text(variables->items[i] + strlen(name) + 1));
     }
 }
 
@@ -65,8 +54,9 @@ static json_t *volumes(const struct settings *settings)
     json_t *list = json_array();
     for (size_t i = 0; i < settings->volumes.count; i++) {
         const struct volume *volume = &settings->volumes.items[i];
-        json_array_append_new(list, json_pack("{so,so,sb}", "source", text_value(volume->source), "target",
-                                              text_value(volume->target), "read-only", volume->read_only));
+        json_array_append_new(list,
+                              json_pack("{so,so,sb}", "source", json_from_text(volume->source), "target",
+                                        json_from_text(volume->target), "read-only", volume->read_only));
     }
     return list;
 }
@@ -77,7 +67,7 @@ static json_t *tmpfs_folders(const struct settings *settings)
     for (size_t i = 0; i < settings->tmpfs.count; i++) {
         const struct tmpfs *tmpfs = &settings->tmpfs.items[i];
         json_array_append_new(
-            list, json_pack("{so,so}", "target", text_value(tmpfs->target), "size", limit(tmpfs->size)));
+            list, json_pack("{so,so}", "target", json_from_text(tmpfs->target), "size", limit(tmpfs->size)));
     }
     return list;
 }
@@ -96,12 +86,9 @@ static json_t *capabilities(bool all, uint64_t set)
 static json_t *as_written(const struct request *request, enum option_id id)
 {
     json_t *list = json_array();
-    for (int layer = 1; layer <= LAYER_FLAGS; layer++)
-        for (size_t i = 0; i < request->assignments.count; i++) {
-            const struct assignment *next = &request->assignments.items[i];
-            if (next->option == &options[id] && layer_of(next) == layer)
-                json_array_append_new(list, text_value(next->value));
-        }
+    for (size_t i = 0; i < request->assignments.count; i++)
+        if (request->assignments.items[i].option == &options[id])
+            json_array_append_new(list, json_from_text(request->assignments.items[i].value));
     return list;
 }
 
@@ -123,26 +110,26 @@ static json_t *own_value(const struct request *request, const struct settings *s
     case OPTION_THREADS:
         return settings->threads.count ? amount(settings->threads.count) : json_string(words[settings->threads.mode]);
     case OPTION_SECCOMP:
-        return text_value(settings->seccomp.file ? settings->seccomp.file : words[settings->seccomp.mode]);
+        return json_from_text(settings->seccomp.file ? settings->seccomp.file : words[settings->seccomp.mode]);
     case OPTION_MEMORY:      return limit(settings->memory);
     case OPTION_SWAP:        return amount(settings->swap);
     case OPTION_MEMORY_SWAP: return memory_plus_swap(settings);
     case OPTION_PIDS_LIMIT:  return limit(settings->pids_limit);
     case OPTION_CPUS:        return settings->cpus > 0 ? fraction(settings->cpus) : json_null();
-    case OPTION_CPUSET_CPUS: return text_value(settings->cpuset_cpus);
+    case OPTION_CPUSET_CPUS: return json_from_text(settings->cpuset_cpus);
     case OPTION_ULIMIT:      return ulimits(settings);
-    case OPTION_HEARTBEAT:   return text_value(settings->heartbeat);
+    case OPTION_HEARTBEAT:   return json_from_text(settings->heartbeat);
     case OPTION_RESTART:     return amount(settings->restart);
-    case OPTION_NAME:        return text_value(settings->name);
-    case OPTION_REPORT:      return text_value(settings->report);
+    case OPTION_NAME:        return json_from_text(settings->name);
+    case OPTION_REPORT:      return json_from_text(settings->report);
     case OPTION_ENV:         return variables(settings);
-    case OPTION_WORKDIR:     return text_value(settings->workdir);
-    case OPTION_USER:        return text_value(settings->user);
+    case OPTION_WORKDIR:     return json_from_text(settings->workdir);
+    case OPTION_USER:        return json_from_text(settings->user);
     case OPTION_VOLUME:      return volumes(settings);
     case OPTION_TMPFS:       return tmpfs_folders(settings);
     case OPTION_CAP_DROP:    return capabilities(changes->drop_all, changes->dropped);
     case OPTION_CAP_ADD:     return capabilities(changes->add_all, changes->added);
-    case OPTION_PROFILE:     return text_value(request->profile);
+    case OPTION_PROFILE:     return json_from_text(request->profile);
     default:                 return as_written(request, id);
     }
 }
@@ -181,30 +168,28 @@ static json_t *origin_of(const struct request *request, enum option_id id)
 {
     CLEANUP(text_free) struct text origins = {0};
     const char *last = "";
-    for (int layer = 1; layer <= LAYER_FLAGS; layer++)
-        for (size_t i = 0; i < request->assignments.count; i++) {
-            const struct assignment *next = &request->assignments.items[i];
-            if (layer_of(next) != layer || !shapes(option_id(next->option), id) ||
-                equal(next->origin, last) || !request_uses(request, next))
-                continue;
-            text_printf(&origins, "%s%s", *last ? ", " : "", next->origin);
-            last = next->origin;
-        }
+    for (size_t i = 0; i < request->assignments.count; i++) {
+        const struct assignment *next = &request->assignments.items[i];
+        if (!shapes(option_id(next->option), id) || equal(next->origin, last) || !request_uses(request, next))
+            continue;
+        text_printf(&origins, "%s%s", *last ? ", " : "", next->origin);
+        last = next->origin;
+    }
     if (id == OPTION_WORKDIR && !*last && request->command_folder)
-        return text_value(request->command_origin);
-    return text_value(*last ? origins.data : "default");
+        return json_from_text(request->command_origin);
+    return json_from_text(*last ? origins.data : "default");
 }
 
 json_t *settings_describe(const struct request *request, const struct settings *settings)
 {
-    json_t *all = json_object(), *command = json_array();
+    json_t *all = json_object();
     for (enum option_id id = 0; id < OPTION_COUNT; id++)
         json_object_set_new(
             all, options[id].name,
             json_pack("{so,so}", "value", value_of(request, settings, id), "from", origin_of(request, id)));
-    for (size_t i = 0; i < settings->command.count; i++)
-        json_array_append_new(command, text_value(settings->command.items[i]));
     const char *origin = request->command_origin ? request->command_origin : "default";
-    json_object_set_new(all, "command", json_pack("{so,so}", "value", command, "from", text_value(origin)));
+    json_object_set_new(
+        all, "command",
+        json_pack("{so,so}", "value", json_from_strings(&settings->command), "from", json_from_text(origin)));
     return all;
 }

@@ -10,14 +10,29 @@ const char *request_keep(struct request *request, const char *text)
     return request->storage.items[request->storage.count - 1];
 }
 
+static bool comes_after(const struct assignment *a, const struct assignment *b)
+{
+    return layer_of(a) != layer_of(b) ? layer_of(a) > layer_of(b) : a->option > b->option;
+}
+
+static void insert(struct request *request, struct assignment assignment)
+{
+    LIST_APPEND(&request->assignments, assignment);
+    struct assignment *slot = &request->assignments.items[request->assignments.count - 1];
+    for (; slot > request->assignments.items && comes_after(&slot[-1], &assignment); slot--)
+        slot[0] = slot[-1];
+    *slot = assignment;
+}
+
 void request_add(struct request *request, struct assignment assignment)
 {
     cleanup_free char *copy = xstrdup(assignment.value);
     assignment.origin = request_keep(request, assignment.origin);
-    for (char *rest = copy; rest;) {
+    /* One too many is enough for request_resolve() to refuse them. */
+    for (char *rest = copy; rest && request->assignments.count <= MOST_VALUES;) {
         assignment.value =
             request_keep(request, strsep(&rest, assignment.option->comma_separated ? "," : ""));
-        LIST_APPEND(&request->assignments, assignment);
+        insert(request, assignment);
         if (rest)
             rest += strspn(rest, " ");
     }
@@ -25,13 +40,10 @@ void request_add(struct request *request, struct assignment assignment)
 
 const struct assignment *request_winner(const struct request *request, enum option_id id)
 {
-    const struct assignment *winner = NULL;
-    for (size_t i = 0; i < request->assignments.count; i++) {
-        const struct assignment *next = &request->assignments.items[i];
-        if (next->option == &options[id] && (!winner || next->source.layer >= winner->source.layer))
-            winner = next;
-    }
-    return winner;
+    for (size_t i = request->assignments.count; i-- > 0;)
+        if (request->assignments.items[i].option == &options[id])
+            return &request->assignments.items[i];
+    return NULL;
 }
 
 bool request_uses(const struct request *request, const struct assignment *assignment)

@@ -8,6 +8,8 @@
 /* A higher layer beats a lower one. Each profile file is a layer, counted from 1. */
 enum { MOST_PROFILES = 16, LAYER_VARIABLES, LAYER_FLAGS };
 
+enum { MOST_VALUES = 10000 };
+
 struct source {
     int layer;
     const char *folder; /* that paths are relative to; NULL for the working folder */
@@ -31,7 +33,7 @@ struct request {
     struct {
         struct assignment *items;
         size_t count;
-    } assignments; /* within a layer, in the order written */
+    } assignments; /* the weakest first: by layer, then by option, then as written */
     struct strings command;
     const char *command_origin;
     const char *command_folder; /* where a profile's command runs; NULL for the working folder */

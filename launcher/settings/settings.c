@@ -9,8 +9,6 @@
 
 #include <signal.h>
 
-enum { MOST_VALUES = 10000 };
-
 void settings_defaults(struct settings *settings)
 {
     *settings = (struct settings){
@@ -21,28 +19,14 @@ void settings_defaults(struct settings *settings)
     };
 }
 
-static int compare_for_reading(const void *left, const void *right)
-{
-    const struct assignment *a = *(const struct assignment *const *)left;
-    const struct assignment *b = *(const struct assignment *const *)right;
-    if (a->source.layer != b->source.layer)
-        return a->source.layer - b->source.layer;
-    return a->option != b->option ? (int)(a->option - b->option) : (a > b) - (a < b);
-}
-
-/* By layer, then by option, then as written. An overruled value is not read, so that a flag can stand in for
- * a path in the profile that this machine lacks. */
+/* An overruled value is not read, so that a flag can stand in for a path in the profile that this machine
+ * lacks. */
 static bool read_values(const struct request *request, struct reading reading, struct error *err)
 {
-    const size_t count = request->assignments.count;
-    if (count > MOST_VALUES)
+    if (request->assignments.count > MOST_VALUES)
         return fail(err, "flags, variables and profiles can give at most %d values in all", MOST_VALUES);
-    cleanup_free const void **order = xcalloc(count, sizeof(void *));
-    for (size_t i = 0; i < count; i++)
-        order[i] = &request->assignments.items[i];
-    qsort(order, count, sizeof(void *), compare_for_reading);
-    for (size_t i = 0; i < count; i++) {
-        reading.assignment = order[i];
+    for (size_t i = 0; i < request->assignments.count; i++) {
+        reading.assignment = &request->assignments.items[i];
         reading.text = reading.assignment->value;
         if (request_uses(request, reading.assignment) && !read_value(&reading, err))
             return fail_at(err, reading.assignment);

@@ -58,17 +58,6 @@ bool text_file_read(const char *path, size_t limit, bool must_trust, struct text
     return fail(err, "it is larger than the limit of %s", format_size(limit).text);
 }
 
-static void append_utf8(struct text *text, uint32_t code)
-{
-    static const uint8_t lead[] = {0x00, 0xc0, 0xe0, 0xf0};
-    const size_t following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    uint8_t encoded[4];
-    for (size_t i = following; i > 0; i--, code >>= 6)
-        encoded[i] = (uint8_t)(0x80 | (code & 0x3f));
-    encoded[0] = (uint8_t)(lead[following] | code);
-    text_append(text, (const char *)encoded, following + 1);
-}
-
 static bool from_utf16(const uint8_t *bytes, size_t length, bool big_endian, struct text *text)
 {
     uint32_t high = 0; /* the first half of a surrogate pair */
@@ -78,7 +67,7 @@ static bool from_utf16(const uint8_t *bytes, size_t length, bool big_endian, str
         if (is_low != (high != 0))
             return false;
         if (!is_high)
-            append_utf8(text, is_low ? 0x10000 + ((high & 0x3ff) << 10 | (unit & 0x3ff)) : unit);
+            text_append_character(text, is_low ? 0x10000 + ((high & 0x3ff) << 10 | (unit & 0x3ff)) : unit);
         high = is_high ? unit : 0;
     }
     return high == 0 && length % 2 == 0;

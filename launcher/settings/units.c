@@ -9,7 +9,7 @@
 #include <inttypes.h>
 #include <signal.h>
 
-enum { HIGHEST_CPU = 8191, STANDARD_SIGNALS = 31 };
+enum { STANDARD_SIGNALS = 31 };
 
 /* digits / scale. Not a double, so that a size in bytes is exact. */
 struct decimal {
@@ -215,18 +215,4 @@ bool parse_signal(const char *text, int *signal, struct error *err)
     if (*signal == 0)
         *signal = realtime_signal(name);
     return *signal > 0 || fail_unknown(err, "signal", name, names);
-}
-
-bool check_cpu_list(const char *text, struct error *err)
-{
-    cleanup_free char *copy = xstrdup(text);
-    for (char *rest = copy; rest;) {
-        char *end = strsep(&rest, ",");
-        const char *start = strsep(&end, "-");
-        uint64_t first = 0, last = 0;
-        if (!parse_uint64(start, &first) || !parse_uint64(end ? end : start, &last) || first > last ||
-            last > HIGHEST_CPU)
-            return fail(err, "'%.80s' is not a list of CPUs from 0 to %d, such as 0-3,8", text, HIGHEST_CPU);
-    }
-    return true;
 }

@@ -21,5 +21,3 @@ bool parse_size(const char *text, usable_memory_fn *usable_memory, uint64_t *byt
 bool parse_duration(const char *text, int64_t *milliseconds, struct error *err);
 /* "TERM", "SIGTERM", "15", "RTMIN+3" */
 bool parse_signal(const char *text, int *signal, struct error *err);
-/* Checks a list such as "0-3,8". */
-bool check_cpu_list(const char *text, struct error *err);

@@ -1,6 +1,7 @@
 #include "settings/values.h"
 
 #include "base/cleanup.h"
+#include "base/cpus.h"
 #include "base/text.h"
 #include "settings/spelling.h"
 #include "settings/units.h"
@@ -9,13 +10,7 @@
 #include <signal.h>
 
 /* The kernel's own bounds on pids and on a CPU quota; the others are far above real use. */
-enum {
-    MOST_PIDS = 4194304,
-    MOST_CPUS = 8192,
-    MOST_THREADS = 8192,
-    MOST_RESTARTS = 1000000,
-    LONGEST_USER = 255
-};
+enum { MOST_PIDS = 4194304, MOST_THREADS = 8192, MOST_RESTARTS = 1000000, LONGEST_USER = 255 };
 #define SMALLEST_QUOTA 0.01
 
 static void *field(const struct reading *reading)
@@ -138,7 +133,7 @@ static bool read_cpuset_cpus(const struct reading *reading, struct error *err)
     if (same_word(reading->text, "none"))
         return true;
     reading->settings->cpuset_cpus = xstrdup(reading->text);
-    return check_cpu_list(reading->text, err);
+    return cpus_parse(reading->text, &(struct cpus){0}, err);
 }
 
 static bool read_threads(const struct reading *reading, struct error *err)

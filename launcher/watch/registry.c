@@ -1,7 +1,6 @@
 #include "watch/registry.h"
 
 #include "base/cleanup.h"
-#include "base/file.h"
 #include "watch/registry_client.h"
 #include "watch/registry_reply.h"
 
@@ -124,24 +123,12 @@ int registry_fd(const struct registry *registry)
     return registry->events;
 }
 
-/* How many PID namespaces a process is in; 0 if it is gone. */
-static size_t namespace_depth(const char *status_path)
-{
-    CLEANUP(text_free) struct text status = {0};
-    if (!read_file(AT_FDCWD, status_path, 1 << 20, &status))
-        return 0;
-    size_t depth = 1;
-    for (const char *at = strstr(status.data, "\nNSpid:"); at && *++at != '\n' && *at != '\0';)
-        depth += *at == '\t';
-    return depth;
-}
-
 /* Root in a container that shares the host's network can reach this socket, and is not to command the host.
  */
 static bool is_contained(pid_t peer)
 {
-    return peer > 0 &&
-           namespace_depth(proc_path(peer, "status").text) != namespace_depth("/proc/self/status");
+    struct inner_pid inner;
+    return peer > 0 && !(process_inner_pid(peer, &inner) && inner.depth == 0);
 }
 
 static void accept_client(const struct registry *registry)

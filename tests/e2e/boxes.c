@@ -7,12 +7,6 @@
 #define STRANGER "setpriv --reuid 4343 --regid 4343 --clear-groups "
 #define WAITER "sh -c 'echo ready; exec sleep 600'"
 
-static void assert_prints(struct outcome outcome, const char *expected)
-{
-    assert_status(outcome, 0);
-    assert_text(outcome.out, expected);
-}
-
 static void isolate(void)
 {
     need_root();

@@ -13,12 +13,6 @@
 
 TestSuite(broker, .init = need_root);
 
-static void assert_prints(struct outcome outcome, const char *expected)
-{
-    assert_status(outcome, 0);
-    assert_text(outcome.out, expected);
-}
-
 Test(broker, is_announced_in_one_line)
 {
     const struct outcome outcome = sh(UNPRIVILEGED "trainbox run --shm 2g -- df -h --output=size /dev/shm");

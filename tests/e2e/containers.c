@@ -17,12 +17,6 @@ static void need_docker(void)
 
 TestSuite(containers, .init = need_docker);
 
-static void assert_prints(struct outcome outcome, const char *expected)
-{
-    assert_status(outcome, 0);
-    assert_text(outcome.out, expected);
-}
-
 static const char *container_name(void)
 {
     return textf("test-%s", strrchr(scratch(), '/') + 1);

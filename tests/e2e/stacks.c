@@ -5,12 +5,6 @@
 
 #include <unistd.h>
 
-static void assert_prints(struct outcome outcome, const char *expected)
-{
-    assert_status(outcome, 0);
-    assert_text(outcome.out, expected);
-}
-
 static const char *box_name(void)
 {
     return textf("stacks-%d", getpid());

@@ -1,5 +1,6 @@
 /* Sizes, durations, signals and lists of CPUs. What is accepted is in range, and reads back the same. */
 #include "settings/units.h"
+#include "base/cpus.h"
 #include "base/format.h"
 #include "fuzz.h"
 
@@ -23,6 +24,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     double number = 0;
     if (parse_decimal(text.data, &number, &err))
         assert(number >= 0 && number < 1e20);
-    check_cpu_list(text.data, &err);
+    cpus_parse(text.data, &(struct cpus){0}, &err);
     return 0;
 }

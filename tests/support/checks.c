@@ -29,6 +29,12 @@ void check_status(struct outcome outcome, int status, const char *file, int line
               outcome.status, status, outcome.out, outcome.err);
 }
 
+void check_prints(struct outcome outcome, const char *expected, const char *file, int line)
+{
+    check_status(outcome, 0, file, line);
+    check_equal(outcome.out, expected, file, line);
+}
+
 void check_text(const char *text, const char *part, bool wanted, const char *file, int line)
 {
     cr_assert((strstr(text, part) != NULL) == wanted, "%s:%d: %s \"%s\" in:\n%s", file, line,

@@ -74,9 +74,12 @@ void need(const char *command, const char *reason);
     }
 
 void check_status(struct outcome outcome, int status, const char *file, int line);
+void check_prints(struct outcome outcome, const char *expected, const char *file, int line);
 void check_text(const char *text, const char *part, bool wanted, const char *file, int line);
 
 #define assert_status(outcome, status) check_status(outcome, status, __FILE__, __LINE__)
+/* It succeeded, and its stdout is exactly this. */
+#define assert_prints(outcome, expected) check_prints(outcome, expected, __FILE__, __LINE__)
 #define assert_contains(text, part) check_text(text, part, true, __FILE__, __LINE__)
 #define assert_lacks(text, part) check_text(text, part, false, __FILE__, __LINE__)
 #define assert_text(text, expected) check_equal(text, expected, __FILE__, __LINE__)

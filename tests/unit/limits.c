@@ -1,5 +1,6 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/cpus.h"
 #include "base/file.h"
 #include "limits/group.h"
 
@@ -81,12 +82,13 @@ Test(limits, a_cpuset_must_lie_within_the_callers)
     cleanup_free char *expected =
         xasprintf("names CPU %d, which this process may not use; choose among %d", cpu + 1, cpu);
     struct error err;
-    cr_assert(cpuset_check(own, &err), "%s", err.message);
-    cr_assert_not(cpuset_check(wider, &err));
+    struct cpus cpus;
+    cr_assert(cpus_parse_allowed(own, &cpus, &err), "%s", err.message);
+    cr_assert_not(cpus_parse_allowed(wider, &cpus, &err));
     cr_assert(strstr(err.message, expected), "%s", err.message);
     static const char *const wrong[] = {"", ",", "0-", "-1", "1-0", "x", "99999999999999999999999"};
     for (size_t i = 0; i < COUNT_OF(wrong); i++)
-        cr_expect_not(cpuset_check(wrong[i], &err), "%s", wrong[i]);
+        cr_expect_not(cpus_parse_allowed(wrong[i], &cpus, &err), "%s", wrong[i]);
 }
 
 static struct place fixture = {.folder = "/tmp/trainbox-limits.XXXXXX"};

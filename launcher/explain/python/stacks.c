@@ -46,16 +46,13 @@ static bool has_type(struct reader reader, uint64_t object, const char *type)
            memcmp(name, type, size) == 0;
 }
 
+/* Python keeps each byte of a file name that is not UTF-8 as a lone surrogate. */
 static void append_character(struct text *text, uint32_t code)
 {
-    /* Python keeps each byte of a file name that is not UTF-8 as a lone surrogate. */
-    const bool is_byte = code < 0x80 || (code >= 0xdc80 && code <= 0xdcff);
-    static const uint8_t lead[] = {0, 0xc0, 0xe0, 0xf0};
-    const unsigned trailing = is_byte ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    uint8_t bytes[4] = {(uint8_t)(lead[trailing] | code >> 6 * trailing)};
-    for (unsigned i = 1; i <= trailing; i++)
-        bytes[i] = (uint8_t)(0x80 | (code >> 6 * (trailing - i) & 0x3f));
-    text_append(text, (const char *)bytes, trailing + 1);
+    if (code >= 0xdc80 && code <= 0xdcff)
+        text_append(text, &(char){(char)code}, 1);
+    else
+        text_append_character(text, code);
 }
 
 /* Returns UTF-8, or NULL. */
