@@ -34,7 +34,10 @@ static const struct program own = {
     .words = (const struct option[]){{"help", no_argument, NULL, 'h'}, {0}},
     .help = "Usage: trainbox init [FLAGS] [--] COMMAND...\n"
             "Runs COMMAND, forwards signals to it, reaps orphans, and exits with its status.\n\n" TINI_FLAGS
-            "  -r S:R     send signal R in place of S; 0 drops it; may be repeated\n",
+            "  -r S:R     send signal R in place of S; 0 drops it; may be repeated\n\n"
+            "Examples:\n"
+            "  trainbox init -- python train.py\n"
+            "  trainbox init -g -r TERM:INT -- ./train.sh\n",
 };
 
 static const struct program tini = {

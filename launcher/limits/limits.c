@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "base/cpus.h"
 #include "base/file.h"
+#include "base/format.h"
 #include "limits/group.h"
 
 #include <linux/sched.h>
@@ -109,6 +110,9 @@ bool limits_create(const struct limit_request *request, struct limits **limits, 
     *refused = LIMIT_COUNT;
     if (!memchr(request->wanted, true, sizeof request->wanted))
         return true;
+    if (request->wanted[LIMIT_MEMORY] && request->memory < MIB)
+        return fail(err, "--memory %s is too little for a job; give at least 1m",
+                    format_size(request->memory).text);
     if (request->wanted[LIMIT_CPUSET] && !cpus_parse_allowed(request->cpuset, &(struct cpus){0}, err))
         return false;
     limits_sweep();

@@ -112,6 +112,17 @@ bool v1_create(struct group *group, struct error *err)
            inherit(group, "cpuset.effective_cpus", "cpuset.cpus", err);
 }
 
+/* A new group inherits Docker's --oom-kill-disable, with which the job would hang at its own limit. */
+static bool allow_oom_kills(const struct group *group, struct error *err)
+{
+    char lines[256];
+    uint64_t disabled = 0;
+    read_into(group->dir, "memory.oom_control", lines, sizeof lines);
+    find_field(lines, "oom_kill_disable", &disabled);
+    return !disabled || write_control(group->dir, "memory.oom_control", "0") ||
+           fail_errno(err, "cannot set the cgroup's memory.oom_control");
+}
+
 static bool limit_memory(const struct group *group, uint64_t bytes, struct error *err)
 {
     /* Before Linux 5.11 a group could be set not to count its children, which then escape its limit. */
@@ -122,7 +133,7 @@ static bool limit_memory(const struct group *group, uint64_t bytes, struct error
     if (parent.memory_limit)
         return fail(err, "a cgroup in %s would escape that group's limit; set memory.use_hierarchy there",
                     group->parent_place.folder);
-    return set_number(group, "memory.limit_in_bytes", bytes, err);
+    return set_number(group, "memory.limit_in_bytes", bytes, err) && allow_oom_kills(group, err);
 }
 
 static bool limit_swap(const struct group *group, const struct limit_request *request, struct error *err)

@@ -41,6 +41,8 @@ bool read_name(const struct reading *reading, struct error *err)
 /* A percent sign in the name of the folder that the path is relative to is no placeholder. */
 bool read_report(const struct reading *reading, struct error *err)
 {
+    if (equal(reading->text, "-"))
+        return fail(err, "for standard output write /dev/stdout, and for a file called '-' write ./-");
     if (!check_placeholders(reading->text, err))
         return false;
     cleanup_free char *path = absolute(reading, reading->text, err);

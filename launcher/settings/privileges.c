@@ -1,5 +1,6 @@
 /* The values of --ulimit, --cap-add and --cap-drop. */
 #include "base/cleanup.h"
+#include "base/format.h"
 #include "base/text.h"
 #include "settings/spelling.h"
 #include "settings/units.h"
@@ -12,11 +13,20 @@ static bool is_in_bytes(int resource)
            resource == RLIMIT_RSS || resource == RLIMIT_STACK;
 }
 
+/* A shell's ulimit counts these in KiB. The same number in bytes would crash the job as it starts. */
+static bool is_meant_in_kib(int resource, uint64_t bare_number)
+{
+    return (resource == RLIMIT_STACK || resource == RLIMIT_AS || resource == RLIMIT_DATA) &&
+           bare_number > 0 && bare_number < MIB;
+}
+
 static bool read_bound(const struct reading *reading, int resource, const char *text, rlim_t *bound,
                        struct error *err)
 {
     uint64_t value = RLIM_INFINITY;
     bool valid = equal(text, "-1") || same_word(text, "unlimited") || parse_uint64(text, &value);
+    if (valid && is_meant_in_kib(resource, value))
+        return fail(err, "%.80s without a unit means bytes; did you mean '%.80sk'?", text, text);
     if (!valid && is_in_bytes(resource))
         valid = parse_size(text, reading->usable_memory, &value, err);
     else if (!valid)

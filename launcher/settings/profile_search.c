@@ -4,8 +4,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "settings/spelling.h"
-
-#include <sys/stat.h>
+#include "settings/text_file.h"
 
 static const struct {
     const char *name, *text;
@@ -13,20 +12,23 @@ static const struct {
 #include "profiles.inc"
 };
 
-static bool exists(const char *prefix, const char *suffix)
+enum presence { ABSENT, FOREIGN, TRUSTED };
+
+static enum presence look_for(const char *prefix, const char *suffix)
 {
     cleanup_free char *path = xasprintf("%s%s", prefix, suffix);
     struct stat status;
-    return lstat(path, &status) == 0;
+    return lstat(path, &status) != 0 ? ABSENT : has_trusted_owner(&status) ? TRUSTED : FOREIGN;
 }
 
+/* Another user's file, in /tmp for instance, neither makes a conflict nor hides the caller's beside it. */
 static bool find_with_extension(const char *stem, char **path, struct error *err)
 {
-    const bool yaml = exists(stem, ".yaml"), yml = exists(stem, ".yml");
-    if (yaml && yml)
+    const enum presence yaml = look_for(stem, ".yaml"), yml = look_for(stem, ".yml");
+    if (yaml == TRUSTED && yml == TRUSTED)
         return fail(err, "there is both %.400s.yaml and %.400s.yml; remove one, or name one with --profile",
                     stem, stem);
-    *path = yaml || yml ? xasprintf("%s%s", stem, yaml ? ".yaml" : ".yml") : NULL;
+    *path = yaml != ABSENT || yml != ABSENT ? xasprintf("%s%s", stem, yaml >= yml ? ".yaml" : ".yml") : NULL;
     return true;
 }
 
@@ -42,7 +44,8 @@ bool find_nearest_profile(char **path, struct error *err)
         cleanup_free char *stem = xasprintf("%strainbox", text_string(&up));
         if (!find_with_extension(stem, path, err))
             return false;
-        if (*path || equal(folder, "/") || (home && equal(folder, home)) || exists(text_string(&up), ".git"))
+        if (*path || equal(folder, "/") || (home && equal(folder, home)) ||
+            look_for(text_string(&up), ".git") != ABSENT)
             break;
         char *slash = strrchr(folder, '/');
         slash[slash == folder] = '\0';

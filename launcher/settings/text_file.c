@@ -16,10 +16,14 @@ static bool others_can_write(int fd, const struct stat *status)
            (status->st_gid != status->st_uid || fgetxattr(fd, "system.posix_acl_access", NULL, 0) > 0);
 }
 
+bool has_trusted_owner(const struct stat *status)
+{
+    return status->st_uid == geteuid() || status->st_uid == 0;
+}
+
 static bool check_owner(const struct stat *status, struct error *err)
 {
-    return status->st_uid == geteuid() || status->st_uid == 0 ||
-           fail(err, "it belongs to another user (uid %u)", status->st_uid);
+    return has_trusted_owner(status) || fail(err, "it belongs to another user (uid %u)", status->st_uid);
 }
 
 static bool check_trust(int fd, const struct stat *status, struct error *err)

@@ -5,6 +5,9 @@
 
 #include <sys/stat.h>
 
+/* The caller or root. */
+bool has_trusted_owner(const struct stat *status);
+
 /* Reads a whole file, which may be a pipe, of at most `limit` bytes. With `must_trust` it has to be a regular
  * file that only the caller or root can have written; `err->errnum` is EPERM if it is not. */
 bool text_file_read(const char *path, size_t limit, bool must_trust, struct text *bytes, struct stat *status,

@@ -68,6 +68,23 @@ Test(limits, a_memory_hog_ends_with_137)
     assert_text(hog.out, "");
 }
 
+/* Only v1 has that switch. */
+Test(limits, a_hog_dies_where_the_callers_group_has_oom_kills_off)
+{
+    const char *turn_off = on_v2() ? "true" : "echo 1 >/sys/fs/cgroup/memory/memory.oom_control";
+    assert_status(sh("in-cgroup --container plain sh -c '%s && exec " RUN
+                     "--memory 32m --timeout 1m -- strain memory 64'",
+                     turn_off),
+                  137);
+}
+
+Test(limits, a_limit_in_which_nothing_can_start_is_refused)
+{
+    const struct outcome outcome = sh(RUN "--memory 4k -- true");
+    assert_status(outcome, 125);
+    assert_contains(outcome.err, "--memory 4 KiB is too little");
+}
+
 Test(limits, shared_memory_counts)
 {
     assert_status(sh(RUN "--memory 32m --shm 1g -- dd if=/dev/zero of=/dev/shm/big bs=1M count=64"), 137);

@@ -74,6 +74,17 @@ Test(profiles, a_found_file_that_others_control_is_passed_over)
     }
 }
 
+Test(profiles, other_users_files_make_no_conflict)
+{
+    need_root();
+    const struct outcome planted =
+        sh("touch trainbox.y{a,}ml && chown 4242 trainbox.y* && trainbox run true");
+    assert_status(planted, 0);
+    assert_contains(planted.err, "trainbox.yaml is not used, because ");
+    assert_status(sh("chown 0 trainbox.yml && chmod 644 trainbox.yml"), 0);
+    assert_prints(sh("trainbox config --json | jq -r .profile.value"), "trainbox.yml\n");
+}
+
 Test(profiles, a_user_trusts_root_and_their_private_group)
 {
     need_root();

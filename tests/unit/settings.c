@@ -249,6 +249,8 @@ Test(settings, bad_flags_are_refused_with_the_way_out)
         {"--ulimit nofile=2:1", "above the hard"},
         {"--ulimit nofile", "NAME=SOFT"},
         {"--ulimit nofile=4k", "whole number"},
+        {"--ulimit stack=8192", "did you mean '8192k'?"},
+        {"--report -", "/dev/stdout"},
         {"--memory-swap 1g", "needs --memory"},
         {"-m 2g --memory-swap 1g", "cannot be below"},
         {"-m 1g --swap 1g --memory-swap 2g", "given twice"},
