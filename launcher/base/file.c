@@ -12,11 +12,8 @@ bool read_into(int dir, const char *path, char *buffer, size_t size)
     return length >= 0;
 }
 
-bool read_file(int dir, const char *path, size_t limit, struct text *content)
+bool read_all(int fd, size_t limit, struct text *content)
 {
-    cleanup_close int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    if (fd < 0)
-        return false;
     for (size_t total = 0; total <= limit;) {
         char chunk[4096];
         const ssize_t length = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof chunk));
@@ -29,6 +26,12 @@ bool read_file(int dir, const char *path, size_t limit, struct text *content)
     }
     errno = EFBIG;
     return false;
+}
+
+bool read_file(int dir, const char *path, size_t limit, struct text *content)
+{
+    cleanup_close int fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    return fd >= 0 && read_all(fd, limit, content);
 }
 
 bool read_number(int dir, const char *path, uint64_t *value)

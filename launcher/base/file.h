@@ -10,6 +10,7 @@
 bool read_into(int dir, const char *path, char *buffer, size_t size);
 /* Appends the file to `content`. More than `limit` bytes is EFBIG. */
 bool read_file(int dir, const char *path, size_t limit, struct text *content);
+bool read_all(int fd, size_t limit, struct text *content);
 /* A file that holds one number. */
 bool read_number(int dir, const char *path, uint64_t *value);
 /* One write to an existing file, as the kernel's control files want it. */

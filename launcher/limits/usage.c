@@ -21,6 +21,18 @@ static uint64_t field(const char *lines, const char *key)
     return find_field(lines, key, &value) ? value : 0;
 }
 
+static uint64_t field_in(int dir, const char *file, const char *key)
+{
+    char lines[8192];
+    read_into(dir, file, lines, sizeof lines);
+    return field(lines, key);
+}
+
+static uint64_t oom_kills(enum cgroup_version version, int dir)
+{
+    return field_in(dir, version == CGROUP_V1 ? "memory.oom_control" : "memory.events", "oom_kill");
+}
+
 static uint64_t v1_bytes(uint64_t limit)
 {
     return limit < V1_UNLIMITED ? limit : 0;
@@ -51,8 +63,7 @@ static void read_memory_v1(int dir, struct usage *usage)
     usage->shared = field(lines, "total_shmem");
     usage->huge = field(lines, "total_rss_huge");
     usage->swap = field(lines, "total_swap");
-    read_into(dir, "memory.oom_control", lines, sizeof lines);
-    usage->oom_kills = field(lines, "oom_kill");
+    usage->oom_kills = oom_kills(CGROUP_V1, dir);
 }
 
 static void read_memory_v2(int dir, struct usage *usage)
@@ -66,19 +77,15 @@ static void read_memory_v2(int dir, struct usage *usage)
     usage->anonymous = field(lines, "anon");
     usage->shared = field(lines, "shmem");
     usage->huge = field(lines, "anon_thp") + field(lines, "shmem_thp");
-    read_into(dir, "memory.events", lines, sizeof lines);
-    usage->oom_kills = field(lines, "oom_kill");
-    read_into(dir, "memory.events.local", lines, sizeof lines);
-    usage->limit_hits = field(lines, "oom");
+    usage->oom_kills = oom_kills(CGROUP_V2, dir);
+    usage->limit_hits = field_in(dir, "memory.events.local", "oom");
 }
 
 static void read_pids(int dir, struct usage *usage)
 {
-    char lines[128];
     usage->has_pids = read_number(dir, "pids.current", &usage->pids);
     usage->pids_limit = number(dir, "pids.max");
-    read_into(dir, "pids.events", lines, sizeof lines);
-    usage->forks_refused = field(lines, "max");
+    usage->forks_refused = field_in(dir, "pids.events", "max");
 }
 
 static void read_cpu(enum cgroup_version version, int dir, struct usage *usage)
@@ -149,10 +156,8 @@ void enclosing_usage(struct usage *usage)
     /* v1 counts a kill only in the victim's own group, and v2's ancestors count the neighbours' too. */
     const struct place *own = own_place(CONTROLLER_MEMORY);
     cleanup_close int dir = place_open(own);
-    char lines[256];
-    if (read_into(dir, own->version == CGROUP_V1 ? "memory.oom_control" : "memory.events", lines,
-                  sizeof lines))
-        usage->oom_kills = field(lines, "oom_kill");
+    if (dir >= 0)
+        usage->oom_kills = oom_kills(own->version, dir);
 }
 
 uint64_t enclosing_memory(void)
@@ -165,9 +170,7 @@ uint64_t enclosing_memory(void)
     if (own->version == CGROUP_V1) {
         /* v1 reports the tightest limit itself, even one set by an ancestor that is out of sight. */
         cleanup_close int dir = place_open(own);
-        char lines[8192];
-        read_into(dir, "memory.stat", lines, sizeof lines);
-        limit = field(lines, "hierarchical_memory_limit");
+        limit = field_in(dir, "memory.stat", "hierarchical_memory_limit");
     } else {
         limit = (uint64_t)enclosing_limit(CONTROLLER_MEMORY);
     }

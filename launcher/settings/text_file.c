@@ -1,9 +1,9 @@
 #include "settings/text_file.h"
 
 #include "base/cleanup.h"
+#include "base/file.h"
 #include "base/format.h"
 
-#include <fcntl.h>
 #include <sys/xattr.h>
 
 /* Many systems give each user a group of the same number and make files writable by it. With an access
@@ -52,14 +52,10 @@ bool text_file_read(const char *path, size_t limit, bool must_trust, struct text
         return fail_errno(err, "cannot read it");
     if (must_trust && !check_trust(fd, status, err))
         return distrust(err);
-    while (bytes->length <= limit) {
-        char chunk[4096];
-        const ssize_t length = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof chunk));
-        if (length <= 0)
-            return length == 0 || fail_errno(err, "cannot read it");
-        text_append(bytes, chunk, (size_t)length);
-    }
-    return fail(err, "it is larger than the limit of %s", format_size(limit).text);
+    if (read_all(fd, limit, bytes))
+        return true;
+    return errno == EFBIG ? fail(err, "it is larger than the limit of %s", format_size(limit).text)
+                          : fail_errno(err, "cannot read it");
 }
 
 static bool from_utf16(const uint8_t *bytes, size_t length, bool big_endian, struct text *text)
