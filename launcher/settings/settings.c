@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/format.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "settings/paths.h"
 #include "settings/values.h"
 
@@ -83,6 +84,25 @@ static bool is_only_in_box(const struct settings *settings, const char *path)
     return false;
 }
 
+static bool replaces_dev_shm(const struct settings *settings)
+{
+    for (size_t i = 0; i < settings->volumes.count; i++)
+        if (equal(settings->volumes.items[i].target, "/dev/shm"))
+            return !equal(settings->volumes.items[i].source, "/dev/shm");
+    for (size_t i = 0; i < settings->tmpfs.count; i++)
+        if (equal(settings->tmpfs.items[i].target, "/dev/shm"))
+            return true;
+    return false;
+}
+
+static bool check_shm(const struct request *request, const struct settings *settings, struct error *err)
+{
+    if (settings->shm.mode != SHM_SIZED || !replaces_dev_shm(settings))
+        return true;
+    fail(err, "a volume or tmpfs at /dev/shm would cover the one of this size; drop it, or use --shm host");
+    return fail_at(err, request_winner(request, OPTION_SHM));
+}
+
 static bool settle_workdir(const struct request *request, struct settings *settings, struct error *err)
 {
     const struct assignment *workdir = request_winner(request, OPTION_WORKDIR);
@@ -117,7 +137,8 @@ bool request_resolve(const struct request *request, usable_memory_fn *usable_mem
     if (!read_values(request, reading, err) || !request_check_trust(request, settings, err))
         return false;
     settle_verbosity(request, settings);
-    if (!settle_swap(request, settings, err) || !settle_workdir(request, settings, err))
+    if (!settle_swap(request, settings, err) || !settle_workdir(request, settings, err) ||
+        !check_shm(request, settings, err))
         return false;
     if (request->distrusted && !settings->quiet)
         log_warning("%s", request->distrusted);

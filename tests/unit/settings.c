@@ -250,6 +250,8 @@ Test(settings, bad_flags_are_refused_with_the_way_out)
         {"--ulimit nofile", "NAME=SOFT"},
         {"--ulimit nofile=4k", "whole number"},
         {"--ulimit stack=8192", "did you mean '8192k'?"},
+        {"--shm 15g --tmpfs /dev/shm", "would cover"},
+        {"--shm 15g -v /tmp:/dev/shm/", "would cover"},
         {"--report -", "/dev/stdout"},
         {"--memory-swap 1g", "needs --memory"},
         {"-m 2g --memory-swap 1g", "cannot be below"},
