@@ -74,6 +74,16 @@ const char *next_name(DIR *folder)
     }
 }
 
+void close_callers_descriptors(void)
+{
+    cleanup_dir DIR *descriptors = opendir("/proc/self/fd");
+    for (const char *name; descriptors && (name = next_name(descriptors));) {
+        const int fd = (int)strtol(name, NULL, 10);
+        if (fd > STDERR_FILENO && fcntl(fd, F_GETFD) == 0)
+            close(fd);
+    }
+}
+
 bool find_field(const char *lines, const char *key, uint64_t *value)
 {
     for (const char *line = lines; *line;) {

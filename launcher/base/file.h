@@ -20,5 +20,9 @@ bool write_all(int fd, const void *bytes, size_t length);
 /* The next name in a folder, other than "." and "..". After NULL, errno is 0 unless the listing failed. */
 const char *next_name(DIR *folder);
 
+/* Closes what the caller handed down beyond stderr, once the job has it, so that a pipe ends when the job
+ * closes it. Ours are told apart by O_CLOEXEC. */
+void close_callers_descriptors(void);
+
 /* The number after `key` in lines such as "MemTotal:  123 kB" or "oom_kill 1". */
 bool find_field(const char *lines, const char *key, uint64_t *value);

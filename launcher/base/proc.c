@@ -23,8 +23,6 @@ enum stat_field {
     STAT_THREADS = 20,
     STAT_START_TIME = 22,
     STAT_RESIDENT = 24,
-    STAT_IGNORED = 33,
-    STAT_CAUGHT = 34,
     STAT_EXIT_CODE = 52,
 };
 
@@ -59,7 +57,7 @@ bool process_parse(const char *stat, struct process *process)
     for (size_t i = STAT_PARENT; i < COUNT_OF(field); i++) {
         char *end = NULL;
         field[i] = strtoull(next, &end, 10);
-        if (end == next && i <= STAT_CAUGHT)
+        if (end == next && i <= STAT_RESIDENT)
             return false;
         next = end;
     }
@@ -76,8 +74,6 @@ bool process_parse(const char *stat, struct process *process)
         .minor_faults = field[STAT_MINOR_FAULTS],
         .major_faults = field[STAT_MAJOR_FAULTS],
         .resident_pages = field[STAT_RESIDENT],
-        .ignored_signals = (uint32_t)field[STAT_IGNORED],
-        .caught_signals = (uint32_t)field[STAT_CAUGHT],
         .forked_without_exec = (field[STAT_FLAGS] & FLAG_FORKED_WITHOUT_EXEC) != 0,
         .wait_status = (int)field[STAT_EXIT_CODE],
     };

@@ -18,7 +18,6 @@ struct process {
     uint64_t cpu_ticks, reaped_cpu_ticks;
     uint64_t minor_faults, major_faults;
     uint64_t resident_pages;
-    uint32_t ignored_signals, caught_signals; /* bit N-1 for signal N, up to 31 */
     bool forked_without_exec;
     int wait_status; /* of a zombie, as waitpid() would give it; 0 if it may not be read */
 };

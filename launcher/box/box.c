@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/format.h"
 #include "base/log.h"
 #include "box/inside.h"
@@ -116,6 +117,7 @@ static bool fork_init(const struct box_request *request, struct box *box, struct
     if (init < 0)
         return explain_failed_fork(&box->plan, setback);
     box->init = init;
+    box->is_last = request->attempt > request->settings->restart;
     if (!box->plan.namespaces.user)
         return true;
     return userns_map_ids(init, setback->err) ? send_go(box, setback->err) : blame(setback, ABILITY_USERNS);
@@ -223,6 +225,8 @@ bool box_release(struct box *box, struct error *err)
 {
     if (!send_go(box, err))
         return false;
+    if (box->is_last)
+        close_callers_descriptors();
     /* limits_create() sweeps too. Here the job does not have to wait for it. */
     if (!box->limits)
         limits_sweep();

@@ -29,6 +29,7 @@ struct box {
     int control;             /* to init: see init/protocol.h */
     int start;               /* see handshake.h */
     int shm;                 /* the job's /dev/shm, opened with O_PATH; -1 if there is none */
+    bool is_last;            /* no later attempt needs the caller's descriptors */
     struct processes others; /* the supervisor's children that are not part of the box */
 };
 

@@ -52,11 +52,9 @@ static bool enter_network_namespace(struct error *err)
 }
 
 /* Returns the ability that was refused, if any. */
-static enum ability enter_namespaces(const struct inside *inside, struct error *err)
+static enum ability enter_other_namespaces(const struct inside *inside, struct error *err)
 {
     const struct plan *plan = &inside->box->plan;
-    if (plan->namespaces.mount && !enter_mount_namespace(err))
-        return plan->namespaces.user ? ABILITY_USERNS : ABILITY_MOUNT;
     if (plan->namespaces.pid && !mount_proc(inside->supervisor, err))
         return ABILITY_PID;
     if (plan->shm.mechanism == SHM_TMPFS && !shm_mount(plan->shm.size, plan->shm.huge_pages, err))
@@ -70,16 +68,17 @@ static enum ability enter_namespaces(const struct inside *inside, struct error *
 
 /* A working folder that a new mount has covered would still lead to the old files, so it is entered again by
  * name. */
-static bool arrange_files(const struct settings *settings, struct error *err)
+static bool arrange_files(const struct settings *settings, const struct additions *additions,
+                          struct error *err)
 {
-    const bool remounts = settings->read_only || settings->volumes.count > 0 || settings->tmpfs.count > 0;
+    const bool remounts = settings->read_only || additions->count > 0;
     char current[PATH_MAX];
     const char *folder = settings->workdir ? settings->workdir
                          : remounts        ? getcwd(current, sizeof current)
                                            : NULL;
     if (remounts && !folder)
         return fail_errno(err, "the working folder is gone; change to another, or name one with --workdir");
-    if (!view_mount(settings, err))
+    if (!view_mount(settings, additions, err))
         return false;
     return !folder || chdir(folder) == 0 || fail_errno(err, "cannot enter the working folder %s", folder);
 }
@@ -101,6 +100,21 @@ static bool report_ready(const struct inside *inside, struct error *err)
            fail_errno(err, "cannot reach the supervisor");
 }
 
+static void set_up(const struct inside *inside)
+{
+    const struct settings *settings = inside->request->settings;
+    const struct plan *plan = &inside->box->plan;
+    CLEANUP(additions_free) struct additions additions = {0};
+    struct error err;
+    if (plan->namespaces.mount && !enter_mount_namespace(&err))
+        inside_give_up(inside, plan->namespaces.user ? ABILITY_USERNS : ABILITY_MOUNT, &err);
+    if (!view_collect(settings, &additions, &err))
+        inside_give_up(inside, ABILITY_NONE, &err);
+    const enum ability refused = enter_other_namespaces(inside, &err);
+    if (refused != ABILITY_NONE || !take_up_duty(&err) || !arrange_files(settings, &additions, &err))
+        inside_give_up(inside, refused, &err);
+}
+
 void inside_become_init(const struct inside *inside)
 {
     const struct settings *settings = inside->request->settings;
@@ -108,9 +122,7 @@ void inside_become_init(const struct inside *inside)
     struct error err;
     if (plan->namespaces.user && !channel_await_nod(inside->start))
         _exit(STATUS_REFUSED);
-    const enum ability refused = enter_namespaces(inside, &err);
-    if (refused != ABILITY_NONE || !take_up_duty(&err) || !arrange_files(settings, &err))
-        inside_give_up(inside, refused, &err);
+    set_up(inside);
 
     const pid_t job = limits_fork(inside->box->limits, &err);
     if (job == 0)
@@ -120,6 +132,7 @@ void inside_become_init(const struct inside *inside)
         !report_ready(inside, &err))
         inside_give_up(inside, ABILITY_NONE, &err);
     close(inside->start);
+    close_callers_descriptors();
     init_run(&(struct init_config){.job = job,
                                    .channel = inside->control,
                                    .signals = signals,

@@ -4,8 +4,10 @@
 #include "base/text.h"
 #include "box/environment.h"
 #include "box/resources.h"
+#include "init/terminal.h"
 
 #include <sys/prctl.h>
+#include <sys/stat.h>
 
 static bool set_up(const struct inside *inside, struct error *err)
 {
@@ -25,8 +27,11 @@ static void explain_exec_failure(const char *program, struct error *err)
     const bool missing = errno == ENOENT || errno == ENOTDIR;
     fail_errno(err, "cannot run %s", program);
     err->status = missing ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;
-    const bool is_here = access(program, F_OK) == 0;
-    if (missing && is_here && strchr(program, '/'))
+    struct stat status;
+    const bool is_here = stat(program, &status) == 0;
+    if (is_here && S_ISDIR(status.st_mode))
+        fail_advising(err, "that is a folder; name the program in it");
+    else if (missing && is_here && strchr(program, '/'))
         fail_advising(err,
                       "the file is there, so its interpreter is missing: check its #! line, also for CRLF");
     else if (missing && is_here)
@@ -58,6 +63,7 @@ void inside_become_job(const struct inside *inside)
     }
 
     char *const *command = inside->request->settings->command.items;
+    terminal_let_job_ask();
     signals_restore(inside->request->caller_signals);
     execvp(command[0], command);
     explain_exec_failure(command[0], &err);

@@ -1,12 +1,12 @@
 #include "box/resources.h"
 
+#include "base/cpus.h"
+
 #include <errno.h>
-#include <sched.h>
-#include <stdlib.h>
 
 /* Enough for PyTorch to pass a descriptor with every tensor. Far more slows the programs that close them all.
  */
-enum { ROOMY_OPEN_FILES = 65536, MOST_CPUS = 8192 };
+enum { ROOMY_OPEN_FILES = 65536 };
 
 static bool raise_soft_limit(enum __rlimit_resource resource, rlim_t wanted)
 {
@@ -44,20 +44,7 @@ bool resources_set_ulimits(const struct settings *settings, struct error *err)
 
 bool resources_set_affinity(const char *list, struct error *err)
 {
-    cpu_set_t allowed[MOST_CPUS / CPU_SETSIZE], wanted[MOST_CPUS / CPU_SETSIZE] = {0};
-    if (sched_getaffinity(0, sizeof allowed, allowed) < 0)
-        return fail_errno(err, "cannot read the CPU affinity");
-    for (char *end = NULL; *list; list = end + (*end != '\0')) {
-        const unsigned long first = strtoul(list, &end, 10);
-        const unsigned long last = *end == '-' ? strtoul(end + 1, &end, 10) : first;
-        for (unsigned long cpu = first; cpu <= last; cpu++) {
-            if (!CPU_ISSET_S(cpu, sizeof allowed, allowed))
-                return fail(
-                    err,
-                    "--cpuset-cpus: CPU %lu is not available here; `taskset -cp $$` lists those that are",
-                    cpu);
-            CPU_SET_S(cpu, sizeof wanted, wanted);
-        }
-    }
-    return sched_setaffinity(0, sizeof wanted, wanted) == 0 || fail_errno(err, "cannot set the CPU affinity");
+    struct cpus cpus;
+    return cpus_parse_allowed(list, &cpus, err) && (sched_setaffinity(0, sizeof cpus.bits, cpus.bits) == 0 ||
+                                                    fail_errno(err, "cannot set the CPU affinity"));
 }

@@ -13,7 +13,8 @@ struct sandbox {
     struct user user;
     bool changes_user;
     bool caller_is_root;
-    bool isolates; /* a mount is all that keeps something from the job */
+    bool could_fool_setuid; /* a volume of the user's over /etc would make su believe anything */
+    bool isolates;          /* a mount is all that keeps something from the job */
     struct capability_plan capabilities;
     struct sock_fprog deny_list; /* empty with --seccomp off */
     struct sock_fprog profile;   /* empty without --seccomp FILE */
@@ -40,6 +41,7 @@ static bool prepare(const struct settings *settings, struct sandbox *sandbox, st
     sandbox->user = (struct user){.uid = geteuid(), .gid = getegid()};
     sandbox->caller_is_root = sandbox->user.uid == 0;
     sandbox->changes_user = settings->user != NULL;
+    sandbox->could_fool_setuid = sandbox->changes_user && settings->volumes.count > 0;
     sandbox->isolates = settings->read_only || settings->network == NETWORK_NONE ||
                         settings->volumes.count > 0 || settings->tmpfs.count > 0 ||
                         settings->capabilities.drop_all;
@@ -123,7 +125,8 @@ bool sandbox_enter(const struct sandbox *sandbox, bool in_user_namespace, struct
     const bool bounded = capabilities_bound(plan->bounding);
     if (!bounded && held & CAPABILITY(CAP_SETPCAP))
         return fail_errno(err, "cannot drop capabilities from the bounding set");
-    const bool no_new_privs = !bounded || (filter && !(held & CAPABILITY(CAP_SYS_ADMIN)));
+    const bool no_new_privs =
+        !bounded || sandbox->could_fool_setuid || (filter && !(held & CAPABILITY(CAP_SYS_ADMIN)));
     if (no_new_privs && !forbid_new_privileges(err))
         return false;
     if (sandbox->changes_user && !user_become(&sandbox->user, err))

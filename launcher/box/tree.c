@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/mounts.h"
+#include "settings/paths.h"
 
 #include <fcntl.h>
 #include <sys/mount.h>
@@ -27,12 +28,6 @@ int tree_copy(int dir, const char *path, unsigned flags)
 bool tree_attach(int tree, int dir, const char *path)
 {
     return syscall(SYS_move_mount, tree, "", dir, path, FROM_DESCRIPTOR) == 0;
-}
-
-bool path_is_within(const char *path, const char *folder)
-{
-    const size_t length = equal(folder, "/") ? 0 : strlen(folder);
-    return strncmp(path, folder, length) == 0 && (path[length] == '/' || path[length] == '\0');
 }
 
 /* A remount clears each flag that it does not repeat, and a user namespace refuses to clear the host's. */
@@ -63,7 +58,7 @@ static bool remount_each(const char *path, unsigned long flags, struct error *er
         return false;
     for (size_t i = 0; i < mounts.count; i++) {
         const char *point = mounts.items[i].point;
-        if (path_is_within(point, path) && !mount_add_flags(point, flags) && !means_out_of_reach(errno))
+        if (path_within(point, path) && !mount_add_flags(point, flags) && !means_out_of_reach(errno))
             return fail_errno(err, "cannot make %s read-only", point);
     }
     return true;

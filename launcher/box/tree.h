@@ -14,6 +14,3 @@ bool tree_make_read_only(const char *path, bool no_devices, struct error *err);
 
 /* Adds MS_* flags to the one mount at `path`. Sets errno on failure. */
 bool mount_add_flags(const char *path, unsigned long flags);
-
-/* Whether `path` is `folder` or lies below it. */
-bool path_is_within(const char *path, const char *folder);

@@ -22,16 +22,12 @@ struct addition {
     uint64_t size;
 };
 
-struct additions {
-    struct addition *items;
-    size_t count;
-};
-
-static void additions_free(struct additions *additions)
+void additions_free(struct additions *additions)
 {
     for (size_t i = 0; i < additions->count; i++)
         close_descriptor(&additions->items[i].tree);
     free(additions->items);
+    *additions = (struct additions){0};
 }
 
 /* Shorter targets go first, so that none covers one inside it. Of two with the same target the later wins. */
@@ -44,8 +40,7 @@ static void insert(struct additions *additions, struct addition addition)
     *slot = addition;
 }
 
-/* Every source is copied before anything is mounted, so each means what it means on the host. */
-static bool collect(const struct settings *settings, struct additions *additions, struct error *err)
+bool view_collect(const struct settings *settings, struct additions *additions, struct error *err)
 {
     for (size_t i = 0; i < settings->tmpfs.count; i++) {
         const struct tmpfs *tmpfs = &settings->tmpfs.items[i];
@@ -102,19 +97,16 @@ static bool make_read_only(const struct settings *settings, const char *folder,
            fail_within(err, "--read-only");
 }
 
-bool view_mount(const struct settings *settings, struct error *err)
+bool view_mount(const struct settings *settings, const struct additions *additions, struct error *err)
 {
-    if (!settings->read_only && settings->volumes.count == 0 && settings->tmpfs.count == 0)
+    if (!settings->read_only && additions->count == 0)
         return true;
     cleanup_free char *folder = realpath(settings->workdir ?: ".", NULL); /* a mount may yet make it */
-    CLEANUP(additions_free) struct additions additions = {0};
     CLEANUP(stand_ins_free) struct stand_ins stand_ins = {.working_folder = folder ?: ""};
-    if (!collect(settings, &additions, err))
+    if (settings->read_only && !make_read_only(settings, stand_ins.working_folder, additions, err))
         return false;
-    if (settings->read_only && !make_read_only(settings, stand_ins.working_folder, &additions, err))
-        return false;
-    for (size_t i = 0; i < additions.count; i++) {
-        const struct addition *addition = &additions.items[i];
+    for (size_t i = 0; i < additions->count; i++) {
+        const struct addition *addition = &additions->items[i];
         if (!attach(addition, &stand_ins, err))
             return fail_within(err, "%s at %s", addition->tree < 0 ? "--tmpfs" : "--volume",
                                addition->target);

@@ -4,10 +4,20 @@
 #include "base/error.h"
 #include "settings/settings.h"
 
-/* In init, inside the box's mount namespace, after /proc and /dev/shm are in place: applies --volume, --tmpfs
- * and --read-only. Does nothing where none is asked for. The caller must then enter the working folder again
- * by name, since from the old one ".." may lead to covered files. */
-bool view_mount(const struct settings *settings, struct error *err);
+/* The volumes and tmpfs mounts that are to be added. */
+struct additions {
+    struct addition *items;
+    size_t count;
+};
+
+/* In init, as soon as it has a mount namespace. Every source is copied before anything is mounted, /dev/shm
+ * included, so each means what it means on the host. */
+bool view_collect(const struct settings *settings, struct additions *additions, struct error *err);
+void additions_free(struct additions *additions);
+
+/* After /proc and /dev/shm are in place: applies --read-only and the additions. The caller must then enter
+ * the working folder again by name, since from the old one ".." may lead to covered files. */
+bool view_mount(const struct settings *settings, const struct additions *additions, struct error *err);
 
 /* In init, inside a new network namespace. */
 bool view_raise_loopback(struct error *err);

@@ -4,10 +4,10 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/format.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "box/mechanisms.h"
 
-#include <jansson.h>
 #include <sched.h>
 #include <stdio.h>
 
@@ -33,7 +33,7 @@ static const struct trial {
     {"pids", "--pids-limit", "1000", FEATURE_PIDS, ABILITY_CGROUP + LIMIT_PIDS, false},
     {"cpus", "--cpus", "0.5", FEATURE_CPUS, ABILITY_CGROUP + LIMIT_CPUS, false},
     {"cpuset", "--cpuset-cpus", NULL, FEATURE_CPUSET, ABILITY_CGROUP + LIMIT_CPUSET, false},
-    {"reaping", "--shm", "15g", FEATURE_REAPING, ABILITY_PID, true},
+    {"reaping", "--shm", "auto", FEATURE_REAPING, ABILITY_PID, true},
     {"network", "--network", "none", FEATURE_NETWORK, ABILITY_NETWORK, true},
 };
 
@@ -132,6 +132,10 @@ static bool examine(const struct trial *trial, const struct caller_signals *sign
     if (built && trial->feature == FEATURE_NETWORK)
         finding->mechanism = "network namespace";
     explain(trial, &host, finding);
+    if (built && trial->feature == FEATURE_REAPING && !box.plan.namespaces.pid && finding->why.length == 0) {
+        text_printf(&finding->why, "a plain run has no need of the namespace here");
+        text_printf(&finding->fix, "pass --pid private");
+    }
     if (built)
         box_destroy(&box);
     else if (finding->why.length == 0)
@@ -156,18 +160,14 @@ static void examine_huge_pages(struct finding *finding)
     }
 }
 
-static json_t *string_or_null(const struct text *text)
-{
-    return text->length > 0 ? json_string(text->data) : json_null();
-}
-
 /* Adds the finding to `json`, or prints it if there is none, and frees it. */
 static void present(const char *name, const char *flag, struct finding *finding, json_t *json)
 {
     if (json) {
         json_object_set_new(json, name,
                             json_pack("{ss so so}", "mechanism", finding->mechanism, "why",
-                                      string_or_null(&finding->why), "fix", string_or_null(&finding->fix)));
+                                      json_from_text(finding->why.data), "fix",
+                                      json_from_text(finding->fix.data)));
     } else {
         printf("%-8s %-15s %s\n", name, flag, finding->mechanism);
         if (finding->why.length > 0)
@@ -213,7 +213,7 @@ int command_doctor(char *const *argv, struct error *err)
     json_auto_t *json = as_json ? json_object() : NULL;
     if (!examine_all(json, err))
         return COMMAND_FAILED;
-    if (json && json_dumpf(json, stdout, JSON_INDENT(2)) == 0)
-        putchar('\n');
+    if (json)
+        json_print(json);
     return 0;
 }

@@ -2,22 +2,30 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "base/text.h"
+#include "base/file.h"
 #include "init/signals.h"
 
 #include <limits.h>
-#include <sys/stat.h>
+#include <poll.h>
 
-enum { DEEPEST_SHELL = 64 };
+enum { DEEPEST_SHELL = 64, LONGEST_STATUS = 1 << 20 };
 
-static bool has_signal(uint32_t set, int signal)
+static bool is_in_mask(const char *status, const char *key, int signal)
 {
-    return signal < 32 && (set >> (signal - 1) & 1);
+    const char *line = strstr(status, key);
+    return line && (strtoull(line + strlen(key), NULL, 16) >> (signal - 1) & 1);
 }
 
-bool process_catches(const struct process *process, int signal)
+/* A signal that is blocked is probably awaited, through a signalfd or sigwait(). */
+enum disposition process_disposition(const struct process *process, int signal)
 {
-    return has_signal(process->caught_signals, signal);
+    CLEANUP(text_free) struct text status = {0};
+    read_file(AT_FDCWD, proc_path(process->pid, "status").text, LONGEST_STATUS, &status);
+    const char *lines = text_string(&status);
+    if (is_in_mask(lines, "\nSigIgn:", signal))
+        return IGNORES;
+    return is_in_mask(lines, "\nSigCgt:", signal) || is_in_mask(lines, "\nSigBlk:", signal) ? HANDLES
+                                                                                            : TAKES_DEFAULT;
 }
 
 /* Judged by the program where that can be read, because a script runs under its own name. */
@@ -37,53 +45,94 @@ static bool is_shell(const struct process *process)
     return false;
 }
 
+struct input {
+    char name[64];
+};
+
 /* Read as a link, because stat() would wait for the file system of whatever the descriptor is. */
-static bool reads_inner_pipe(const struct process *process)
+static struct input input_of(pid_t pid)
 {
-    char input[64] = "", job_input[64] = "";
-    if (readlink(proc_path(process->pid, "fd/0").text, input, sizeof input - 1) < 0 ||
-        !starts_with(input, "pipe:"))
-        return false;
-    return readlink("/proc/self/fd/0", job_input, sizeof job_input - 1) < 0 || !equal(input, job_input);
+    struct input input = {""};
+    if (readlink(proc_path(pid, "fd/0").text, input.name, sizeof input.name - 1) < 0)
+        input.name[0] = '\0';
+    return input;
+}
+
+/* As the pipe of a here-document is, once it has been read. */
+static bool input_is_spent(pid_t pid)
+{
+    cleanup_close int pipe = open(proc_path(pid, "fd/0").text, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    struct pollfd state = {pipe, POLLIN, 0};
+    return poll(&state, 1, 0) == 1 && state.revents == POLLHUP;
 }
 
 bool only_reads_job_output(const struct process *process, int signal)
 {
-    return !process_catches(process, signal) && reads_inner_pipe(process);
+    const struct input input = input_of(process->pid);
+    return starts_with(input.name, "pipe:") && !equal(input.name, input_of(getpid()).name) &&
+           process_disposition(process, signal) != HANDLES && !input_is_spent(process->pid);
 }
 
-/* A shell runs a trap at once while it is in `wait`, and such a trap is there to pass the signal on. It puts
- * the trap off while a command runs in the foreground, so that command needs the signal from us. The two can
- * be told apart because `&` makes a command ignore SIGQUIT, unless the whole job already does. */
-static bool gets_it_from_trap(const struct process *shell, const struct process *child, int signal)
+/* In a script, `&` gives a command /dev/null for its input, and makes it ignore SIGINT and SIGQUIT. Either
+ * may have been so for the whole job, or have been undone since. bash always ignores SIGQUIT; Python never
+ * does by itself. */
+static bool runs_in_background(const struct process *shell, const struct process *child)
 {
-    return process_catches(shell, signal) && has_signal(child->ignored_signals, SIGQUIT) &&
-           !signal_is_ignored(SIGQUIT) && (!is_shell(child) || has_signal(child->ignored_signals, SIGINT));
+    if (equal(input_of(child->pid).name, "/dev/null") && !equal(input_of(shell->pid).name, "/dev/null"))
+        return true;
+    const int telltale = is_shell(child) ? SIGINT : SIGQUIT;
+    return !signal_is_ignored(telltale) && process_disposition(child, telltale) == IGNORES;
 }
 
-static void deliver_at_depth(const struct process *process, int signal, enum delivery delivery,
-                             struct processes *reached, unsigned depth)
+/* For a trap on EXIT, bash catches every deadly signal, SIGSYS among them, and then dies of it. */
+static bool survives(const struct process *process, bool shell, int signal)
 {
-    /* Children are listed first: once the shell has died of the signal, they are no longer its own. */
-    CLEANUP(processes_free) struct processes children = {0};
+    return process_disposition(process, signal) == HANDLES &&
+           !(shell && process_disposition(process, SIGSYS) == HANDLES);
+}
+
+/* A shell runs a trap at once while it is in `wait`, but puts it off while a command runs in the foreground.
+ * So only a background command can get the signal from the trap. */
+static void find_recipients(const struct process *process, int signal, enum delivery delivery, unsigned depth,
+                            struct recipients *recipients)
+{
     const bool shell = depth < DEEPEST_SHELL && is_shell(process);
-    if (shell)
-        process_children(process->pid, &children);
-
-    bool spared = depth > 0 && only_reads_job_output(process, signal);
-    if (delivery == DELIVER_CHECKPOINT && (shell || depth > 0))
-        spared = !process_catches(process, signal);
-    if (!spared && process_signal(process, signal)) {
-        LIST_APPEND(reached, *process);
-        if (delivery == DELIVER_STOP && process->state == 'T')
-            process_signal(process, SIGCONT);
+    const bool spared = delivery == DELIVER_CHECKPOINT
+                            ? (shell || depth > 0) && !survives(process, shell, signal)
+                            : depth > 0 && only_reads_job_output(process, signal);
+    if (!spared)
+        LIST_APPEND(&recipients->signalled, *process);
+    if (!shell)
+        return;
+    const bool traps = !spared && process_disposition(process, signal) == HANDLES;
+    CLEANUP(processes_free) struct processes children = {0};
+    process_children(process->pid, &children);
+    for (size_t i = 0; i < children.count; i++) {
+        if (traps && runs_in_background(process, &children.items[i]))
+            LIST_APPEND(&recipients->entrusted, children.items[i]);
+        else
+            find_recipients(&children.items[i], signal, delivery, depth + 1, recipients);
     }
-    for (size_t i = 0; i < children.count; i++)
-        if (!gets_it_from_trap(process, &children.items[i], signal))
-            deliver_at_depth(&children.items[i], signal, delivery, reached, depth + 1);
 }
 
-void deliver(const struct process *process, int signal, enum delivery delivery, struct processes *reached)
+/* All are found before any is signalled, since the first death changes the tree and its pipes. */
+void deliver(const struct process *process, int signal, enum delivery delivery, struct recipients *recipients)
 {
-    deliver_at_depth(process, signal, delivery, reached, 0);
+    const size_t known = recipients->signalled.count;
+    find_recipients(process, signal, delivery, 0, recipients);
+    for (size_t i = known; i < recipients->signalled.count; i++) {
+        const struct process *recipient = &recipients->signalled.items[i];
+        if (recipient->pid == process->pid)
+            kill(recipient->pid, signal);
+        else
+            process_signal(recipient, signal);
+        if (delivery == DELIVER_STOP && recipient->state == 'T')
+            process_signal(recipient, SIGCONT);
+    }
+}
+
+void recipients_free(struct recipients *recipients)
+{
+    processes_free(&recipients->signalled);
+    processes_free(&recipients->entrusted);
 }

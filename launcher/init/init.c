@@ -21,6 +21,11 @@ struct init {
     struct teardown teardown;
 };
 
+static bool is_interrupt(int signal)
+{
+    return signal == SIGINT || signal == SIGQUIT;
+}
+
 static bool reap(void *context)
 {
     struct init *init = context;
@@ -36,6 +41,8 @@ static bool reap(void *context)
         if (WIFSTOPPED(status)) {
             note_send(init->config->channel, NEWS_SUSPENDED, WSTOPSIG(status), MSG_DONTWAIT);
         } else {
+            if (WIFSIGNALED(status) && is_interrupt(WTERMSIG(status)))
+                teardown_note_interrupt(&init->teardown, pid, WTERMSIG(status));
             init->main = 0;
             note_send(init->config->channel, NEWS_EXITED, status, 0);
         }
@@ -44,10 +51,10 @@ static bool reap(void *context)
 
 static void signal_checkpoint(pid_t main, int signal)
 {
-    CLEANUP(processes_free) struct processes reached = {0};
-    struct process process;
-    if (process_read(main, &process))
-        deliver(&process, signal, DELIVER_CHECKPOINT, &reached);
+    CLEANUP(recipients_free) struct recipients recipients = {0};
+    struct process process = {.pid = main};
+    process_read(main, &process);
+    deliver(&process, signal, DELIVER_CHECKPOINT, &recipients);
 }
 
 /* A process group counts as orphaned when no parent of it is in the same session. Its reads from the terminal
@@ -96,6 +103,8 @@ static void obey(struct init *init, const struct note *order)
         obey_while_job_runs(init, order);
     else if (order->kind == ORDER_SIGNAL_STOP)
         teardown_forward(&init->teardown, order->value);
+    else if (order->kind == ORDER_SIGNAL_GROUP && is_interrupt(order->value)) /* the user will not wait */
+        init->kill_now = !teardown_forward(&init->teardown, order->value);
 }
 
 /* Signals sent to init itself are dropped: whoever signals every process has reached the supervisor too. */

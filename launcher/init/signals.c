@@ -65,6 +65,12 @@ static bool await_signal(int number, int timeout_ms)
     return sigtimedwait(&set, NULL, &timeout) == number;
 }
 
+bool signal_is_pending(int number)
+{
+    sigset_t pending;
+    return sigpending(&pending) == 0 && sigismember(&pending, number) == 1;
+}
+
 bool signal_discard(int number)
 {
     return await_signal(number, 0);

@@ -23,6 +23,7 @@ bool signal_is_ignored(int number);
 /* Sends the signal to `target`, which is this process or 0 for its group, and takes its default action though
  * it is blocked. Returns if that action does not end this process. */
 void signal_take_default(pid_t target, int number);
+bool signal_is_pending(int number);
 /* Takes a pending instance of the signal, if there is one. */
 bool signal_discard(int number);
 /* Waits until a child has changed state, or the time is up. */

@@ -6,7 +6,6 @@
 #include "base/format.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "init/deliver.h"
 
 #include <search.h>
 #include <signal.h>
@@ -45,17 +44,34 @@ static bool mark_asked(struct teardown *teardown, const struct process *process)
     return true;
 }
 
+static void ask(struct teardown *teardown, const struct process *process, int signal)
+{
+    struct recipients recipients = {.entrusted = teardown->entrusted};
+    deliver(process, signal, DELIVER_STOP, &recipients);
+    teardown->entrusted = recipients.entrusted;
+    teardown->entrusted_signal = signal;
+    for (size_t i = 0; i < recipients.signalled.count; i++) {
+        const struct process *asked = &recipients.signalled.items[i];
+        if (process_disposition(asked, signal) != IGNORES && mark_asked(teardown, asked))
+            LIST_APPEND(&teardown->saving, *asked);
+    }
+    processes_free(&recipients.signalled);
+}
+
 void teardown_ask(struct teardown *teardown, pid_t main, int signal)
 {
-    CLEANUP(processes_free) struct processes reached = {0};
-    struct process process;
-    if (process_read(main, &process))
-        deliver(&process, signal, DELIVER_STOP, &reached);
-    if (reached.count == 0 || reached.items[0].pid != main)
-        kill(main, signal);
-    for (size_t i = 0; i < reached.count; i++)
-        if (process_catches(&reached.items[i], signal) && mark_asked(teardown, &reached.items[i]))
-            LIST_APPEND(&teardown->saving, reached.items[i]);
+    struct process process = {.pid = main};
+    process_read(main, &process);
+    ask(teardown, &process, signal);
+}
+
+void teardown_note_interrupt(struct teardown *teardown, pid_t group, int signal)
+{
+    CLEANUP(processes_free) struct processes topmost = {0};
+    process_children(getpid(), &topmost);
+    for (size_t i = 0; i < topmost.count; i++)
+        if (topmost.items[i].group == group && process_disposition(&topmost.items[i], signal) == HANDLES)
+            mark_asked(teardown, &topmost.items[i]);
 }
 
 static bool is_alive(const struct process *process)
@@ -73,13 +89,25 @@ static bool any_still_saving(struct teardown *teardown)
     return saving->count > 0;
 }
 
-void teardown_forward(struct teardown *teardown, int signal)
+bool teardown_forward(struct teardown *teardown, int signal)
 {
     /* A trainer whose shell has died stands in for the main process. Otherwise the sender wants an end. */
     if (!any_still_saving(teardown))
         teardown->quiet_until = now_ms();
     for (size_t i = 0; i < teardown->saving.count; i++)
         process_signal(&teardown->saving.items[i], signal);
+    return teardown->saving.count > 0;
+}
+
+/* Whether a trap passed the signal on cannot be seen. A second one is less harm than none, or than a
+ * deadline. */
+static void ask_entrusted(struct teardown *teardown)
+{
+    CLEANUP(processes_free) struct processes entrusted = teardown->entrusted;
+    teardown->entrusted = (struct processes){0};
+    for (size_t i = 0; i < entrusted.count; i++)
+        if (!was_asked(teardown, &entrusted.items[i]) && is_alive(&entrusted.items[i]))
+            ask(teardown, &entrusted.items[i], teardown->entrusted_signal);
 }
 
 void teardown_start_deadline(struct teardown *teardown)
@@ -92,7 +120,7 @@ static void stop_topmost(struct teardown *teardown)
 {
     CLEANUP(processes_free) struct processes topmost = {0};
     CLEANUP(processes_free) struct processes readers = {0};
-    const size_t known = teardown->stopped.count;
+    const size_t known = teardown->stopped.signalled.count;
     process_children(getpid(), &topmost);
     for (size_t i = 0; i < topmost.count; i++) {
         const struct process *process = &topmost.items[i];
@@ -109,8 +137,8 @@ static void stop_topmost(struct teardown *teardown)
     }
     for (size_t i = 0; i < readers.count && now_ms() >= teardown->readers_until; i++)
         deliver(&readers.items[i], teardown->stop_signal, DELIVER_STOP, &teardown->stopped);
-    for (size_t i = known; i < teardown->stopped.count; i++)
-        mark_asked(teardown, &teardown->stopped.items[i]);
+    for (size_t i = known; i < teardown->stopped.signalled.count; i++)
+        mark_asked(teardown, &teardown->stopped.signalled.items[i]);
 }
 
 static bool grace_is_over(struct teardown *teardown)
@@ -120,7 +148,10 @@ static bool grace_is_over(struct teardown *teardown)
     if (teardown->quiet_until == 0)
         teardown->quiet_until =
             now_ms() + (teardown->stop_timeout_ms < GRACE_MS ? teardown->stop_timeout_ms : GRACE_MS);
-    return now_ms() >= teardown->quiet_until;
+    if (now_ms() < teardown->quiet_until)
+        return false;
+    ask_entrusted(teardown);
+    return !any_still_saving(teardown);
 }
 
 int64_t teardown_step(struct teardown *teardown)
@@ -154,9 +185,9 @@ static void describe(struct text *line, const struct processes *processes)
 void teardown_tell(const struct teardown *teardown, const struct processes *killed)
 {
     CLEANUP(text_free) struct text line = {0};
-    if (teardown->stopped.count > 0) {
+    if (teardown->stopped.signalled.count > 0) {
         text_printf(&line, "sent %s to ", format_signal(teardown->stop_signal).text);
-        describe(&line, &teardown->stopped);
+        describe(&line, &teardown->stopped.signalled);
         text_printf(&line, " that the job left running%s", killed->count > 0 ? "; " : "");
     }
     if (killed->count > 0) {

@@ -3,26 +3,32 @@
  *   asked processes end ─► grace ─► the topmost get the stop signal ─► stop timeout: SIGKILL */
 #pragma once
 
-#include "base/proc.h"
+#include "init/deliver.h"
 
 struct teardown {
     int stop_signal;
     int64_t stop_timeout_ms;
 
-    int64_t kill_at;          /* NEVER until a deadline has started */
-    int64_t quiet_until;      /* end of the grace; 0 before it has begun */
-    int64_t readers_until;    /* readers of the job's output are left alone until then */
-    void *asked;              /* a tsearch() tree of those that have had a stop signal */
-    struct processes saving;  /* those that caught one sent to the job as a whole */
-    struct processes stopped; /* what the teardown itself had to signal */
+    int64_t kill_at;            /* NEVER until a deadline has started */
+    int64_t quiet_until;        /* end of the grace; 0 before it has begun */
+    int64_t readers_until;      /* readers of the job's output are left alone until then */
+    void *asked;                /* a tsearch() tree of those that have had a stop signal */
+    struct processes saving;    /* those that got one sent to the job as a whole; they are waited for */
+    struct processes entrusted; /* those that were to get it from a shell's trap */
+    int entrusted_signal;
+    struct recipients stopped; /* what the teardown itself had to signal */
 };
 
 struct teardown teardown_create(int stop_signal, int64_t stop_timeout_ms);
 
 /* Sends a stop to the job. It is never sent to the same process again by the teardown. */
 void teardown_ask(struct teardown *teardown, pid_t main, int signal);
-/* Passes a stop from outside on to what is left, once the main process has exited. */
-void teardown_forward(struct teardown *teardown, int signal);
+/* Passes a stop from outside on to those still saving, once the main process has exited. Returns whether
+ * there are any. */
+bool teardown_forward(struct teardown *teardown, int signal);
+/* The main process died of Ctrl-C. A trainer behind it got that too, and needs no second signal while it
+ * saves. */
+void teardown_note_interrupt(struct teardown *teardown, pid_t group, int signal);
 void teardown_start_deadline(struct teardown *teardown);
 
 /* To be called while the main process has exited and children remain. Returns when to call it again: a

@@ -1,6 +1,7 @@
 #include "init/terminal.h"
 
 #include "base/cleanup.h"
+#include "init/eavesdropper.h"
 #include "init/signals.h"
 
 #include <fcntl.h>
@@ -12,6 +13,17 @@ static bool is_pipe(int fd)
     return fstat(fd, &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode));
 }
 
+void terminal_let_job_ask(void)
+{
+    if (!signal_is_ignored(SIGTTIN) && !signal_is_ignored(SIGTTOU))
+        return;
+    cleanup_close int terminal = open("/dev/tty", O_RDWR | O_CLOEXEC | O_NONBLOCK);
+    if (terminal >= 0) {
+        signal(SIGTTIN, SIG_DFL);
+        signal(SIGTTOU, SIG_DFL);
+    }
+}
+
 struct terminal terminal_open(pid_t job_group)
 {
     struct terminal terminal = {.fd = open("/dev/tty", O_RDWR | O_CLOEXEC | O_NONBLOCK),
@@ -20,12 +32,14 @@ struct terminal terminal_open(pid_t job_group)
      */
     terminal.job_wants_it =
         terminal.fd >= 0 && getpgrp() == getpid() && !is_pipe(STDOUT_FILENO) && !is_pipe(STDERR_FILENO);
+    terminal.eavesdropper = terminal.fd >= 0 ? eavesdropper_start(job_group) : 0;
     terminal_offer(&terminal);
     return terminal;
 }
 
 void terminal_close(struct terminal *terminal)
 {
+    eavesdropper_dismiss(terminal->eavesdropper);
     terminal_take_back(terminal);
     close_descriptor(&terminal->fd);
 }
@@ -50,11 +64,19 @@ bool terminal_take_back(struct terminal *terminal)
     return tcsetpgrp(terminal->fd, getpgrp()) == 0;
 }
 
+/* The group of a session's leader is orphaned: without the box, the kernel would have dropped a Ctrl-Z. */
+bool terminal_stopped_job(struct terminal *terminal, int signal)
+{
+    if (signal == SIGTSTP)
+        return getpgrp() == getsid(0);
+    terminal->job_wants_it = true;
+    return terminal_offer(terminal) || tcgetpgrp(terminal->fd) == terminal->job_group;
+}
+
 enum resumption terminal_job_suspended(struct terminal *terminal, int signal, bool forwarded)
 {
     const bool used_terminal = terminal->fd >= 0 && !forwarded && (signal == SIGTTIN || signal == SIGTTOU);
-    terminal->job_wants_it = terminal->job_wants_it || used_terminal;
-    if (used_terminal && terminal_offer(terminal))
+    if (used_terminal && terminal_stopped_job(terminal, signal))
         return RESUME;
     /* Whoever stopped a background job by its pid will continue it by its pid, and would leave trainbox
      * stopped. */
@@ -64,11 +86,14 @@ enum resumption terminal_job_suspended(struct terminal *terminal, int signal, bo
     /* Without the box, the terminal would have stopped this whole group. SIGSTOP is not copied, because the
      * kernel drops the other stops where no shell could undo them: in an orphaned group, and for PID 1. */
     signal_take_default(forwarded ? getpid() : 0, signal == SIGSTOP ? SIGTSTP : signal);
-    const bool was_stopped = signal_discard(SIGCONT);
+    if (signal_is_pending(SIGCONT))
+        return STAY_SUSPENDED;
     terminal_offer(terminal);
-    if (was_stopped || signal == SIGTSTP)
-        return RESUME;
-    return used_terminal ? RESUME_ORPHANED : STAY_SUSPENDED;
+    if (!used_terminal)
+        return signal == SIGSTOP ? STAY_SUSPENDED : RESUME;
+    eavesdropper_dismiss(
+        terminal->eavesdropper); /* as our child, it would keep the job's group from being orphaned */
+    return RESUME_ORPHANED;
 }
 
 bool terminal_yield_to_peer(struct terminal *terminal)

@@ -12,8 +12,13 @@
 struct terminal {
     int fd; /* -1 without a controlling terminal */
     pid_t job_group;
+    pid_t eavesdropper; /* 0 without one */
     bool job_wants_it, job_has_it;
 };
+
+/* In the job. tmux and `$(...)` leave SIGTTIN ignored, and the job would get EIO where it should get the
+ * terminal. */
+void terminal_let_job_ask(void);
 
 /* Before the job's exec. */
 struct terminal terminal_open(pid_t job_group);
@@ -24,10 +29,15 @@ bool terminal_offer(struct terminal *terminal);
 /* Returns whether the job had it. */
 bool terminal_take_back(struct terminal *terminal);
 
+/* Some process of the job's group was stopped by the terminal. Returns whether the group should go on at
+ * once. */
+bool terminal_stopped_job(struct terminal *terminal, int signal);
+
 enum resumption { STAY_SUSPENDED, RESUME, RESUME_ORPHANED };
 
 /* The job's main process was stopped by `signal`. Where a shell expects it, trainbox stops in the same way,
- * and this returns once it has been continued. `forwarded` says that the signal came through trainbox. */
+ * and this returns once it has been continued, with that SIGCONT still to be relayed. `forwarded` says that
+ * the signal came through trainbox. */
 enum resumption terminal_job_suspended(struct terminal *terminal, int signal, bool forwarded);
 
 /* Another process of trainbox's group was stopped for using the terminal. Returns whether that is now mended.

@@ -1,9 +1,9 @@
 #include "watch/relay.h"
 
+#include "init/eavesdropper.h"
 #include "init/protocol.h"
 #include "init/signals.h"
 
-#include <sys/wait.h>
 #include <unistd.h>
 
 bool signal_asks_for_stop(const struct settings *settings, int signal)
@@ -33,6 +33,24 @@ static enum note_kind route(const struct settings *settings, int signal, bool fr
     return signal == settings->checkpoint_signal ? ORDER_SIGNAL_CHECKPOINT : ORDER_SIGNAL_MAIN;
 }
 
+/* The job has had this one from the terminal already. */
+static void overhear(struct relay *relay, int signal, struct ending *ending)
+{
+    if (!suspends(signal))
+        ending->outside_stop = signal;
+    else if (!relay->job_exited && terminal_stopped_job(&relay->terminal, signal))
+        note_send(relay->control, ORDER_SIGNAL_GROUP, SIGCONT, 0);
+}
+
+/* During the teardown the keys are for trainbox itself, and Ctrl-C must still end a shell's loop. */
+static void take_key(int signal, struct ending *ending)
+{
+    if (signal == SIGTSTP)
+        signal_take_default(getpid(), signal);
+    else if (signal == SIGINT || signal == SIGQUIT)
+        ending->wait_status = signal;
+}
+
 void relay_signal(struct relay *relay, const struct signalfd_siginfo *signal, struct ending *ending)
 {
     const int number = (int)signal->ssi_signo;
@@ -40,6 +58,12 @@ void relay_signal(struct relay *relay, const struct signalfd_siginfo *signal, st
     /* Our own: sent to our group, or SIGPIPE from a message that nobody read. */
     if (signal->ssi_code == SI_USER && (pid_t)signal->ssi_pid == getpid())
         return;
+    if (relay->terminal.eavesdropper > 0 && (pid_t)signal->ssi_pid == relay->terminal.eavesdropper) {
+        overhear(relay, number, ending);
+        return;
+    }
+    if (from_terminal && relay->job_exited && !signal_is_ignored(number))
+        take_key(number, ending);
     if (from_terminal && (number == SIGTTIN || number == SIGTTOU) && terminal_yield_to_peer(&relay->terminal))
         return;
     if (number == SIGCONT)
@@ -60,16 +84,10 @@ void relay_job_suspended(struct relay *relay, int signal)
         note_send(relay->control, next == RESUME ? ORDER_SIGNAL_GROUP : ORDER_ORPHAN, SIGCONT, 0);
 }
 
-/* While the job had the terminal, Ctrl-C reached it alone. A script that shares our group needs it too, or it
- * goes on to its next command. */
-void relay_job_exited(struct relay *relay, struct ending *ending)
+void relay_job_exited(struct relay *relay)
 {
-    const int signal = WIFSIGNALED(ending->wait_status) ? WTERMSIG(ending->wait_status) : 0;
+    relay->job_exited = true;
     relay->terminal.job_wants_it = false;
-    const bool had_terminal = terminal_take_back(&relay->terminal);
-    if (had_terminal && (signal == SIGINT || signal == SIGQUIT) &&
-        !(ending->forwarded & signal_bit(signal))) {
-        ending->outside_stop = signal;
-        kill(0, signal);
-    }
+    terminal_take_back(&relay->terminal);
+    eavesdropper_dismiss(relay->terminal.eavesdropper);
 }

@@ -73,7 +73,7 @@ static void note_exit(struct supervisor *supervisor, int wait_status)
     supervisor->ending->wait_status = wait_status;
     supervisor->ending->duration_ms = now_ms() - supervisor->started_at;
     watcher_hush(supervisor->watcher);
-    relay_job_exited(&supervisor->relay, supervisor->ending);
+    relay_job_exited(&supervisor->relay);
 }
 
 static void lose_init(struct supervisor *supervisor)

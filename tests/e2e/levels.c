@@ -11,6 +11,10 @@ static const char *mechanisms(const char *level)
 
 Test(levels, doctor_names_the_mechanisms)
 {
+    assert_contains(sh("as-level root sh -c 'mount -o remount,size=2g /dev/shm; "
+                       "setpriv --reuid 4242 trainbox doctor'")
+                        .out,
+                    "fix: pass --pid private");
     assert_text(mechanisms("root"), "tmpfs/pid namespace");
     assert_text(mechanisms("user"), "tmpfs/pid namespace");
     assert_text(mechanisms("no-proc"), "tmpfs/subreaper");
@@ -101,4 +105,11 @@ Test(levels, a_proc_of_another_namespace_is_refused)
     const struct outcome run = sh("unshare -pf trainbox run true");
     assert_status(run, 125);
     assert_contains(run.err, "/proc belongs to another PID namespace");
+}
+
+Test(levels, another_user_with_volumes_gains_nothing_from_setuid_programs)
+{
+    const char *show = "trainbox run -u 4242 %s grep NoNewPrivs /proc/self/status";
+    assert_text(sh(show, "").out, "NoNewPrivs:\t0\n");
+    assert_text(sh(show, "-v $PWD:$PWD").out, "NoNewPrivs:\t1\n");
 }

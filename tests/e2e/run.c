@@ -38,9 +38,13 @@ Test(run, a_command_that_cannot_run_is_explained)
         const char *command;
         int status;
         const char *advice;
-    } cases[] = {{"no-such-program", 127, "not on PATH"}, {"./plain.py", 126, "chmod +x"},
-                 {"plain.py", 127, "./plain.py"},         {"./dos.sh", 127, "CRLF"},
-                 {"'echo hello'", 127, "separate words"}, {"$'\\e[2J'", 127, "\\x1b[2J"}};
+    } cases[] = {{"no-such-program", 127, "not on PATH"},
+                 {"./plain.py", 126, "chmod +x"},
+                 {"/tmp", 126, "a folder"},
+                 {"plain.py", 127, "./plain.py"},
+                 {"./dos.sh", 127, "CRLF"},
+                 {"'echo hello'", 127, "separate words"},
+                 {"$'\\e[2J'", 127, "\\x1b[2J"}};
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
         const struct outcome run = sh("trainbox run -- %s", cases[i].command);
         assert_status(run, cases[i].status);
@@ -135,4 +139,12 @@ Test(run, help_version_and_typos)
         assert_status(typo, 125);
         assert_contains(typo.err, typos[i][1]);
     }
+}
+
+Test(run, a_pipe_ends_when_the_job_closes_it)
+{
+    struct child run =
+        start("mkfifo pipe; (cat pipe; echo ended) & exec trainbox run sh -c 'exec 7>&-; exec cat' 7>pipe");
+    await_output(&run, "ended");
+    assert_status(finish(&run), 0);
 }

@@ -108,3 +108,11 @@ Test(shm, namespaces_follow_the_flags)
     assert_status(sh(same, "user", "--shm 1g", "user"), 0);
     assert_status(sh(same, "user", "--userns private", "user"), 1);
 }
+
+Test(shm, a_volume_can_bring_in_data_staged_in_the_hosts)
+{
+    need_root();
+    assert_prints(sh("as-level root sh -c 'echo data >/dev/shm/staged; "
+                     "trainbox run --shm 1g -v /dev/shm/staged:/dev/shm/input cat /dev/shm/input'"),
+                  "data\n");
+}

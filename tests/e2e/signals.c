@@ -132,3 +132,47 @@ Test(signals, a_job_that_is_stopped_by_its_pid_goes_on_by_its_pid)
     sh("kill -CONT $(cat pid)");
     assert_status(finish(&run), 5);
 }
+
+static struct outcome stop_script(const char *flags, const char *script, int signal)
+{
+    write_file("train.sh", script);
+    return stop_when_training(textf("trainbox run %s --", flags), "bash train.sh", signal);
+}
+
+Test(signals, a_trap_that_does_not_pass_it_on_is_made_up_for_with_no_deadline)
+{
+    const char *flags = "--stop-timeout 100ms -e SAVE_SECONDS=1";
+    assert_contains(stop_script(flags, "trap 'exit 7' TERM; checkpointer.py & wait", SIGTERM).out, SAVED);
+    assert_contains(stop_script(flags, "trap 'echo tidy' EXIT; checkpointer.py & wait", SIGTERM).out, SAVED);
+}
+
+Test(signals, a_background_command_is_recognised_where_the_whole_job_ignores_sigquit)
+{
+    write_file("train.sh", "trap 'sleep 0.1; kill $!; wait $!' TERM\ncheckpointer.py &\nwait\n");
+    assert_contains(stop_when_training("env --ignore-signal=QUIT trainbox run", "bash train.sh", SIGTERM).out,
+                    SAVED);
+}
+
+Test(signals, a_trap_on_exit_is_no_handler_for_the_checkpoint_signal)
+{
+    const char *script = "trap 'echo tidy' EXIT; checkpointer.py %s; echo next";
+    assert_contains(stop_script("--checkpoint-signal USR1", textf(script, "SIGUSR1"), SIGUSR1).out,
+                    SAVED "next\n");
+    assert_contains(stop_script("--checkpoint-signal RTMIN", textf(script, "SIGRTMIN"), SIGRTMIN).out,
+                    SAVED "next\n");
+}
+
+Test(signals, a_here_document_is_no_reader_of_the_jobs_output)
+{
+    const char *script =
+        "trap 'exit 7' TERM\npython3 -u - <<END\nimport signal; print('training'); signal.pause()\nEND\n";
+    assert_status(stop_script("", script, SIGTERM), 7);
+}
+
+Test(signals, a_nested_trainbox_is_waited_for)
+{
+    const struct outcome end =
+        stop_script("--stop-timeout 100ms -e SAVE_SECONDS=1", "trainbox run checkpointer.py; true", SIGTERM);
+    assert_contains(end.out, SAVED);
+    assert_lacks(end.err, "left running");
+}

@@ -180,3 +180,77 @@ Test(terminal, an_orphaned_job_gets_an_error_from_it_as_it_would_outside)
     type_and_await(&shell, "(trainbox run sh late.sh &); touch orphaned\n", "Input/output error");
     assert_usable_and_close(&shell);
 }
+
+Test(terminal, a_ctrl_c_that_the_job_catches_is_no_failure_to_restart_and_reaches_the_script)
+{
+    need_root();
+    write_file("catch.pl",
+               "$| = 1; $SIG{INT} = sub { exit 1 }; print qq(ARMED\\n); print uc while <STDIN>;\n");
+    struct child shell = open_shell("root");
+    type_and_await(&shell, "trainbox run --restart 2 perl catch.pl\n", "ARMED");
+    type_and_await(&shell, CTRL_C, PROMPT);
+    type_and_await(&shell, "sh -c 'trap \"echo $((4*4)) heard\" INT; trainbox run perl catch.pl'\n", "ARMED");
+    type_and_await(&shell, "taken\n", "TAKEN");
+    type_and_await(&shell, CTRL_C, "16 heard");
+    cr_assert_eq(occurrences(assert_usable_and_close(&shell), "ARMED"), 2);
+}
+
+Test(terminal, a_job_that_interrupts_itself_does_not_interrupt_the_script)
+{
+    need_root();
+    struct child shell = open_shell("root");
+    type(&shell, "sh -c 'trainbox run perl -e \"<STDIN>; kill 2, \\$\\$\"; echo $((4*4)) goes on'\n");
+    type_and_await(&shell, "line\n", "16 goes on");
+    assert_usable_and_close(&shell);
+}
+
+Test(terminal, a_trainer_behind_a_wrapper_saves_after_ctrl_c)
+{
+    need_root();
+    write_file(
+        "slow.pl",
+        "$| = 1; $SIG{INT} = sub { sleep 3; print qq(SAVED\\n); exit }; print qq(ARMED\\n); sleep 600\n");
+    struct child shell = open_shell("root");
+    type_and_await(&shell, "trainbox run flock lock perl slow.pl; echo\n", "ARMED");
+    type_and_await(&shell, CTRL_C, PROMPT);
+    assert_contains(assert_usable_and_close(&shell), "SAVED");
+}
+
+Test(terminal, ctrl_c_cuts_the_teardown_short_and_ends_a_loop)
+{
+    need_root();
+    write_file("stubborn.pl",
+               "$| = 1; $SIG{TERM} = sub { print qq(ASKED\\n) }; exit if fork; sleep 600 while 1\n");
+    struct child shell = open_shell("root");
+    type_and_await(&shell, "for i in 1 2; do trainbox run --stop-timeout 1h perl stubborn.pl; done\n",
+                   "ASKED");
+    type_and_await(&shell, CTRL_C, PROMPT);
+    assert_usable_and_close(&shell);
+    assert_text(survivors(), "");
+}
+
+Test(terminal, the_job_reads_it_where_sigttin_is_ignored)
+{
+    need_root();
+    struct child shell = open_shell("root");
+    static const char *const commands[] = {
+        "echo \"$(trainbox run sh -c 'echo $((8*8)) >&2; head -n1')-read\"\n",
+        "trainbox run timeout --foreground 600 sh -c 'echo $((8*8)) >&2; "
+        "head -n1' | sed s/$/-read/\n"};
+    for (size_t i = 0; i < 2; i++) {
+        type_and_await(&shell, commands[i], "64");
+        type_and_await(&shell, "line\n", "line-read");
+    }
+    assert_usable_and_close(&shell);
+}
+
+Test(terminal, kill_ends_a_job_that_is_stopped_in_the_background)
+{
+    need_root();
+    struct child shell = open_shell("root");
+    for (int round = 0; round < 10; round++) {
+        type_and_await(&shell, "trainbox run cat &\n", "Stopped");
+        type_and_await(&shell, "kill %%\n", "Terminated");
+    }
+    assert_usable_and_close(&shell);
+}

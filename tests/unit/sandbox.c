@@ -3,8 +3,8 @@
 #include "base/text.h"
 #include "box/capabilities.h"
 #include "box/filter.h"
-#include "box/tree.h"
 #include "box/user.h"
+#include "settings/paths.h"
 
 #include <criterion/criterion.h>
 #include <linux/seccomp.h>
@@ -117,9 +117,8 @@ Test(capabilities, cannot_be_added_from_nowhere)
 
 Test(tree, compares_whole_names)
 {
-    cr_assert(path_is_within("/data", "/data") && path_is_within("/data/x", "/data") &&
-              path_is_within("/data", "/"));
-    cr_assert_not(path_is_within("/database", "/data") || path_is_within("/", "/data"));
+    cr_assert(path_within("/data", "/data") && path_within("/data/x", "/data") && path_within("/data", "/"));
+    cr_assert_not(path_within("/database", "/data") || path_within("/", "/data"));
 }
 
 /* Runs a filter as the kernel would, for the instructions that libseccomp emits. In a real process the
