@@ -55,6 +55,21 @@ Test(watchdog, the_shared_memory_of_others_does_not_count)
                  "--memory 30m --shm host mishaps.py map-staged", "ok", 0, NULL});
 }
 
+Test(watchdog, a_brokered_segment_stops_counting_when_it_is_freed)
+{
+    write_file("job.py", "import time\n"
+                         "from multiprocessing.shared_memory import SharedMemory\n"
+                         "for _ in range(4):\n"
+                         "    segment = SharedMemory(create=True, size=80 << 20)\n"
+                         "    segment.buf[::4096] = bytes(80 << 8)\n"
+                         "    time.sleep(0.25)\n"
+                         "    segment.close()\n"
+                         "    segment.unlink()\n"
+                         "    time.sleep(0.03)\n"
+                         "    b'x' * (80 << 20)\n");
+    assert_status(sh("as-level unprivileged trainbox run --shm 1g --memory 130m python3 job.py"), 0);
+}
+
 Test(watchdog, too_many_tasks_end_the_job)
 {
     CHECK_CASES({UNPRIVILEGED, "--pids-limit 10 mishaps.py forks 20", "pids-limit", 137, KILLED},

@@ -27,6 +27,7 @@ enum {
     MOST_WORKERS = 8,
     SPARE_DESCRIPTORS = 16 + 3 * MOST_WORKERS, /* never given to segments */
     TALLY_MS = 200,
+    SEGMENTS_PER_MS_OF_REST = 16,
 };
 
 struct server {
@@ -154,12 +155,12 @@ static bool meet_job(struct server *server, const struct broker_request *request
     return server->listener >= 0 && channel_nod(server->channel);
 }
 
-/* Returns when to count again: the more segments, the later. */
+/* Returns the earliest time to count again: the more segments, the later. */
 static int64_t tally(struct server *server, struct broker_state *state)
 {
     const struct segments_total total = segments_total(&server->segments);
     state->named_bytes = total.bytes;
-    return now_ms() + TALLY_MS + (int64_t)total.count / 4;
+    return now_ms() + (int64_t)total.count / SEGMENTS_PER_MS_OF_REST;
 }
 
 static void keep_segments(struct server *server, struct broker_state *state)
@@ -167,13 +168,17 @@ static void keep_segments(struct server *server, struct broker_state *state)
     struct pollfd watched[] = {{.fd = server->segments.events, .events = POLLIN},
                                {.fd = server->channel, .events = POLLIN}};
     struct pollfd *end = &watched[1];
-    for (int64_t next_tally = 0;;) {
-        if (now_ms() >= next_tally)
-            next_tally = tally(server, state);
+    for (int64_t rested_at = 0, next_tally = 0;;) {
+        if (now_ms() >= next_tally) {
+            rested_at = tally(server, state);
+            next_tally = rested_at + TALLY_MS;
+        }
         if (poll(watched, COUNT_OF(watched), ms_until(next_tally)) <= 0)
             continue;
-        if (watched[0].revents)
+        if (watched[0].revents) {
             segments_collect(&server->segments);
+            next_tally = rested_at; /* or the watchdog would charge the job for what it has freed */
+        }
         if (!end->revents)
             continue;
         char byte = 0;
