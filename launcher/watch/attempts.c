@@ -26,13 +26,21 @@ struct run {
     uint32_t attempt;
 };
 
+/* The ranks on a node cannot all have one name. */
+static char *name_box(const char *pattern, const struct rank *rank)
+{
+    cleanup_free char *own =
+        xasprintf("%s%s", pattern, rank->shares_node && !strstr(pattern, "%r") ? "-%r" : "");
+    return rank_expand(rank, own);
+}
+
 static bool prepare(struct run *run, struct error *err)
 {
     const struct settings *settings = run->supervision.settings;
     const struct rank rank = rank_find(&settings->command);
     if (rank.known)
         log_set_rank((int)rank.number);
-    cleanup_free char *name = settings->name ? rank_expand(&rank, settings->name) : NULL;
+    cleanup_free char *name = settings->name ? name_box(settings->name, &rank) : NULL;
     const bool registered = report_target_open(settings->report, &rank, &run->report_target, err) &&
                             (run->supervision.registry = registry_add(name, &settings->command, err));
     report_begin(&run->report, registered ? registry_name(run->supervision.registry) : name,

@@ -47,6 +47,14 @@ Test(clusters, mpich_ranks_are_recognised_and_keep_their_launchers_socket)
     assert_two_ranks_share_a_node("mpirun.mpich -n 2");
 }
 
+Test(clusters, ranks_on_one_node_may_be_given_one_name)
+{
+    need("command -v mpirun.mpich", "needs MPICH");
+    assert_prints(sh("on-loopback mpirun.mpich -n 2 trainbox run --name ranked$$ printenv TRAINBOX_BOX | "
+                     "sed s/$$// | sort"),
+                  "ranked-0\nranked-1\n");
+}
+
 Test(clusters, torchrun_trains_on_two_nodes_in_a_box_each)
 {
     need_environment("torch");
