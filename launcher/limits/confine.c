@@ -1,5 +1,6 @@
 /* What the job sees of cgroups. */
 #include "base/cleanup.h"
+#include "base/log.h"
 #include "limits/limits.h"
 #include "limits/place.h"
 
@@ -8,17 +9,14 @@
 #include <sys/mount.h>
 #include <sys/vfs.h>
 
-/* A mount on a folder above it may hide a cgroup mount. */
-static bool is_cgroup_folder(const char *path)
-{
-    struct statfs found;
-    return statfs(path, &found) == 0 &&
-           (found.f_type == CGROUP_SUPER_MAGIC || found.f_type == CGROUP2_SUPER_MAGIC);
-}
-
 static bool confine_mount(const struct mount_entry *entry, const char *membership, struct error *err)
 {
-    if (!is_cgroup_folder(entry->point))
+    /* A mount on a folder above it may hide a cgroup mount. */
+    struct statfs found;
+    if (statfs(entry->point, &found) != 0)
+        return errno == ENOENT || errno == ENOTDIR || errno == EACCES ||
+               fail_errno(err, "cannot look at %s", entry->point);
+    if (found.f_type != CGROUP_SUPER_MAGIC && found.f_type != CGROUP2_SUPER_MAGIC)
         return true;
     struct place place;
     if (place_in_mount(entry, membership, &place) && *place_group(&place) &&
@@ -45,7 +43,10 @@ bool limits_confine(const struct limits *limits, struct error *err)
         if (visible_cgroup_mount(&mounts, i) != CGROUP_NONE &&
             !confine_mount(&mounts.items[i], text_string(&membership), err))
             return false;
-    /* Where it is refused, the job sees what it would in a container that has no cgroup namespace. */
-    unshare(CLONE_NEWCGROUP);
+    if (unshare(CLONE_NEWCGROUP) != 0)
+        log_warning(
+            "cannot make a cgroup namespace (%s): the limits hold, but libraries that size themselves "
+            "by them may not find them",
+            strerror(errno));
     return true;
 }

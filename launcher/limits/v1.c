@@ -98,7 +98,8 @@ bool v1_create(struct group *group, struct error *err)
         fail_errno(err, "cannot make a cgroup in %s", place->folder);
         return fail_advising(err, err->errnum == EROFS
                                       ? "set the limit on the container or box that this runs in"
-                                      : "on cgroup v1 only root can, so use sudo");
+                                  : err->errnum == ENOENT ? "another mount probably covers it"
+                                                          : "on cgroup v1 only root can, so use sudo");
     }
     if (!start_library(err))
         return false;

@@ -2,6 +2,7 @@
 #include "support/shell.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -106,4 +107,36 @@ AT_EACH_LEVEL(faults, newer_calls_are_refused)
             assert_text(run.out, expected);
         assert_text(survivors(), "");
     }
+}
+
+Test(faults, the_jobs_view_of_cgroups_is_never_weakened_in_silence)
+{
+    need_root();
+    need("trainbox run --strict --memory 100m true", "needs cgroups");
+    const struct outcome blind =
+        sh("strace -f -o /dev/null -P $(findmnt -nlt cgroup,cgroup2 -o TARGET | head -n 1) "
+           "-e inject=statfs:error=EIO trainbox run --memory 100m true");
+    assert_status(blind, 125);
+    assert_contains(blind.err, "cannot look at /");
+    write_file("deny.json",
+               textf("{\"defaultAction\": \"SCMP_ACT_ALLOW\", \"syscalls\": [{\"names\": [\"unshare\"], "
+                     "\"action\": \"SCMP_ACT_ERRNO\", \"args\": [{\"index\": 0, \"value\": %d, \"op\": "
+                     "\"SCMP_CMP_EQ\"}]}]}",
+                     CLONE_NEWCGROUP));
+    const struct outcome refused =
+        sh("trainbox run --cap-add ALL --seccomp deny.json trainbox run --memory 100m true");
+    assert_status(refused, 0);
+    assert_contains(refused.err, "cannot make a cgroup namespace");
+}
+
+Test(faults, covered_cgroup_mounts_are_named_as_the_reason)
+{
+    need_root();
+    need("test -d /sys/fs/cgroup/memory", "needs cgroup v1");
+    const char *command = "unshare -m sh -c '%s; trainbox run --verbose --memory 100m true'";
+    assert_contains(sh(command, "mount -t tmpfs cover /sys/fs/cgroup").err,
+                    "another mount probably covers it");
+    assert_contains(
+        sh(command, "mkdir -p top/v2; mount -t cgroup2 none top/v2; mount -t tmpfs cover top").err,
+        "cannot reach one of the cgroup mounts");
 }
