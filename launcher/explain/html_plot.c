@@ -4,7 +4,6 @@
 #include "base/clock.h"
 #include "base/format.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <sys/param.h>
 
@@ -22,6 +21,7 @@ struct plot {
     const char *title;
     double peak, limit;
     double top, step; /* of the vertical axis */
+    int ticks;
     int64_t span_ms;
 };
 
@@ -45,7 +45,8 @@ static struct label format_value(const struct plot *plot, double value)
     if (is_size(plot) && value > 0)
         return format_size((uint64_t)value);
     struct label label;
-    snprintf(label.text, sizeof label.text, "%g", round(value * 100) / 100);
+    snprintf(label.text, sizeof label.text, "%g",
+             value < 1e15 ? (double)(int64_t)(value * 100 + 0.5) / 100 : value);
     return label;
 }
 
@@ -62,11 +63,10 @@ static double y_of(const struct plot *plot, double value)
 /* Sizes go by powers of two, and counts by 1, 2 and 5. */
 static double round_step(const struct plot *plot, double least)
 {
-    if (is_size(plot))
-        return exp2(ceil(log2(least)));
-    const double unit = pow(10, floor(log10(least)));
-    const double step = unit * (least <= unit ? 1 : least <= 2 * unit ? 2 : least <= 5 * unit ? 5 : 10);
-    return plot->quantity == PIDS ? fmax(step, 1) : step;
+    double step = plot->quantity == CPUS ? 0.1 : 1;
+    for (unsigned i = 0; step < least; i++)
+        step *= !is_size(plot) && i % 3 == 1 ? 2.5 : 2;
+    return step;
 }
 
 static int64_t time_step(int64_t span_ms)
@@ -88,11 +88,13 @@ static void choose_scales(struct plot *plot)
 {
     const struct report *report = plot->report;
     for (size_t i = 0; i < report->timeline.count; i++)
-        plot->peak = fmax(plot->peak, value_at(plot, i));
-    const double highest = fmax(plot->peak, limit_fits(plot) ? plot->limit : 0);
-    plot->top = fmax(highest, is_size(plot) ? MIB : 1);
+        plot->peak = MAX(plot->peak, value_at(plot, i));
+    const double highest = MAX(plot->peak, limit_fits(plot) ? plot->limit : 0);
+    plot->top = MAX(highest, is_size(plot) ? MIB : 1);
     plot->step = round_step(plot, plot->top / MAX_TICKS);
-    plot->top = ceil(plot->top / plot->step) * plot->step;
+    while (plot->ticks * plot->step < plot->top)
+        plot->ticks++;
+    plot->top = plot->ticks * plot->step;
     plot->span_ms = MAX(report->timeline.items[report->timeline.count - 1].time_ms, SECOND_MS);
     for (size_t i = 0; i < report->attempts.count; i++)
         plot->span_ms = MAX(plot->span_ms, report->attempts.items[i].end_ms);
@@ -111,8 +113,8 @@ static void draw_label(struct text *out, const char *anchor, double x, double y,
 
 static void draw_axes(struct text *out, const struct plot *plot)
 {
-    for (long tick = 0; tick <= lround(plot->top / plot->step); tick++) {
-        const double value = (double)tick * plot->step, y = y_of(plot, value);
+    for (int tick = 0; tick <= plot->ticks; tick++) {
+        const double value = tick * plot->step, y = y_of(plot, value);
         draw_line(out, "grid", LEFT, y, RIGHT, y);
         draw_label(out, "end", LEFT - 8, y + 4, format_value(plot, value));
     }

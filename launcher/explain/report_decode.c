@@ -4,7 +4,6 @@
 #include "explain/report_json.h"
 
 #include <jansson.h>
-#include <math.h>
 
 /* These keep all later arithmetic in range. */
 #define MAX_SECONDS 1e11 /* some 3,000 years */
@@ -68,7 +67,7 @@ static uint64_t amount(struct reader *reader, const json_t *object, const char *
 
 static int64_t milliseconds(struct reader *reader, const json_t *object, const char *key)
 {
-    return llround(number(reader, object, key, MAX_SECONDS) * 1000);
+    return (int64_t)(number(reader, object, key, MAX_SECONDS) * 1000 + 0.5);
 }
 
 static char *string(struct reader *reader, const json_t *object, const char *key, const char *otherwise)

@@ -1,29 +1,22 @@
 #include "base/cleanup.h"
+#include "base/json.h"
 #include "explain/report_json.h"
 
-#include <jansson.h>
-#include <math.h>
 #include <sys/param.h>
 
 /* JSON takes up to six bytes for one. Three lists and the attempts must still fit REPORT_MAX_BYTES. */
 enum { MAX_STRING_BYTES = 4 << 10, MAX_LIST_BYTES = 128 << 10 };
 
-/* JSON cannot carry a byte that is not UTF-8, so that becomes the four characters \xNN. */
 static json_t *string(const char *raw)
 {
-    if (!raw)
-        return json_null();
-    CLEANUP(text_free) struct text valid = {0};
-    while (*raw && valid.length < MAX_STRING_BYTES) {
-        const size_t length = utf8_length(raw);
-        if (length > 0)
-            text_append(&valid, raw, length);
-        else
-            text_printf(&valid, "\\x%02x", (uint8_t)*raw);
-        raw += MAX(length, 1);
+    size_t length = 0;
+    for (size_t bytes = 0; raw && raw[length] && bytes < MAX_STRING_BYTES;) {
+        const size_t character = utf8_length(raw + length);
+        bytes += character > 0 ? character : strlen("\\xNN");
+        length += MAX(character, 1);
     }
-    text_printf(&valid, "%s", *raw ? "…" : "");
-    return json_string(valid.data);
+    cleanup_free char *cut = raw && raw[length] ? xasprintf("%.*s…", (int)length, raw) : NULL;
+    return json_from_text(cut ? cut : raw);
 }
 
 static json_t *strings(const struct strings *list)
@@ -57,7 +50,7 @@ static json_t *seconds(int64_t milliseconds)
 
 static json_t *cpus(double count)
 {
-    return json_real(isfinite(count) && count > 0 ? round(count * 1000) / 1000 : 0);
+    return json_real(count > 0 && count < 1e15 ? (double)(int64_t)(count * 1000 + 0.5) / 1000 : 0);
 }
 
 static void set(json_t *object, const char *key, json_t *value)

@@ -3,7 +3,6 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 
-#include <math.h>
 #include <sys/param.h>
 
 enum { PARTS = 4, FEWEST_POINTS = 6, SHORTEST_FORECAST_SPAN_MS = 4000, BARS = 16 };
@@ -74,7 +73,8 @@ static bool is_straight(const struct trend *trend, size_t first, struct growth g
     for (size_t i = first; i < trend->count; i++) {
         const double share = (double)(trend->points[i].at_ms - from.at_ms) / (double)growth.span_ms;
         const double on_line = (double)from.value + share * (double)growth.amount;
-        if (fabs((double)trend->points[i].value - on_line) > (double)growth.amount / PARTS)
+        const double off = (double)trend->points[i].value - on_line;
+        if (MAX(off, -off) > (double)growth.amount / PARTS)
             return false;
     }
     return true;
