@@ -23,10 +23,10 @@ static void assert_ranks_train(const char *level, const char *profile)
     const struct outcome outcome =
         sh("unshare -n sh -c 'busybox ip link set lo up; exec \"$@\"' - as-level %s trainbox run --profile "
            "%s -- "
-           "$TEST_TOOLS/torch/bin/torchrun --nproc-per-node 2 $STAGE/bin/gloo-ranks.py",
+           "$TEST_TOOLS/torch/bin/torchrun --nproc-per-node 2 $STAGE/bin/gloo-train.py",
            level, profile);
     assert_status(outcome, 0);
-    assert_contains(outcome.out, "trained on 2 ranks\n");
+    assert_contains(outcome.out, "rank 0 of 2 learnt 3.00\n");
 }
 
 #define TRAINS(job, profile, level)                                                                          \
