@@ -8,10 +8,21 @@ enum cause find_shortage(const struct evidence *evidence, int64_t at_ms, enum ca
 /* Whoever sent the fatal signal, or closed the pipe, wanted the job gone and needs no explanation. */
 bool was_dismissed(const struct ending *ending);
 
+/* Zombies are not among them. */
+size_t count_unkillable(const struct ending *ending);
+
 /* Fills in the explanation and the notes of a verdict that has been reached. */
 void verdict_explain(const struct facts *facts, struct verdict *verdict);
 
-enum memory_shape { SHAPE_SPIKE, SHAPE_LEAK, SHAPE_UNSHARING, SHAPE_SHARED, SHAPE_CROWDED, SHAPE_LEVEL };
+enum memory_shape {
+    SHAPE_SPIKE,
+    SHAPE_LEAK,
+    SHAPE_CLIMB, /* too brief or uneven to tell a leak from loading */
+    SHAPE_UNSHARING,
+    SHAPE_SHARED,
+    SHAPE_CROWDED,
+    SHAPE_LEVEL
+};
 
 /* How memory came to run out at `at_ms`. */
 enum memory_shape memory_shape(const struct memory_history *history, int64_t at_ms);

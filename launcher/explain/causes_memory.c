@@ -38,14 +38,35 @@ static bool has_leaked(const struct memory_history *history, int64_t at_ms)
            growth.amount >= reach(history) / 10 && history->ceiling.room <= 2 * unseen + reach(history) / 5;
 }
 
+static struct trend_point point_at(const struct memory_history *history, int64_t at_ms)
+{
+    const int64_t then = MIN(at_ms, trend_last(&history->trend).at_ms);
+    return then <= 0 ? (struct trend_point){0}
+                     : (struct trend_point){then, (uint64_t)trend_at(&history->trend, then)};
+}
+
 /* What the job had shortly before the end. */
 static struct trend_point before_the_rise(const struct memory_history *history, int64_t at_ms)
 {
     const struct growth growth = trend_steady_growth(&history->trend);
     const int64_t rise_ms = per_second(growth) > FASTEST_LEAK_PER_SECOND ? growth.span_ms : 0;
-    const int64_t then = MIN(at_ms - MAX(rise_ms, SHORTEST_LEAK_MS), trend_last(&history->trend).at_ms);
-    return then <= 0 ? (struct trend_point){0}
-                     : (struct trend_point){then, (uint64_t)trend_at(&history->trend, then)};
+    return point_at(history, at_ms - MAX(rise_ms, SHORTEST_LEAK_MS));
+}
+
+/* Far enough back to see past the seconds that a job spends at its limit while its page cache is evicted. */
+static struct trend_point before_the_climb(const struct memory_history *history, int64_t at_ms)
+{
+    return point_at(history, at_ms - MIN(at_ms / 2, 30 * SECOND_MS));
+}
+
+static enum memory_shape shape_of_the_end(const struct memory_history *history, int64_t at_ms)
+{
+    const uint64_t close = reach(history) / 4 * 3;
+    const struct trend_point before = before_the_rise(history, at_ms);
+    if (before.value >= close)
+        return before_the_climb(history, at_ms).value >= close ? SHAPE_LEVEL : SHAPE_CLIMB;
+    const uint64_t rise_before = excess(before.value, point_at(history, 2 * before.at_ms - at_ms).value);
+    return rise_before > (reach(history) - before.value) / 2 ? SHAPE_CLIMB : SHAPE_SPIKE;
 }
 
 enum memory_shape memory_shape(const struct memory_history *history, int64_t at_ms)
@@ -58,7 +79,7 @@ enum memory_shape memory_shape(const struct memory_history *history, int64_t at_
         return SHAPE_SHARED;
     if (has_leaked(history, at_ms))
         return SHAPE_LEAK;
-    return before_the_rise(history, at_ms).value < reach(history) / 4 * 3 ? SHAPE_SPIKE : SHAPE_LEVEL;
+    return shape_of_the_end(history, at_ms);
 }
 
 static void describe_ceiling(const struct ceiling *ceiling, struct text *line)
@@ -68,7 +89,10 @@ static void describe_ceiling(const struct ceiling *ceiling, struct text *line)
         [ENCLOSING_LIMIT] = "limit of the container or cgroup around trainbox",
         [HOST_LIMIT] = "that this machine has",
     };
-    text_printf(line, "the %s %s", format_size(ceiling->size).text, whose[ceiling->owner]);
+    if (ceiling->owner == HIDDEN_LIMIT)
+        text_printf(line, "what was probably an enclosing limit, since this machine had memory free");
+    else
+        text_printf(line, "the %s %s", format_size(ceiling->size).text, whose[ceiling->owner]);
 }
 
 void describe_oom_kill(const struct oom_evidence *oom, struct text *line)
@@ -102,12 +126,13 @@ static void describe_growth(const struct memory_history *history, struct text *l
 static void describe_shape(const struct memory_history *history, enum memory_shape shape, int64_t at_ms,
                            struct text *line)
 {
-    const struct trend_point before = before_the_rise(history, at_ms);
+    const struct trend_point before =
+        shape == SHAPE_CLIMB ? before_the_climb(history, at_ms) : before_the_rise(history, at_ms);
     if (shape == SHAPE_LEAK)
         describe_growth(history, line);
-    else if (shape == SHAPE_SPIKE)
-        text_printf(line, "jumped from %s within %s", format_size(before.value).text,
-                    format_duration(at_ms - before.at_ms).text);
+    else if (shape == SHAPE_SPIKE || shape == SHAPE_CLIMB)
+        text_printf(line, "%s from %s within %s", shape == SHAPE_SPIKE ? "jumped" : "climbed",
+                    format_size(before.value).text, format_duration(at_ms - before.at_ms).text);
     else if (shape == SHAPE_UNSHARING)
         text_printf(line, "forked processes copied %s that they had shared",
                     format_size(history->latest.heap - history->most_shared.heap).text);
@@ -137,6 +162,9 @@ static const char *const advice_for[] = {
     [SHAPE_LEAK] = "  Steady growth probably means that something is kept from every step, and more memory "
                    "only delays it.\n"
                    "  In PyTorch, look for a summed or stored loss that lacks .item() or .detach().\n",
+    [SHAPE_CLIMB] =
+        "  The job was either still loading or leaking fast. If it fills a higher limit too, look for "
+        "something that is kept from every step.\n",
     [SHAPE_SPIKE] =
         "  A sudden rise is probably one large allocation: a batch, a model, or a file that is read whole.\n",
     [SHAPE_UNSHARING] =
@@ -155,7 +183,7 @@ static void advise_more_memory(const struct ceiling *ceiling, struct text *advic
     text_printf(advice, "  Use a smaller batch or fewer workers, or ");
     if (ceiling->owner == OWN_LIMIT)
         text_printf(advice, "raise the limit: --memory %s.\n", format_size_flag(ceiling->size * 2).text);
-    else if (ceiling->owner == ENCLOSING_LIMIT)
+    else if (ceiling->owner != HOST_LIMIT)
         text_printf(advice,
                     "raise that limit: docker run --memory, resources.limits.memory, sbatch --mem.\n");
     else
@@ -166,7 +194,7 @@ static void advise(const struct settings *settings, const struct memory_history 
                    enum memory_shape shape, struct text *advice)
 {
     text_printf(advice, "%s", advice_for[shape]);
-    if (shape == SHAPE_SPIKE || shape == SHAPE_LEVEL)
+    if (shape == SHAPE_SPIKE || shape == SHAPE_CLIMB || shape == SHAPE_LEVEL)
         advise_more_memory(&history->ceiling, advice);
     if (settings->thp != THP_OFF && history->latest.huge > reach(history) / 4)
         text_printf(advice, "  Huge pages held %s, and waste memory that is used sparsely: try --thp off.\n",

@@ -5,7 +5,12 @@
 #include "explain/trend.h"
 #include "limits/footprint.h"
 
-enum limit_owner { OWN_LIMIT, ENCLOSING_LIMIT, HOST_LIMIT };
+enum limit_owner {
+    OWN_LIMIT,
+    ENCLOSING_LIMIT,
+    HIDDEN_LIMIT, /* an enclosing one that cannot be read, and is only inferred */
+    HOST_LIMIT,
+};
 
 /* The limit that memory would reach first. */
 struct ceiling {

@@ -69,11 +69,8 @@ static void explain_timeout(const struct facts *facts, struct explanation *expla
 }
 
 /* The caller adds where each one waits, which takes reading /proc. */
-static void explain_unkillable(const struct processes *survivors, struct explanation *explanation)
+static void explain_unkillable(size_t living, struct explanation *explanation)
 {
-    size_t living = 0;
-    for (size_t i = 0; i < survivors->count; i++)
-        living += !process_is_dead(&survivors->items[i]);
     text_printf(&explanation->summary, "unkillable: %zu process%s of the job outlasted SIGKILL", living,
                 living == 1 ? "" : "es");
 }
@@ -125,7 +122,7 @@ static void explain(const struct facts *facts, struct verdict *verdict)
 {
     const struct ending *ending = facts->ending;
     if (verdict->cause == CAUSE_UNKILLABLE)
-        explain_unkillable(&ending->unkillable, &verdict->explanation);
+        explain_unkillable(count_unkillable(ending), &verdict->explanation);
     else if (ending->reason == END_STALL)
         explain_stall(facts, &verdict->explanation);
     else if (ending->reason == END_TIMEOUT)

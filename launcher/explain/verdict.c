@@ -72,10 +72,18 @@ static enum cause cause_of_exit(const struct facts *facts, int status)
     return status == 0 ? CAUSE_OK : find_shortage(facts->evidence, facts->ending->duration_ms, CAUSE_FAILED);
 }
 
+size_t count_unkillable(const struct ending *ending)
+{
+    size_t living = 0;
+    for (size_t i = 0; i < ending->unkillable.count; i++)
+        living += !process_is_dead(&ending->unkillable.items[i]);
+    return living;
+}
+
 static enum cause find_cause(const struct facts *facts)
 {
     const struct ending *ending = facts->ending;
-    if (ending->unkillable.count > 0)
+    if (count_unkillable(ending) > 0)
         return CAUSE_UNKILLABLE;
     switch (ending->reason) {
     case END_STOP_COMMAND:

@@ -10,6 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define VICTIM_WAIT_MS SECOND_MS
+
 uint64_t memory_allowance(const struct settings *settings, const struct meminfo *host)
 {
     return settings->memory + MIN(settings->swap, host->swap);
@@ -48,16 +50,30 @@ static struct ceiling nearest_ceiling(const struct settings *settings, const str
     return settings->memory > 0 && (own.room <= outer.room || outer.size == 0) ? own : outer;
 }
 
+/* A cgroup namespace hides the limits above it. One of them has probably struck if the machine had more free
+ * than the job can have taken since. */
+static struct ceiling host_or_hidden(const struct observer *observer, const struct counters *now,
+                                     struct ceiling host)
+{
+    const uint64_t used = footprint_total(&observer->memory.latest);
+    const uint64_t peak = now->own.has_memory ? now->own.memory_peak : now->enclosing.memory_peak;
+    const uint64_t most = peak > 0 ? peak : observer->settings->memory;
+    if (most == 0 || host.room <= excess(most, used) / 4 * 5 + host.size / 10)
+        return host;
+    return (struct ceiling){HIDDEN_LIMIT, MAX(peak, used), excess(peak, used)};
+}
+
 /* The limit at which the kernel has just killed, with the room that was left under it at the sample before.
  */
 static struct ceiling fatal_ceiling(const struct observer *observer, const struct counters *now)
 {
-    const struct counters *before = observer->last.host.total > 0 ? &observer->last : now;
+    const struct counters *before = observer->settled.host.total > 0 ? &observer->settled : now;
     if (now->own.limit_hits > 0)
         return own_ceiling(observer->settings, &now->host, footprint_total(&observer->memory.latest));
     if (is_enclosed(now) && now->enclosing.limit_hits > before->enclosing.limit_hits)
         return enclosing_ceiling(&before->enclosing);
-    return outer_ceiling(before);
+    const struct ceiling outer = outer_ceiling(before);
+    return outer.owner == HOST_LIMIT ? host_or_hidden(observer, now, outer) : outer;
 }
 
 static uint64_t resident_bytes(const struct process *process)
@@ -83,8 +99,8 @@ static struct process find_victim(const struct processes *before, const struct p
 
 static uint64_t new_kills(const struct observer *observer, const struct counters *now)
 {
-    return now->own.has_memory ? excess(now->own.oom_kills, observer->last.own.oom_kills)
-                               : excess(now->enclosing.oom_kills, observer->last.enclosing.oom_kills);
+    return now->own.has_memory ? excess(now->own.oom_kills, observer->settled.own.oom_kills)
+                               : excess(now->enclosing.oom_kills, observer->settled.enclosing.oom_kills);
 }
 
 /* Kills that follow each other closely are one event, and the time before the first tells its story. */
@@ -101,17 +117,20 @@ static void record_kills(struct observer *observer, int64_t at_ms, const struct 
     oom->shortage = (struct shortage){true, at_ms};
     oom->kills += new_kills(observer, now);
     oom->inferred = !now->own.has_memory;
+    observer->unclaimed_kill.seen = false;
 }
 
 /* Without a group of its own, a kill is the job's only if the job lost a process that could have been the
- * largest: one that was large already, or any sizeable one where the job had no neighbour to speak of. */
+ * largest: one that was large already, or any sizeable one where the job had no neighbour to speak of. A
+ * victim that outlived the count of its kill has been seen at its full size. */
 static bool could_be_victim(const struct observer *observer, const struct process *victim,
                             const struct ceiling *ceiling)
 {
     const uint64_t neighbours =
         excess(ceiling->size, ceiling->room + footprint_total(&observer->memory.latest));
     return resident_bytes(victim) >= ceiling->size / 5 ||
-           (resident_bytes(victim) >= 4 * MIB && neighbours < ceiling->size / 10);
+           (!observer->unclaimed_kill.seen && resident_bytes(victim) >= 4 * MIB &&
+            neighbours < ceiling->size / 10);
 }
 
 static void look_for_kills(struct observer *observer, const struct sample *sample)
@@ -121,8 +140,11 @@ static void look_for_kills(struct observer *observer, const struct sample *sampl
         return;
     const struct process victim = find_victim(&observer->job, &sample->job);
     const struct ceiling ceiling = fatal_ceiling(observer, now);
-    if (!now->own.has_memory && !could_be_victim(observer, &victim, &ceiling))
+    if (!now->own.has_memory && !could_be_victim(observer, &victim, &ceiling)) {
+        if (!observer->unclaimed_kill.seen)
+            observer->unclaimed_kill = (struct shortage){true, sample->at_ms};
         return;
+    }
     record_kills(observer, sample->at_ms, now, victim);
     observer->evidence.oom.took_main |= !sample->main_alive || victim.pid == sample->main;
 }
@@ -151,12 +173,17 @@ static void note_throttling(struct observer *observer, const struct counters *no
     throttling->throttled_periods = excess(usage->throttled_periods, first->throttled_periods);
 }
 
-/* The job's own groups count from its start. What the enclosing ones show at first sight is old. */
-static void set_baseline(struct observer *observer, const struct counters *now)
+/* The job's own groups count from its start. What the enclosing ones show at first sight is old, and a kill
+ * that found no victim in time was a neighbour's. */
+static void set_baseline(struct observer *observer, int64_t at_ms, const struct counters *now)
 {
     if (!observer->has_counters && !observer->owns_container)
         observer->first.enclosing = observer->last.enclosing = now->enclosing;
     observer->has_counters = true;
+    if (at_ms - observer->unclaimed_kill.at_ms > VICTIM_WAIT_MS)
+        observer->unclaimed_kill.seen = false;
+    if (!observer->unclaimed_kill.seen)
+        observer->settled = observer->last;
 }
 
 static void take_counters(struct observer *observer, int64_t at_ms, const struct counters *now)
@@ -199,14 +226,15 @@ void observer_take_open_files(struct observer *observer, int64_t at_ms, const st
 
 void observer_take_sample(struct observer *observer, const struct sample *sample)
 {
-    set_baseline(observer, &sample->counters);
+    set_baseline(observer, sample->at_ms, &sample->counters);
     observer->most_tasks = MAX(observer->most_tasks, count_tasks(&sample->job));
     observer->evidence.cpu_ms = MAX(observer->evidence.cpu_ms, sample->activity.cpu_ms);
     look_for_kills(observer, sample);
     take_counters(observer, sample->at_ms, &sample->counters);
     observer_take_open_files(observer, sample->at_ms, &sample->fullest);
     /* A job that is falling apart has nothing to add to the story of how it grew. */
-    if (!sample->main_alive || observer->evidence.oom.took_main)
+    const bool shrank = footprint_total(&sample->memory) < footprint_total(&observer->memory.latest);
+    if (!sample->main_alive || observer->evidence.oom.took_main || (observer->unclaimed_kill.seen && shrank))
         return;
     take_memory(&observer->memory, sample->at_ms, &sample->memory);
     observer->memory.ceiling =
@@ -261,7 +289,7 @@ static struct process last_victim(const struct observer *observer)
 void observer_take_ending(struct observer *observer, const struct counters *counters,
                           const struct ending *ending)
 {
-    set_baseline(observer, counters);
+    set_baseline(observer, ending->duration_ms, counters);
     if (new_kills(observer, counters) > 0 && ending->reason != END_MEMORY &&
         (counters->own.has_memory || ended_like_victim(observer, counters, ending)))
         record_kills(observer, ending->duration_ms, counters, last_victim(observer));

@@ -14,7 +14,10 @@ struct observer {
     struct memory_history memory;
     bool has_counters;
     struct counters first, last;
-    struct processes job; /* at the last sample */
+    /* The kernel counts a kill before its victim shrinks, so one in a shared group waits a while for it. */
+    struct shortage unclaimed_kill;
+    struct counters settled; /* the last without such a kill */
+    struct processes job;    /* at the last sample */
     uint64_t most_tasks;
 };
 

@@ -8,7 +8,13 @@
 
 #include <poll.h>
 
-enum { OOM_CHECK_MS = 60, OOM_CHECKS = 4, FASTEST_OPENS_PER_MS = 200, FOLLOW_FILES_MS = 2000 };
+enum {
+    OOM_CHECK_MS = 60,
+    OOM_CHECKS = 4,
+    VICTIM_CHECK_MS = 250,
+    FASTEST_OPENS_PER_MS = 200,
+    FOLLOW_FILES_MS = 2000
+};
 
 /* Times are since the job started. */
 struct sampler {
@@ -23,6 +29,7 @@ struct sampler {
 
     int oom_checks_left;
     int64_t oom_check_ms;
+    bool awaits_victim;
 
     struct open_files fullest;
     uint64_t most_open;
@@ -112,6 +119,7 @@ static void digest(struct sampler *sampler, const struct sample *sample)
     if (sample->job.count == 0 || !watcher_enter(watcher))
         return;
     observer_take_sample(&watcher->observer, sample);
+    sampler->awaits_victim = watcher->observer.unclaimed_kill.seen;
     record(sampler, sample);
     ask_for_measurement(sampler, sample);
     watcher_leave(watcher);
@@ -146,6 +154,8 @@ static void take_sample(struct sampler *sampler)
     if (!watcher->hushed)
         check_progress(sampler, &sample, late_ms);
     sampler->sample_ms = sample.at_ms + sample_interval_ms(sample.at_ms, cost_us, watcher->settings.stall_ms);
+    if (sampler->awaits_victim)
+        sampler->sample_ms = MIN(sampler->sample_ms, watcher_age_ms(watcher) + VICTIM_CHECK_MS);
 }
 
 /* The event comes just before the kill, or with no kill at all. The wait also lets a job that dies of the

@@ -171,6 +171,8 @@ Test(verdicts, on_cgroup_v2_and_with_swap)
         "cases",
         "trainbox run --report own.json --memory 20m strain memory 99\n"
         "in-cgroup --memory 100M trainbox run --swap 0 --report outer.json strain memory 800\n"
+        "in-cgroup --memory 64M --container namespace trainbox run --memory 200m --report hidden.json "
+        "strain memory 900\n"
         "trainbox run --report worker.json --memory 20m --on-oom stop sh -c 'strain memory 99; sleep 99'\n"
         "trainbox run --report pids.json --pids-limit 1 sh -c '/bin/true; /bin/true'\n"
         "watched='as-level unprivileged trainbox run --memory 20m'\n"
@@ -180,6 +182,7 @@ Test(verdicts, on_cgroup_v2_and_with_swap)
     assert_status(sh("guest --swap bash cases"), 0);
     assert_contains(report_field("own.json", ".summary"), "at the 20 MiB limit");
     assert_contains(report_field("worker.json", ".summary"), "the kernel killed");
+    assert_contains(report_field("hidden.json", ".summary"), "probably an enclosing limit");
     assert_text(report_field("pids.json", ".cause"), "pids-limit");
     assert_text(report_field("roomy.json", ".cause"), "ok");
     assert_contains(report_field("tight.json", ".summary"), "the watchdog killed");

@@ -175,6 +175,41 @@ Test(verdict, the_shapes_of_running_out_of_memory)
     cr_expect_eq(shape_of(crowded), SHAPE_CROWDED);
 }
 
+/* Start-up takes `ready_ms`; then 180 MiB/s up to the limit, where the job lasts for `thrash_ms`. */
+static enum memory_shape shape_of_fast_leak(int64_t ready_ms, int64_t thrash_ms, int64_t interval_ms)
+{
+    struct memory_history history = {0};
+    const int64_t end_ms = ready_ms + 3000 + thrash_ms;
+    for (int64_t at_ms = interval_ms; at_ms < end_ms; at_ms += interval_ms) {
+        const int64_t used = at_ms < ready_ms ? 350 * at_ms / ready_ms : 350 + (at_ms - ready_ms) * 18 / 100;
+        history.latest.heap = (uint64_t)(used < 890 ? used : 890) * MIB;
+        trend_add(&history.trend, at_ms, history.latest.heap);
+    }
+    history.ceiling = (struct ceiling){OWN_LIMIT, 900 * MIB, 900 * MIB - history.latest.heap};
+    return memory_shape(&history, end_ms);
+}
+
+Test(verdict, a_fast_leak_is_neither_level_nor_a_spike)
+{
+    for (int64_t ready_ms = 4000; ready_ms <= 32000; ready_ms *= 2)
+        for (int64_t thrash_ms = 0; thrash_ms <= 3000; thrash_ms += 500)
+            for (int64_t interval_ms = 250; interval_ms <= 1000; interval_ms *= 2) {
+                const enum memory_shape shape = shape_of_fast_leak(ready_ms, thrash_ms, interval_ms);
+                cr_expect(shape == SHAPE_LEAK || shape == SHAPE_CLIMB, "%ld %ld %ld: %d", (long)ready_ms,
+                          (long)thrash_ms, (long)interval_ms, shape);
+            }
+}
+
+Test(verdict, zombies_alone_are_not_unkillable)
+{
+    struct process zombie = {.pid = 7, .state = 'Z', .threads = 1};
+    const struct ending ending = {.unkillable = {&zombie, 1}};
+    CLEANUP(verdict_free)
+    struct verdict verdict =
+        verdict_reach(&(struct facts){&(struct settings){0}, &ending, &(struct evidence){.cpu_ms = 1}});
+    cr_expect_eq(verdict.cause, CAUSE_OK);
+}
+
 static bool says(const struct settings *settings, const struct evidence *evidence, int wait_status,
                  const char *part)
 {

@@ -1,0 +1,76 @@
+/* Whose OOM kill it was, and at which limit. */
+#include "watch/observer.h"
+#include "base/cleanup.h"
+#include "base/format.h"
+
+#include <criterion/criterion.h>
+#include <signal.h>
+
+static const struct settings no_settings;
+
+static struct counters in_container(uint64_t kills)
+{
+    return (struct counters){
+        .enclosing = {.has_memory = true, .memory_limit = 100 * MIB, .oom_kills = kills, .limit_hits = kills},
+        .host = {.total = 8 * GIB, .available = 4 * GIB}};
+}
+
+/* A small main process and one worker. */
+static void see(struct observer *observer, int64_t at_ms, uint64_t kills, uint64_t worker_mib)
+{
+    struct process job[] = {{.pid = 2, .resident_pages = 10},
+                            {.pid = 3, .resident_pages = worker_mib * MIB / (uint64_t)getpagesize()}};
+    observer_take_sample(observer, &(struct sample){.at_ms = at_ms,
+                                                    .counters = in_container(kills),
+                                                    .job = {job, 2},
+                                                    .main = 2,
+                                                    .main_alive = true,
+                                                    .memory.heap = worker_mib * MIB});
+}
+
+Test(observer, a_kill_that_is_counted_before_its_victim_shrinks)
+{
+    CLEANUP(observer_free) struct observer observer = {.settings = &no_settings};
+    see(&observer, 100, 0, 40);
+    see(&observer, 200, 1, 95);
+    see(&observer, 220, 1, 60);
+    see(&observer, 240, 1, 35);
+    see(&observer, 260, 1, 0);
+    const struct oom_evidence *oom = &observer.evidence.oom;
+    cr_expect(oom->kills == 1 && oom->victim.pid == 3 && oom->before.latest.heap == 95 * MIB);
+}
+
+Test(observer, a_kill_that_is_counted_just_before_the_job_ends)
+{
+    CLEANUP(observer_free) struct observer observer = {.settings = &no_settings};
+    see(&observer, 100, 0, 40);
+    see(&observer, 200, 1, 95);
+    const struct counters counters = in_container(1);
+    observer_take_ending(&observer, &counters, &(struct ending){.wait_status = SIGKILL, .duration_ms = 210});
+    cr_expect_eq(observer.evidence.oom.kills, 1);
+}
+
+Test(observer, a_kill_that_finds_no_victim_in_time_was_a_neighbours)
+{
+    CLEANUP(observer_free) struct observer observer = {.settings = &no_settings};
+    see(&observer, 100, 0, 40);
+    see(&observer, 200, 1, 40);
+    see(&observer, 1100, 1, 40);
+    see(&observer, 1300, 1, 0);
+    cr_expect_eq(observer.evidence.oom.kills, 0);
+}
+
+static enum limit_owner blamed_at(uint64_t peak)
+{
+    CLEANUP(observer_free) struct observer observer = {.settings = &no_settings};
+    const struct counters counters = {.own = {.has_memory = true, .memory_peak = peak, .oom_kills = 1},
+                                      .host = {.total = 8 * GIB, .available = 4 * GIB}};
+    observer_take_ending(&observer, &counters, &(struct ending){.wait_status = SIGKILL});
+    return observer.evidence.oom.before.ceiling.owner;
+}
+
+Test(observer, a_machine_with_memory_free_is_not_blamed)
+{
+    cr_expect_eq(blamed_at(64 * MIB), HIDDEN_LIMIT);
+    cr_expect_eq(blamed_at(3900 * MIB), HOST_LIMIT);
+}
