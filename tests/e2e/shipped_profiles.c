@@ -15,14 +15,15 @@ static void assert_loader_trains(const char *level, const char *profile)
     assert_text(outcome.out, "trained on 4 batches\n");
 }
 
-/* The test has a network of its own, so that torchrun's fixed port is free. */
+/* The test has a network of its own, so that torchrun's fixed port is free. PyTorch's optimizers need a
+ * user name. */
 static void assert_ranks_train(const char *level, const char *profile)
 {
     need_root();
     need("test -x $TEST_TOOLS/torch/bin/torchrun", "conda-forge's PyTorch is not installed");
     const struct outcome outcome =
-        sh("unshare -n sh -c 'busybox ip link set lo up; exec \"$@\"' - as-level %s trainbox run --profile "
-           "%s -- "
+        sh("unshare -n sh -c 'busybox ip link set lo up; exec \"$@\"' - as-level %s "
+           "trainbox run -e USER=trainer --profile %s -- "
            "$TEST_TOOLS/torch/bin/torchrun --nproc-per-node 2 $STAGE/bin/gloo-train.py",
            level, profile);
     assert_status(outcome, 0);
