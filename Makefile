@@ -9,15 +9,15 @@ LIBRARIES := libcgroup libseccomp libcap yaml-0.1 jansson
 
 # Expanded late, so that `make deps test` asks pkg-config only after `deps` has run.
 LIBRARY_CFLAGS = $(shell $(PKG_CONFIG) --cflags $(LIBRARIES))
-LIBS           = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm
-STATIC_LIBS    = $(shell $(PKG_CONFIG) --static --libs $(LIBRARIES)) -lm
+LIBS           = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -pthread
+STATIC_LIBS    = $(shell $(PKG_CONFIG) --static --libs $(LIBRARIES)) -pthread
 
 # Five shared libraries would add a third to the launch time, so they are linked in where the distribution has
 # their archives. Packagers may prefer LINK_LIBRARIES=shared.
 ARCHIVES        = $(foreach name,cgroup seccomp cap yaml jansson,$(shell $(CC) -print-file-name=lib$(name).a))
 LINK_LIBRARIES ?= $(if $(filter-out /%,$(ARCHIVES)),shared,static)
 PROGRAM_LIBS    = $(if $(filter shared,$(LINK_LIBRARIES)),$(LIBS), \
-                    -Wl,-Bstatic $(filter-out -lm -pthread,$(STATIC_LIBS)) -Wl,-Bdynamic -lm -pthread)
+                    -Wl,-Bstatic $(STATIC_LIBS) -Wl,-Bdynamic)
 
 LANGUAGE  = -std=gnu11 -D_GNU_SOURCE -DTRAINBOX_VERSION='"$(VERSION)"' -Ilauncher -I$(BUILD)/generated \
             $(LIBRARY_CFLAGS)

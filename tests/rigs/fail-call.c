@@ -3,12 +3,15 @@
  * PROCESS to appear, both from 0. A child is let go when it execs, so only trainbox's own calls count. Writes
  * the call's name to the file "failed-call", and its own child's pid to "traced-pid". Exits as COMMAND does.
  *
+ * A call in a loop counts only three times, unless FAULT_EVERY_CALL is set.
+ *
  * strace can do this too, but it fails the Nth call of every process at once, and the first hides the others.
  */
 #include <err.h>
 #include <seccomp.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,7 +26,8 @@ static struct tracee {
     long calls;
     pid_t pid;
     bool failing;
-} tracees[256];
+    uint8_t visits[1 << 16]; /* by a hash of the call and its depth in the stack */
+} tracees[32];
 
 /* The kernel cannot refuse these, or they are the C library's own start-up. */
 static bool can_fail(const char *name)
@@ -40,7 +44,7 @@ static bool can_fail(const char *name)
 static long index_of(pid_t pid)
 {
     long index = 0;
-    while (tracees[index].pid != 0 && tracees[index].pid != pid && index < 255)
+    while (tracees[index].pid != 0 && tracees[index].pid != pid && index < 31)
         index++;
     tracees[index].pid = pid;
     return index;
@@ -62,7 +66,10 @@ static void on_call(struct tracee *tracee, long doomed_call, long error)
         return;
     if (info.op == PTRACE_SYSCALL_INFO_ENTRY) {
         char *name = seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, (int)info.entry.nr);
-        tracee->failing = name && can_fail(name) && tracee->calls++ == doomed_call;
+        uint8_t *visits = &tracee->visits[(uint16_t)(info.stack_pointer / 8 + info.entry.nr * 4099)];
+        const bool counts =
+            name && can_fail(name) && (getenv("FAULT_EVERY_CALL") || (*visits < 3 && ++*visits));
+        tracee->failing = counts && tracee->calls++ == doomed_call;
         if (tracee->failing)
             write_note("failed-call", name);
         free(name);
