@@ -55,8 +55,9 @@ $(BUILD)/launcher/%.o: launcher/%.c | $(AFTER_DEPS)
 	$(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) -ffunction-sections -fdata-sections $(CPPFLAGS) $(CFLAGS) \
 		-MMD -MP -c -o $@ $<
 
+# `make deps demo` installs only what the demo needs.
 deps:
-	tools/deps
+	tools/deps $(if $(filter-out deps demo,$(MAKECMDGOALS)),,$(filter demo,$(MAKECMDGOALS)))
 
 clean:
 	rm -rf $(BUILD)

@@ -1,4 +1,4 @@
-/* cgroup v1, through libcgroup. */
+/* cgroup v1. libcgroup makes the groups. */
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/file.h"
@@ -19,11 +19,10 @@ static void drop_message(void *data, int level, const char *format, va_list argu
 static bool succeeded(int result)
 {
     if (result != 0)
-        errno = result == ECGOTHER               ? cgroup_get_last_errno()
-                : result == ECGROUPVALUENOTEXIST ? ENOENT
-                : result == ECGROUPNOTOWNER      ? EPERM
-                : result == ECGROUPNOTALLOWED    ? EACCES
-                                                 : EIO;
+        errno = result == ECGOTHER            ? cgroup_get_last_errno()
+                : result == ECGROUPNOTOWNER   ? EPERM
+                : result == ECGROUPNOTALLOWED ? EACCES
+                                              : EIO;
     return result == 0;
 }
 
@@ -46,30 +45,22 @@ static bool library_uses_mount(const struct place *place, const char *controller
            starts_with(place->folder, point);
 }
 
-static struct cgroup *describe(const struct group *group, struct cgroup_controller **controller)
-{
-    cleanup_free char *path = xasprintf("%s/%s", place_group(&group->parent_place), group->name);
-    struct cgroup *cgroup = cgroup_new_cgroup(path);
-    /* Controllers that are mounted together share a folder, so any one of them leads to it. */
-    *controller = cgroup_add_controller(cgroup, controller_name(first_of(group->controllers)));
-    return cgroup;
-}
-
 static bool make_folder(const struct group *group, struct error *err)
 {
-    struct cgroup_controller *controller = NULL;
-    cleanup_cgroup struct cgroup *cgroup = describe(group, &controller);
+    cleanup_free char *path = xasprintf("%s/%s", place_group(&group->parent_place), group->name);
+    cleanup_cgroup struct cgroup *cgroup = cgroup_new_cgroup(path);
+    /* Controllers that are mounted together share a folder, so any one of them leads to it. */
+    const struct cgroup_controller *controller =
+        cgroup_add_controller(cgroup, controller_name(first_of(group->controllers)));
     const int keep_owner = 1;
     return succeeded(controller ? cgroup_create_cgroup(cgroup, keep_owner) : ECGFAIL) ||
            fail_errno(err, "cannot make a cgroup in %s", group->parent_place.folder);
 }
 
+/* Not through libcgroup, which reads the mount table again for each value, and takes only short ones. */
 static bool set_text(const struct group *group, const char *file, const char *value, struct error *err)
 {
-    struct cgroup_controller *controller = NULL;
-    cleanup_cgroup struct cgroup *cgroup = describe(group, &controller);
-    return (succeeded(cgroup_add_value_string(controller, file, value)) &&
-            succeeded(cgroup_modify_cgroup(cgroup))) ||
+    return write_control(group->dir, file, value) ||
            fail_errno(err, "cannot set the cgroup's %s to %s", file, value);
 }
 
@@ -86,8 +77,7 @@ static bool inherit(const struct group *group, const char *from, const char *to,
     if (!read_into(group->parent, from, list, sizeof list))
         return errno == ENOENT || fail_errno(err, "cannot read %s", from);
     list[strcspn(list, "\n")] = '\0';
-    /* A long list would not fit into one of libcgroup's values. */
-    return write_control(group->dir, to, list) || fail_errno(err, "cannot set the cgroup's %s", to);
+    return set_text(group, to, list, err);
 }
 
 bool v1_create(struct group *group, struct error *err)
@@ -120,8 +110,7 @@ static bool allow_oom_kills(const struct group *group, struct error *err)
     uint64_t disabled = 0;
     read_into(group->dir, "memory.oom_control", lines, sizeof lines);
     find_field(lines, "oom_kill_disable", &disabled);
-    return !disabled || write_control(group->dir, "memory.oom_control", "0") ||
-           fail_errno(err, "cannot set the cgroup's memory.oom_control");
+    return !disabled || set_text(group, "memory.oom_control", "0", err);
 }
 
 static bool limit_memory(const struct group *group, uint64_t bytes, struct error *err)
@@ -182,7 +171,6 @@ bool v1_apply(const struct group *group, enum limit limit, const struct limit_re
     case LIMIT_CPUS:
         return limit_cpus(group, request->cpus, err);
     default:
-        return write_control(group->dir, "cpuset.cpus", request->cpuset) ||
-               fail_errno(err, "cannot set the cgroup's cpuset.cpus");
+        return set_text(group, "cpuset.cpus", request->cpuset, err);
     }
 }

@@ -32,8 +32,8 @@ def loader() -> None:
     for version, python in PYTHONS.items():
         command = job("large-batches", python)
         compare_rates(f"DataLoader, {version}: bare", f"{BOX} --shm 15g", "", command)
+        compare_rates("  with --profile pytorch: bare", f"{BOX} --shm 15g --profile pytorch", "", command)
     compare_rates("  docker run --shm-size 15g", f"{BOX} --shm 15g", "in-docker --shm-size 15g --", command)
-    compare_rates("  with --profile pytorch: bare", f"{BOX} --shm 15g --profile pytorch", "", command)
     compare_rates("  through the broker: a tmpfs without huge pages", BROKER, f"{BOX} --shm 15g --thp off",
                   command)
 

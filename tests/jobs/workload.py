@@ -21,7 +21,8 @@ def load(shape: tuple[int, ...], batch: int, batches: int) -> Result:
             return torch.full(shape, float(index))
 
     started = time.perf_counter()
-    loader = torch.utils.data.DataLoader(Samples(), batch_size=batch, num_workers=2)
+    loader = torch.utils.data.DataLoader(Samples(), batch_size=batch, num_workers=2,
+                                         multiprocessing_context="fork")
     sums = [float(samples.sum()) for samples in loader]
     return batch * batches / (time.perf_counter() - started), repr(sums).encode()
 
