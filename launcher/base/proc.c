@@ -123,7 +123,7 @@ static bool next_pid(DIR *dir, pid_t *pid)
     return false;
 }
 
-static void add_thread_children(pid_t pid, pid_t thread, struct processes *list)
+static void add_thread_children(pid_t pid, pid_t thread, size_t most, struct processes *list)
 {
     char file[64];
     snprintf(file, sizeof file, "task/%d/children", thread);
@@ -131,7 +131,7 @@ static void add_thread_children(pid_t pid, pid_t thread, struct processes *list)
     if (!read_file(AT_FDCWD, proc_path(pid, file).text, (size_t)MOST_PROCESSES * 8, &pids))
         return;
     char *next = pids.data;
-    for (long number; (number = strtol(next, &next, 10)) > 0;) {
+    for (long number; list->count < most && (number = strtol(next, &next, 10)) > 0;) {
         struct process child;
         /* The parent is checked because the pid may have been reused since it was listed. */
         if (process_read((pid_t)number, &child) && child.parent == pid)
@@ -140,15 +140,15 @@ static void add_thread_children(pid_t pid, pid_t thread, struct processes *list)
 }
 
 /* The kernel lists children by the thread that forked them. */
-static void add_listed_children(pid_t pid, bool single_threaded, struct processes *list)
+static void add_listed_children(pid_t pid, bool single_threaded, size_t most, struct processes *list)
 {
     if (single_threaded) {
-        add_thread_children(pid, pid, list);
+        add_thread_children(pid, pid, most, list);
         return;
     }
     cleanup_dir DIR *threads = opendir(proc_path(pid, "task").text);
     for (pid_t thread; next_pid(threads, &thread);)
-        add_thread_children(pid, thread, list);
+        add_thread_children(pid, thread, most, list);
 }
 
 /* A kernel without CONFIG_PROC_CHILDREN lists no children. There, `everyone` gets all processes to pick from.
@@ -167,14 +167,14 @@ static bool read_everyone_if_needed(struct processes *everyone)
     return true;
 }
 
-static void walk(pid_t pid, bool deep, struct processes *list)
+static void walk(pid_t pid, bool deep, size_t most, struct processes *list)
 {
     CLEANUP(processes_free) struct processes everyone = {0};
     const bool scanned = read_everyone_if_needed(&everyone);
     bool single_threaded = false;
-    for (size_t next = list->count; list->count < MOST_PROCESSES; next++) {
+    for (size_t next = list->count; list->count < most; next++) {
         if (!scanned)
-            add_listed_children(pid, single_threaded, list);
+            add_listed_children(pid, single_threaded, most, list);
         for (size_t i = 0; i < everyone.count; i++)
             if (everyone.items[i].parent == pid)
                 LIST_APPEND(list, everyone.items[i]);
@@ -187,12 +187,17 @@ static void walk(pid_t pid, bool deep, struct processes *list)
 
 void process_children(pid_t pid, struct processes *list)
 {
-    walk(pid, false, list);
+    walk(pid, false, MOST_PROCESSES, list);
 }
 
 void process_descendants(pid_t pid, struct processes *list)
 {
-    walk(pid, true, list);
+    walk(pid, true, MOST_PROCESSES, list);
+}
+
+void process_first_descendants(pid_t pid, size_t most, struct processes *list)
+{
+    walk(pid, true, most, list);
 }
 
 bool processes_contain(const struct processes *list, const struct process *process)

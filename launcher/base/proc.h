@@ -52,6 +52,8 @@ bool process_inner_pid(pid_t pid, struct inner_pid *inner);
 /* These append to `list`. A process comes before its descendants; `pid` itself is left out. */
 void process_children(pid_t pid, struct processes *list);
 void process_descendants(pid_t pid, struct processes *list);
+/* Stops once `list` has `most`, for a caller that only wants examples. */
+void process_first_descendants(pid_t pid, size_t most, struct processes *list);
 
 bool processes_contain(const struct processes *list, const struct process *process);
 void processes_free(struct processes *list);

@@ -14,10 +14,13 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+enum { NAMED_PROCESSES = 64 };
+
 struct init {
     const struct init_config *config;
     pid_t main; /* 0 once it is reaped, when its pid may be given to another */
     bool kill_now;
+    size_t reaped;
     struct teardown teardown;
 };
 
@@ -34,6 +37,7 @@ static bool reap(void *context)
         const pid_t pid = RETRIED(waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL), ECHILD);
         if (pid <= 0)
             return pid == 0 || errno != ECHILD;
+        init->reaped += !WIFSTOPPED(status);
         if (pid != init->main)
             continue;
         /* A supervisor that is itself stopped reads nothing, and must not be able to hold up the reaping.
@@ -123,10 +127,11 @@ static void await_event(struct init *init, int64_t deadline)
         init->kill_now = true;
 }
 
-static void list_living(struct processes *living)
+/* Reading every one would take as long as killing them all. */
+static void name_some_living(struct processes *living)
 {
     CLEANUP(processes_free) struct processes all = {0};
-    process_descendants(getpid(), &all);
+    process_first_descendants(getpid(), NAMED_PROCESSES, &all);
     for (size_t i = 0; i < all.count; i++)
         if (!process_is_dead(&all.items[i]))
             LIST_APPEND(living, all.items[i]);
@@ -155,12 +160,13 @@ void init_run(const struct init_config *config)
 
     struct processes killed = {0}, survivors = {0};
     if (children_left && !init.kill_now)
-        list_living(&killed);
+        name_some_living(&killed);
+    const size_t reaped_before = init.reaped;
     if (children_left)
         kill_descendants(
             &(struct kill_scope){.whole_namespace = config->owns_namespace, .reap = reap, .context = &init},
             &survivors);
-    teardown_tell(&init.teardown, &killed);
+    teardown_tell(&init.teardown, &killed, init.reaped - reaped_before + survivors.count);
     note_send(config->channel, survivors.count > 0 ? NEWS_GAVE_UP : NEWS_ALL_GONE, 0, 0);
     if (survivors.count > 0)
         await_supervisor_gone(config->channel);

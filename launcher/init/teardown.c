@@ -165,7 +165,7 @@ int64_t teardown_step(struct teardown *teardown)
 }
 
 /* "3 processes (python3, sleep)" */
-static void describe(struct text *line, const struct processes *processes)
+static void describe(struct text *line, const struct processes *processes, size_t total)
 {
     const char *names[MOST_NAMES + 1];
     size_t count = 0;
@@ -176,23 +176,23 @@ static void describe(struct text *line, const struct processes *processes)
         if (at == count)
             names[count++] = processes->items[i].name;
     }
-    text_printf(line, "%zu process%s (", processes->count, processes->count == 1 ? "" : "es");
+    text_printf(line, "%zu process%s (", total, total == 1 ? "" : "es");
     for (size_t i = 0; i < count; i++)
         text_printf(line, "%s%s", i > 0 ? ", " : "", i < MOST_NAMES ? names[i] : "...");
     text_printf(line, ")");
 }
 
-void teardown_tell(const struct teardown *teardown, const struct processes *killed)
+void teardown_tell(const struct teardown *teardown, const struct processes *killed, size_t killed_count)
 {
     CLEANUP(text_free) struct text line = {0};
     if (teardown->stopped.signalled.count > 0) {
         text_printf(&line, "sent %s to ", format_signal(teardown->stop_signal).text);
-        describe(&line, &teardown->stopped.signalled);
+        describe(&line, &teardown->stopped.signalled, teardown->stopped.signalled.count);
         text_printf(&line, " that the job left running%s", killed->count > 0 ? "; " : "");
     }
     if (killed->count > 0) {
         text_printf(&line, "killed ");
-        describe(&line, killed);
+        describe(&line, killed, killed_count);
         text_printf(&line, " still there after --stop-timeout %s",
                     format_duration(teardown->stop_timeout_ms).text);
     }

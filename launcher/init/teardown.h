@@ -35,5 +35,6 @@ void teardown_start_deadline(struct teardown *teardown);
  * subreaper gets no event when it adopts an orphan. */
 int64_t teardown_step(struct teardown *teardown);
 
-/* The one line that names what had to be stopped, if anything had. */
-void teardown_tell(const struct teardown *teardown, const struct processes *killed);
+/* The one line that names what had to be stopped, if anything had. `killed` holds some of the `killed_count`.
+ */
+void teardown_tell(const struct teardown *teardown, const struct processes *killed, size_t killed_count);

@@ -104,7 +104,7 @@ def crun() -> None:
         return
     os.chdir("/tmp")
     write_bundle()
-    compare_launches("With limits: crun", f"trainbox run --shm 1g {LIMITS} /bin/true",
+    compare_launches("With limits: crun", f"{BOX} --shm 1g {LIMITS} /bin/true",
                      "crun --root state run -b bundle bench", 30)
 
 

@@ -117,3 +117,8 @@ Test(survivors, a_pid_1_that_does_not_reap_does)
     await_success("test $(ps -o stat= --ppid %d | grep -c Z) = 100", first_child(run.pid, "orphans"));
     finish(&run);
 }
+
+Test(survivors, all_that_were_killed_are_counted)
+{
+    assert_contains(sh("trainbox run --stop-timeout 0 sleepers 100").err, "killed 100 processes (sleepers) ");
+}
