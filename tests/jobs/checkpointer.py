@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""A trainer that needs its workers to save a checkpoint when it gets a signal (SIGTERM unless one is named)."""
+"""A trainer that needs its workers to save a checkpoint on a signal (SIGTERM unless one is named)."""
 import multiprocessing
 import os
 import signal
