@@ -1,10 +1,10 @@
 /* trainbox report: saved reports as text, or as a page with plots. */
 #include "base/cleanup.h"
 #include "cli/commands.h"
-#include "explain/html.h"
-#include "explain/report_json.h"
-#include "explain/report_target.h"
-#include "explain/report_text.h"
+#include "explain/report/html.h"
+#include "explain/report/json.h"
+#include "explain/report/target.h"
+#include "explain/report/text.h"
 
 #include <stdio.h>
 #include <sys/stat.h>

@@ -1,7 +1,7 @@
 /* What was seen of one attempt, as plain data. Times are in milliseconds since its job started. */
 #pragma once
 
-#include "explain/tree.h"
+#include "explain/tree/tree.h"
 #include "explain/trend.h"
 #include "limits/footprint.h"
 

@@ -3,7 +3,7 @@
 
 #include "explain/ending.h"
 #include "explain/evidence.h"
-#include "explain/report.h"
+#include "explain/report/report.h"
 #include "settings/settings.h"
 
 struct facts {

@@ -2,7 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/thread.h"
-#include "explain/tree.h"
+#include "explain/tree/tree.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>

@@ -7,7 +7,7 @@
 #include "box/box.h"
 #include "explain/ending.h"
 #include "explain/evidence.h"
-#include "explain/report.h"
+#include "explain/report/report.h"
 #include "watch/registry.h"
 
 /* All of it is borrowed until watcher_finish(). */

@@ -1,7 +1,7 @@
 /* Saved reports, separated by NULs: read, ranked, shown as text and as a page, and written again. */
-#include "explain/html.h"
-#include "explain/report_json.h"
-#include "explain/report_text.h"
+#include "explain/report/html.h"
+#include "explain/report/json.h"
+#include "explain/report/text.h"
 #include "fuzz.h"
 
 static void check_is_plain_text(const char *text)

@@ -1,8 +1,8 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "explain/html.h"
-#include "explain/report_json.h"
-#include "explain/report_text.h"
+#include "explain/report/html.h"
+#include "explain/report/json.h"
+#include "explain/report/text.h"
 
 #include <criterion/criterion.h>
 

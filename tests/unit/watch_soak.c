@@ -2,7 +2,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/format.h"
-#include "explain/report.h"
+#include "explain/report/report.h"
 #include "limits/watchdog.h"
 #include "watch/observer.h"
 #include "watch/shm_watch.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "explain/report.h"
+#include "explain/report/report.h"
 
 enum { REPORT_VERSION = 1, REPORT_MAX_BYTES = 8 << 20 };
 

@@ -1,11 +1,11 @@
 /* Processes that have outlasted SIGKILL. Only stat, status, wchan and the links in fd/ are read: unlike maps,
  * cmdline, stack and syscall, they take no lock that a wedged process can hold. */
-#include "explain/tree.h"
+#include "explain/tree/tree.h"
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "explain/tree_findings.h"
-#include "explain/tree_snapshot.h"
+#include "explain/tree/findings.h"
+#include "explain/tree/snapshot.h"
 
 enum { PROCESSES_SHOWN = 8, DEVICES_SHOWN = 16 };
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/alloc.h"
-#include "explain/timeline.h"
+#include "explain/report/timeline.h"
 #include "plan/rank.h"
 
 enum cause {

@@ -1,4 +1,4 @@
-#include "explain/tree_findings.h"
+#include "explain/tree/findings.h"
 
 #include "base/cleanup.h"
 #include "base/format.h"

@@ -1,4 +1,4 @@
-#include "explain/html_plot.h"
+#include "explain/report/html_plot.h"
 
 #include "base/cleanup.h"
 #include "base/clock.h"

@@ -1,8 +1,8 @@
-#include "explain/html.h"
+#include "explain/report/html.h"
 
 #include "base/cleanup.h"
-#include "explain/html_plot.h"
-#include "explain/report_tables.h"
+#include "explain/report/html_plot.h"
+#include "explain/report/tables.h"
 
 enum { MAX_REPORTS_IN_FULL = 8 };
 

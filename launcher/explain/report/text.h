@@ -1,7 +1,7 @@
 /* Saved reports, for a terminal. */
 #pragma once
 
-#include "explain/report_set.h"
+#include "explain/report/set.h"
 
 /* One report in full; or, of a sorted set of several, the one that failed first and a row for each. */
 void report_text(const struct report_set *set, struct text *out);

@@ -1,7 +1,7 @@
 /* What the text and the page both show, as tables of printable text. */
 #pragma once
 
-#include "explain/report_set.h"
+#include "explain/report/set.h"
 
 struct table {
     size_t columns;

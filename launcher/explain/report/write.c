@@ -4,8 +4,8 @@
 #include "base/file.h"
 #include "base/format.h"
 #include "base/log.h"
-#include "explain/report_json.h"
-#include "explain/report_target.h"
+#include "explain/report/json.h"
+#include "explain/report/target.h"
 
 #include <poll.h>
 #include <signal.h>

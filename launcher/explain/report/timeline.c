@@ -1,4 +1,4 @@
-#include "explain/timeline.h"
+#include "explain/report/timeline.h"
 
 #include "base/alloc.h"
 

@@ -1,8 +1,8 @@
-#include "explain/tree_process.h"
+#include "explain/tree/process.h"
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "explain/tree_findings.h"
+#include "explain/tree/findings.h"
 
 enum { INNER_FRAMES = 28, OUTER_FRAMES = 12, PROCESS_LIMIT = 16 << 10 };
 

@@ -1,5 +1,5 @@
 /* What a sleeping thread waits for, from the system call that it is in. */
-#include "explain/tree_snapshot.h"
+#include "explain/tree/snapshot.h"
 
 #include "base/cleanup.h"
 #include "base/file.h"

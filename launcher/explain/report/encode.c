@@ -1,6 +1,6 @@
 #include "base/cleanup.h"
 #include "base/json.h"
-#include "explain/report_json.h"
+#include "explain/report/json.h"
 
 #include <sys/param.h>
 

@@ -1,7 +1,7 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/format.h"
-#include "explain/report_json.h"
+#include "explain/report/json.h"
 
 #include <jansson.h>
 

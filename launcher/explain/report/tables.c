@@ -1,4 +1,4 @@
-#include "explain/report_tables.h"
+#include "explain/report/tables.h"
 
 #include "base/cleanup.h"
 #include "base/clock.h"

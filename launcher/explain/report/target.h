@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "explain/report.h"
+#include "explain/report/report.h"
 
 bool report_target_find(const char *path, struct report_target **target, struct error *err);
 /* Waits for as long as the disk or the reader takes. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "explain/report.h"
+#include "explain/report/report.h"
 
 struct saved_report {
     const char *path;

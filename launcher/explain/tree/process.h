@@ -1,8 +1,8 @@
-/* One process as text. Shared by the tree*.c files alone. */
+/* One process as text. Shared by the files of this folder alone. */
 #pragma once
 
 #include "base/text.h"
-#include "explain/tree_snapshot.h"
+#include "explain/tree/snapshot.h"
 
 /* Appends what the main thread does, then lines for its stack and for the other threads. No id is among them,
  * so identical workers get identical text. */

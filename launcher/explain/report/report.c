@@ -1,4 +1,4 @@
-#include "explain/report.h"
+#include "explain/report/report.h"
 
 #include "base/clock.h"
 #include "base/text.h"

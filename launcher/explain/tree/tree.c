@@ -1,11 +1,11 @@
 /* Walks the tree, and folds identical processes under identical parents into one entry. */
-#include "explain/tree.h"
+#include "explain/tree/tree.h"
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "explain/tree_findings.h"
-#include "explain/tree_process.h"
+#include "explain/tree/findings.h"
+#include "explain/tree/process.h"
 
 enum { MOST_ENTRIES = 200, DEEPEST_INDENT = 12, PIDS_SHOWN = 4, TREE_LIMIT = 48 << 10, PATIENCE_MS = 5000 };
 

@@ -1,4 +1,4 @@
-#include "explain/tree_snapshot.h"
+#include "explain/tree/snapshot.h"
 
 #include "base/alloc.h"
 #include "base/cleanup.h"

@@ -1,8 +1,8 @@
-#include "explain/report_target.h"
+#include "explain/report/target.h"
 
 #include "base/cleanup.h"
 #include "base/file.h"
-#include "explain/report_path.h"
+#include "explain/report/path.h"
 
 #include <inttypes.h>
 #include <poll.h>

@@ -1,4 +1,4 @@
-#include "explain/report_path.h"
+#include "explain/report/path.h"
 
 #include "base/alloc.h"
 #include "base/cleanup.h"

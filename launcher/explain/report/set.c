@@ -1,4 +1,4 @@
-#include "explain/report_set.h"
+#include "explain/report/set.h"
 
 #include "base/cleanup.h"
 #include "base/clock.h"

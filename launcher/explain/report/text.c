@@ -1,7 +1,7 @@
-#include "explain/report_text.h"
+#include "explain/report/text.h"
 
 #include "base/cleanup.h"
-#include "explain/report_tables.h"
+#include "explain/report/tables.h"
 
 #include <sys/param.h>
 
