@@ -1,7 +1,7 @@
 /* The one argument of `stop` and `dump`. */
 #pragma once
 
-#include "watch/registry_client.h"
+#include "watch/registry/client.h"
 
 static inline bool asks_for_help(char *const *argv)
 {

@@ -3,7 +3,7 @@
 
 #include "box/box.h"
 #include "explain/ending.h"
-#include "watch/registry.h"
+#include "watch/registry/registry.h"
 #include "watch/watcher.h"
 
 /* What stays the same from one attempt to the next. */

@@ -8,7 +8,7 @@
 #include "explain/ending.h"
 #include "explain/evidence.h"
 #include "explain/report/report.h"
-#include "watch/registry.h"
+#include "watch/registry/registry.h"
 
 /* All of it is borrowed until watcher_finish(). */
 struct watch_request {

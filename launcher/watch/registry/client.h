@@ -4,7 +4,7 @@
 #include "base/alloc.h"
 #include "base/proc.h"
 #include "base/text.h"
-#include "watch/registry_socket.h"
+#include "watch/registry/socket.h"
 
 struct live_box {
     uint64_t key, salt;

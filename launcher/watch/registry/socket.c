@@ -1,4 +1,4 @@
-#include "watch/registry_socket.h"
+#include "watch/registry/socket.h"
 
 #include <inttypes.h>
 #include <stddef.h>

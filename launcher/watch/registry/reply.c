@@ -1,4 +1,4 @@
-#include "watch/registry_reply.h"
+#include "watch/registry/reply.h"
 
 #include "base/cleanup.h"
 #include "base/thread.h"

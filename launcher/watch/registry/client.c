@@ -1,4 +1,4 @@
-#include "watch/registry_client.h"
+#include "watch/registry/client.h"
 
 #include "base/cleanup.h"
 #include "base/clock.h"

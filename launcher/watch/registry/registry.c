@@ -1,8 +1,8 @@
-#include "watch/registry.h"
+#include "watch/registry/registry.h"
 
 #include "base/cleanup.h"
-#include "watch/registry_client.h"
-#include "watch/registry_reply.h"
+#include "watch/registry/client.h"
+#include "watch/registry/reply.h"
 
 #include <stdatomic.h>
 #include <sys/epoll.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/alloc.h"
-#include "watch/registry_socket.h"
+#include "watch/registry/socket.h"
 
 struct box_facts {
     const char *name;
