@@ -1,7 +1,6 @@
-/* Putting a verdict into words. */
-#include "base/cleanup.h"
+#include "explain/explanation.h"
+
 #include "base/format.h"
-#include "explain/causes.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -86,6 +85,34 @@ static void explain_lost_helper(enum end_reason reason, struct explanation *expl
         "  It was probably killed from outside. To end a job, signal trainbox or use `trainbox stop`.\n");
 }
 
+static void explain_crash(int signal, struct explanation *explanation)
+{
+    text_printf(&explanation->summary, "the job died of %s", format_signal(signal).text);
+    const char *advice =
+        signal == SIGBUS
+            ? "/dev/shm was not seen full; a mapped file may have been cut short, or its disk be full."
+        : signal == SIGILL  ? "A library was probably built for a newer CPU than this one."
+        : signal == SIGSYS  ? "A seccomp filter probably forbids one of its system calls: see --seccomp."
+        : signal == SIGABRT ? "It gave up by itself, and its last lines probably say why."
+                            : "The fault is in native code. If the job is Python, the stack above shows "
+                              "which call led there.";
+    text_printf(&explanation->advice, "  %s\n", advice);
+}
+
+static void explain_kill(int signal, struct explanation *explanation)
+{
+    text_printf(&explanation->summary, "the job died of %s, which trainbox did not send",
+                format_signal(signal).text);
+    if (signal == SIGKILL)
+        text_printf(
+            &explanation->advice,
+            "  No OOM kill was traced to it, so it was probably a user's or a scheduler's `kill -9`.\n");
+    if (signal == SIGXCPU || signal == SIGXFSZ)
+        text_printf(&explanation->advice, "  It probably passed its limit on %s.\n",
+                    signal == SIGXCPU ? "CPU time: see --ulimit cpu"
+                                      : "the size of a file: see --ulimit fsize");
+}
+
 static const char *title(enum cause cause)
 {
     return shortages[cause].title ? shortages[cause].title
@@ -118,7 +145,7 @@ static void explain_ending(const struct facts *facts, struct verdict *verdict)
         text_printf(summary, "the job exited with status %d", verdict->status);
 }
 
-static void explain(const struct facts *facts, struct verdict *verdict)
+void verdict_explain(const struct facts *facts, struct verdict *verdict)
 {
     const struct ending *ending = facts->ending;
     if (verdict->cause == CAUSE_UNKILLABLE)
@@ -129,34 +156,6 @@ static void explain(const struct facts *facts, struct verdict *verdict)
         explain_timeout(facts, &verdict->explanation);
     else
         explain_ending(facts, verdict);
-}
-
-/* Memory that runs out while the job saves its checkpoint is news even to whoever stopped it. */
-static void note_untold_kill(const struct evidence *evidence, struct strings *notes)
-{
-    CLEANUP(text_free) struct text line = {0};
-    if (!evidence->oom.shortage.seen || evidence->kills_told > 0)
-        return;
-    text_printf(&line, "out of memory after %s: ", format_duration(evidence->oom.shortage.at_ms).text);
-    describe_oom_kill(&evidence->oom, &line);
-    strings_add(notes, text_string(&line));
-}
-
-static void add_notes(const struct facts *facts, struct verdict *verdict)
-{
-    const struct evidence *evidence = facts->evidence;
-    if (verdict->cause != CAUSE_OUT_OF_MEMORY)
-        note_untold_kill(evidence, &verdict->notes);
-    if (verdict->cause == CAUSE_STOPPED || was_dismissed(facts->ending))
-        return;
-    note_throttling(facts, verdict->cause == CAUSE_TIMEOUT, &verdict->notes);
-    note_leftovers(&evidence->leftovers, &verdict->notes);
-}
-
-void verdict_explain(const struct facts *facts, struct verdict *verdict)
-{
-    explain(facts, verdict);
-    add_notes(facts, verdict);
 }
 
 void explanation_join(const struct explanation *explanation, struct text *lines)

@@ -95,8 +95,7 @@ struct growth trend_steady_growth(const struct trend *trend)
     return (struct growth){0};
 }
 
-/* Loading a model looks like a leak until it stops. The longer growth has lasted, the further it is trusted.
- */
+/* Loading a model looks like a leak until it stops. Growth is trusted further the longer it has lasted. */
 static int64_t horizon_ms(int64_t span_ms)
 {
     if (span_ms >= HOUR_MS)

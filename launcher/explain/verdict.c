@@ -1,7 +1,7 @@
 #include "explain/verdict.h"
 
 #include "base/clock.h"
-#include "explain/causes.h"
+#include "explain/explanation.h"
 
 #include <sys/param.h>
 #include <sys/wait.h>
@@ -34,6 +34,11 @@ static int fatal_signal(const struct ending *ending)
     return WIFSIGNALED(ending->wait_status) ? WTERMSIG(ending->wait_status) : 0;
 }
 
+static bool was_forwarded(const struct ending *ending, int signal)
+{
+    return signal > 0 && (ending->forwarded & (uint64_t)1 << (signal - 1));
+}
+
 static enum cause cause_of_signal(const struct facts *facts, int signal)
 {
     const struct ending *ending = facts->ending;
@@ -43,7 +48,7 @@ static enum cause cause_of_signal(const struct facts *facts, int signal)
         return CAUSE_OUT_OF_MEMORY;
     if (signal == ending->outside_stop)
         return CAUSE_STOPPED;
-    if (ending->forwarded & (uint64_t)1 << (signal - 1))
+    if (was_forwarded(ending, signal))
         return CAUSE_KILLED;
     switch (signal) {
     case SIGBUS:
@@ -127,7 +132,7 @@ bool was_dismissed(const struct ending *ending)
 {
     const int signal = ending->reason == END_NOT_BY_TRAINBOX ? fatal_signal(ending) : 0;
     return signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT || signal == SIGPIPE ||
-           (signal && ending->forwarded & (uint64_t)1 << (signal - 1));
+           was_forwarded(ending, signal);
 }
 
 static enum telling choose_telling(const struct ending *ending, enum cause cause)
@@ -163,6 +168,7 @@ struct verdict verdict_reach(const struct facts *facts)
     verdict.worth_retrying = is_worth_retrying(facts->ending, verdict.cause);
     verdict.failed_ms = time_of_failure(facts, verdict.cause);
     verdict_explain(facts, &verdict);
+    verdict_add_notes(facts, &verdict);
     return verdict;
 }
 

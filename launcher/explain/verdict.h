@@ -1,9 +1,10 @@
 /* Why an attempt ended as it did, and what to try. Pure: it makes no system call. */
 #pragma once
 
+#include "base/alloc.h"
+#include "explain/cause.h"
 #include "explain/ending.h"
 #include "explain/evidence.h"
-#include "explain/report/report.h"
 #include "settings/settings.h"
 
 struct facts {

@@ -5,6 +5,7 @@
 #include "base/format.h"
 #include "base/log.h"
 #include "box/mechanisms.h"
+#include "explain/report/write.h"
 #include "explain/verdict.h"
 #include "watch/supervisor.h"
 

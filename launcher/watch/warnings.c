@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/format.h"
 #include "base/log.h"
-#include "explain/causes.h"
+#include "explain/explanation.h"
 #include "watch/watcher_state.h"
 
 #include <sys/param.h>

@@ -2,7 +2,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/format.h"
-#include "explain/causes.h"
+#include "explain/explanation.h"
 
 #include <criterion/criterion.h>
 #include <signal.h>

@@ -14,8 +14,7 @@ enum {
     ATTEMPTS = 3,
 };
 
-/* Before 3.11 a thread's state holds only its pthread_t, which points to where glibc keeps the kernel's id.
- */
+/* Before 3.11 a thread's state holds only its pthread_t. At this offset glibc keeps the kernel's id. */
 #ifdef __aarch64__
 enum { PTHREAD_KERNEL_ID = 0xd0 };
 #else

@@ -123,7 +123,6 @@ static json_t *timeline(const struct report *report)
 
 static void set_identity(json_t *object, const struct report *report)
 {
-    const int64_t failed_at = report->failed_at ? report->failed_at : report->ended_at;
     set(object, "name", string(report->name));
     set(object, "command", strings(&report->command));
     set(object, "host", string(report->host));
@@ -131,7 +130,7 @@ static void set_identity(json_t *object, const struct report *report)
     set(object, "rank", report->has_rank ? integer(report->rank) : json_null());
     set(object, "ranks", integer_or_null(report->ranks));
     set(object, "started_at", seconds(report->started_at));
-    set(object, "failed_at", report->cause == CAUSE_OK ? json_null() : seconds(failed_at));
+    set(object, "failed_at", report->cause == CAUSE_OK ? json_null() : seconds(report->failed_at));
     set(object, "ended_at", seconds(report->ended_at));
 }
 

@@ -11,16 +11,15 @@ static const char style[] =
     "--use:#2563c9;--bad:#c22f2f;--good:#1d7a45}\n"
     "@media(prefers-color-scheme:dark){:root{--text:#e3e7ee;--dim:#9aa4b4;--rule:#343b48;--panel:#1d222b;"
     "--use:#6ea3f7;--bad:#f27b7b;--good:#5fc98b}}\n"
-    "body{font:15px/1.5 system-ui,sans-serif;color:var(--text);max-width:70rem;margin:2rem auto;padding:0 "
-    "1rem;"
-    "overflow-wrap:anywhere}\n"
+    "body{font:15px/1.5 system-ui,sans-serif;color:var(--text);max-width:70rem;margin:2rem auto;"
+    "padding:0 1rem;overflow-wrap:anywhere}\n"
     "h1,h2{font-size:1.3rem;line-height:1.3;border-left:5px solid var(--bad);padding-left:.7rem}\n"
     "h2{font-size:1.1rem;margin-top:2.5rem}\n"
     ".ok{border-color:var(--good)}\n"
     "pre{background:var(--panel);padding:.7rem 1rem;border-radius:6px;white-space:pre-wrap}\n"
     "table{border-collapse:collapse;width:100%;margin:1.2rem 0}\n"
-    "th,td{text-align:left;vertical-align:top;padding:.3rem 1.2rem .3rem 0;border-top:1px solid "
-    "var(--rule)}\n"
+    "th,td{text-align:left;vertical-align:top;padding:.3rem 1.2rem .3rem 0;"
+    "border-top:1px solid var(--rule)}\n"
     "th{color:var(--dim);font-weight:400}\n"
     "th,td{overflow-wrap:normal}td:last-child{overflow-wrap:anywhere}\n"
     "@media(min-width:50rem){th,td{white-space:nowrap}td:last-child{white-space:normal;width:100%}}\n"
@@ -103,8 +102,8 @@ static void append_head(struct text *out, const struct report *report, const cha
 {
     cleanup_free char *title = xasprintf("trainbox: %s", headline);
     text_printf(out, "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
-                     "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src "
-                     "'unsafe-inline'\">\n"
+                     "<meta http-equiv=\"Content-Security-Policy\" "
+                     "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
                      "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n");
     append_element(out, "title", "", title);
     text_printf(out, "<style>\n%s</style>\n</head>\n<body>\n", style);

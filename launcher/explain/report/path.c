@@ -33,8 +33,7 @@ int report_path_open_folder(const char *real)
     return folder;
 }
 
-/* Root follows only its own links. Others follow a colleague's too, except where anybody could have put it.
- */
+/* Root follows only its own links. Others follow a colleague's too, unless anybody could have made it. */
 static bool is_trusted(int link, int folder)
 {
     struct stat of_link, of_folder;

@@ -1,32 +1,10 @@
-/* How a run ended, as --report saves it. docs/reports.md describes the format.
- *
- * A run calls report_target_open() and report_begin() before the job starts, report_end_attempt() after each
- * attempt, and report_write() and report_to_termination_log() at the end. */
+/* How a run ended, as --report saves it. docs/reports.md describes the format. */
 #pragma once
 
 #include "base/alloc.h"
+#include "explain/cause.h"
 #include "explain/report/timeline.h"
 #include "plan/rank.h"
-
-enum cause {
-    CAUSE_OK,
-    CAUSE_FAILED,
-    CAUSE_NOT_STARTED,
-    CAUSE_OUT_OF_MEMORY,
-    CAUSE_SHM_FULL,
-    CAUSE_PIDS_LIMIT,
-    CAUSE_OPEN_FILES_LIMIT,
-    CAUSE_CRASHED,
-    CAUSE_KILLED,
-    CAUSE_STOPPED,
-    CAUSE_TIMEOUT,
-    CAUSE_STALLED,
-    CAUSE_UNKILLABLE,
-    CAUSE_COUNT,
-};
-
-/* Scripts read these words, in JSON. */
-const char *cause_name(enum cause cause);
 
 enum { REPORT_MAX_ATTEMPTS = 100 };
 
@@ -50,7 +28,7 @@ struct report {
     enum cause cause;
     char *summary;
     struct strings evidence, advice; /* one line each */
-    int64_t failed_at; /* of the failure itself, which may be long before the end; 0 means at the end */
+    int64_t failed_at;               /* of the failure itself, which may be long before the end */
     struct {
         struct report_mechanism *items;
         size_t count;
@@ -92,19 +70,3 @@ void report_set_mechanism(struct report *report, const char *feature, const char
 void report_end_attempt(struct report *report, int exit_code, enum cause cause, const char *summary,
                         int64_t start_ms, int64_t end_ms);
 void report_free(struct report *report);
-
-/* Where a report goes. NULL stands for no --report, in every function here. */
-struct report_target;
-
-/* Before the job starts: expands %h, %r and %j in `pattern`, which may be NULL, and checks that a report can
- * be written there. It holds no folder open, and leaves no file. */
-bool report_target_open(const char *pattern, const struct rank *rank, struct report_target **target,
-                        struct error *err);
-void report_target_free(struct report_target *target);
-
-/* A failure is only warned about. The wait for a disk or a reader is bounded, but may last many seconds, and
- * it takes a child process: call this while no job runs, and while nobody else reaps children. */
-void report_write(const struct report_target *target, const struct report *report);
-
-/* In a Kubernetes pod, adds the verdict to what `kubectl describe pod` shows. Elsewhere it does nothing. */
-void report_to_termination_log(const struct report *report);

@@ -5,21 +5,26 @@
 #include "base/format.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <sys/param.h>
 
-PRINTF_LIKE(2) static void add_cell(struct table *table, const char *format, ...)
+static void add_cell(struct table *table, const char *raw)
 {
-    cleanup_free char *raw = NULL;
-    va_list args;
-    va_start(args, format);
-    if (vasprintf(&raw, format, args) < 0)
-        raw = NULL;
-    va_end(args);
     CLEANUP(text_free) struct text printable = {0};
-    text_append_printable(&printable, raw ? raw : "");
+    text_append_printable(&printable, raw);
     strings_add(&table->cells, text_string(&printable));
+}
+
+static void add_number(struct table *table, uint64_t number)
+{
+    cleanup_free char *digits = xasprintf("%" PRIu64, number);
+    add_cell(table, digits);
+}
+
+static void add_outcome(struct table *table, enum cause cause, int exit_code, const char *summary)
+{
+    add_cell(table, cause_name(cause));
+    add_number(table, (uint64_t)exit_code);
+    add_cell(table, summary);
 }
 
 static struct table headed_table(const char *const *names, size_t count)
@@ -28,16 +33,6 @@ static struct table headed_table(const char *const *names, size_t count)
     for (size_t i = 0; i < count; i++)
         strings_add(&table.cells, names[i]);
     return table;
-}
-
-/* Leaves out a fact that the report does not have. It empties `value`. */
-static void add_fact(struct table *table, const char *name, struct text *value)
-{
-    if (value->length > 0) {
-        add_cell(table, "%s", name);
-        add_cell(table, "%s", value->data);
-    }
-    text_free(value);
 }
 
 static const char *comma(const struct text *text)
@@ -124,9 +119,12 @@ struct table report_facts(const struct report *report)
     };
     struct table table = {.columns = 2};
     for (size_t i = 0; i < COUNT_OF(facts); i++) {
-        struct text value = {0};
+        CLEANUP(text_free) struct text value = {0};
         facts[i].describe(report, &value);
-        add_fact(&table, facts[i].name, &value);
+        if (value.length > 0) {
+            add_cell(&table, facts[i].name);
+            add_cell(&table, value.data);
+        }
     }
     return table;
 }
@@ -139,11 +137,9 @@ struct table report_attempts(const struct report *report)
     struct table table = headed_table(names, COUNT_OF(names));
     for (size_t i = 0; i < report->attempts.count; i++) {
         const struct report_attempt *attempt = &report->attempts.items[i];
-        add_cell(&table, "%" PRIu64, attempt->number);
-        add_cell(&table, "%s", format_duration(MAX(attempt->end_ms - attempt->start_ms, 0)).text);
-        add_cell(&table, "%s", cause_name(attempt->cause));
-        add_cell(&table, "%d", attempt->exit_code);
-        add_cell(&table, "%s", attempt->summary);
+        add_number(&table, attempt->number);
+        add_cell(&table, format_duration(MAX(attempt->end_ms - attempt->start_ms, 0)).text);
+        add_outcome(&table, attempt->cause, attempt->exit_code, attempt->summary);
     }
     return table;
 }
@@ -156,14 +152,10 @@ struct table report_ranks(const struct report_set *set)
         const struct report *report = &set->items[i].report;
         const int64_t lag = report->failed_at - set->items[0].report.failed_at;
         cleanup_free char *label = saved_report_label(&set->items[i]);
-        add_cell(&table, "%s", label);
-        if (report->cause == CAUSE_OK || i == 0)
-            add_cell(&table, "%s", report->cause == CAUSE_OK ? "" : "first");
-        else
-            add_cell(&table, "%c%s", lag < 0 ? '-' : '+', format_duration(imaxabs(lag)).text);
-        add_cell(&table, "%s", cause_name(report->cause));
-        add_cell(&table, "%d", report->exit_code);
-        add_cell(&table, "%s", report->summary);
+        cleanup_free char *when = xasprintf("%c%s", lag < 0 ? '-' : '+', format_duration(imaxabs(lag)).text);
+        add_cell(&table, label);
+        add_cell(&table, report->cause == CAUSE_OK ? "" : i == 0 ? "first" : when);
+        add_outcome(&table, report->cause, report->exit_code, report->summary);
     }
     return table;
 }

@@ -1,6 +1,8 @@
 #include "explain/report/target.h"
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "explain/report/path.h"
 
@@ -25,7 +27,7 @@ static int create_temporary(int folder, struct temporary_name *name)
     /* Ranks on several hosts share the folder, so the pid alone would not do. */
     uint64_t unique = 0;
     if (getrandom(&unique, sizeof unique, GRND_NONBLOCK) < 0)
-        unique = (uint64_t)wall_clock_ms() << 22 | (uint64_t)getpid();
+        unique = (uint64_t)now_ms() << 22 | (uint64_t)getpid();
     snprintf(name->text, sizeof name->text, ".trainbox-%016" PRIx64, unique);
     return openat(folder, name->text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 }

@@ -14,7 +14,7 @@ static void append_line(struct text *out, const char *indent, const char *raw)
     text_printf(out, "\n");
 }
 
-static void append_lines(struct text *out, const char *indent, const struct strings *lines)
+void append_printable_lines(struct text *out, const char *indent, const struct strings *lines)
 {
     for (size_t i = 0; i < lines->count; i++)
         append_line(out, indent, lines->items[i]);
@@ -42,8 +42,8 @@ static void append_report(struct text *out, const struct report *report)
     CLEANUP(table_free) struct table facts = report_facts(report);
     CLEANUP(table_free) struct table attempts = report_attempts(report);
     append_line(out, "", report_headline(report));
-    append_lines(out, "  ", &report->evidence);
-    append_lines(out, "  ", &report->advice);
+    append_printable_lines(out, "  ", &report->evidence);
+    append_printable_lines(out, "  ", &report->advice);
     append_table(out, &facts, SIZE_MAX);
     append_table(out, &attempts, SIZE_MAX);
 }
@@ -63,7 +63,7 @@ static void append_set(struct text *out, const struct report_set *set)
     CLEANUP(strings_free) struct strings conclusion = {0};
     CLEANUP(table_free) struct table ranks = report_ranks(set);
     report_set_conclude(set, &conclusion);
-    append_lines(out, "", &conclusion);
+    append_printable_lines(out, "", &conclusion);
     if (set->items[0].report.cause != CAUSE_OK) {
         text_printf(out, "\n");
         append_report(out, &set->items[0].report);

@@ -1,11 +1,12 @@
-/* The end of a run: nothing here may hold it up for long, or change its exit status. */
+#include "explain/report/write.h"
+
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/format.h"
 #include "base/log.h"
 #include "explain/report/json.h"
-#include "explain/report/target.h"
+#include "explain/report/text.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -73,15 +74,6 @@ void report_write(const struct report_target *target, const struct report *repor
         log_warning("the report was not saved: %s", err.message);
 }
 
-static void append_lines(struct text *message, const struct strings *lines)
-{
-    for (size_t i = 0; i < lines->count; i++) {
-        text_printf(message, "  ");
-        text_append_printable(message, lines->items[i]);
-        text_printf(message, "\n");
-    }
-}
-
 /* Cuts before a character, never within one. */
 static size_t fitting_length(const struct text *message, size_t room)
 {
@@ -108,7 +100,7 @@ void report_to_termination_log(const struct report *report)
     text_printf(&message, "%strainbox: ", status.st_size > 0 ? "\n" : "");
     text_append_printable(&message, report->summary);
     text_printf(&message, "\n");
-    append_lines(&message, &report->advice);
-    append_lines(&message, &report->evidence);
+    append_printable_lines(&message, "  ", &report->advice);
+    append_printable_lines(&message, "  ", &report->evidence);
     write_all(fd, message.data, fitting_length(&message, TERMINATION_LOG_BYTES - (size_t)status.st_size));
 }

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/format.h"
+#include "explain/tree/process.h"
 
 #include <sys/wait.h>
 
@@ -18,30 +19,6 @@ static const char *const advice[] = {
         "\"forkserver\"\n"
         "  (DataLoader: multiprocessing_context=\"spawn\"), or turn such pools off with --threads 1.\n",
 };
-
-void append_process(struct text *out, const struct process *process)
-{
-    text_append_printable(out, process->name);
-    text_printf(out, " (pid %d)", process->pid);
-}
-
-void append_place(struct text *out, const struct python_frame *frame)
-{
-    text_append_printable(out, frame->file);
-    if (frame->line > 0)
-        text_printf(out, ":%u", frame->line);
-}
-
-const struct python_stack *stack_of(const struct snapshot *snapshot, const struct thread *thread)
-{
-    /* Early releases of 3.11 keep the parent's thread id in a forked child. */
-    if (snapshot->threads.count == 1 && snapshot->stacks.count == 1)
-        return &snapshot->stacks.items[0];
-    for (size_t i = 0; i < snapshot->stacks.count; i++)
-        if (snapshot->stacks.items[i].thread == thread->own_id)
-            return &snapshot->stacks.items[i];
-    return NULL;
-}
 
 static bool is_library(const char *file)
 {
@@ -102,7 +79,7 @@ static void add_deadlock(const struct process *process, const struct snapshot *s
                          struct tree_description *description)
 {
     CLEANUP(text_free) struct text line = {0};
-    append_process(&line, process);
+    name_process(process, &line);
     text_printf(
         &line,
         " is probably deadlocked: a forked child, it waits on a lock that no thread is left to release");
@@ -122,13 +99,13 @@ static void add_dead_worker(const struct process *parent, const struct snapshot 
 {
     const int status = worker->wait_status;
     CLEANUP(text_free) struct text line = {0};
-    append_process(&line, worker);
+    name_process(worker, &line);
     if (WIFSIGNALED(status))
         text_printf(&line, " died of %s", format_signal(WTERMSIG(status)).text);
     else
         text_printf(&line, " exited with status %d", WEXITSTATUS(status));
     text_printf(&line, ", and its parent ");
-    append_process(&line, parent);
+    name_process(parent, &line);
     text_printf(&line, " probably still waits for it");
     record(TREE_DEAD_WORKER, &line, telling_frame(snapshot), description);
 }
@@ -136,7 +113,7 @@ static void add_dead_worker(const struct process *parent, const struct snapshot 
 static void add_zombies(const struct process *parent, size_t count, struct tree_description *description)
 {
     CLEANUP(text_free) struct text line = {0};
-    append_process(&line, parent);
+    name_process(parent, &line);
     text_printf(&line,
                 " has not collected %zu ended %s: a zombie holds no memory, and goes when its parent does",
                 count, count == 1 ? "child" : "children");

@@ -2,9 +2,22 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "explain/tree/findings.h"
+#include "explain/tree/tree.h"
 
 enum { INNER_FRAMES = 28, OUTER_FRAMES = 12, PROCESS_LIMIT = 16 << 10 };
+
+void name_process(const struct process *process, struct text *out)
+{
+    text_append_printable(out, process->name);
+    text_printf(out, " (pid %d)", process->pid);
+}
+
+void append_place(struct text *out, const struct python_frame *frame)
+{
+    text_append_printable(out, frame->file);
+    if (frame->line > 0)
+        text_printf(out, ":%u", frame->line);
+}
 
 /* NULL if it is not known. */
 static const char *wait_object(unsigned on)
@@ -29,14 +42,11 @@ static void append_wait(struct text *out, const struct thread *thread)
         [WAIT_WRITE] = "waiting to write",
         [WAIT_POLL] = "waiting",
     };
+    const char *preposition = thread->wait == WAIT_READ ? "from" : thread->wait == WAIT_WRITE ? "to" : "on";
     const char *object = wait_object(thread->waits_on);
     text_printf(out, "%s", waits[thread->wait]);
     if (object)
-        text_printf(out, " %s %s",
-                    thread->wait == WAIT_READ    ? "from"
-                    : thread->wait == WAIT_WRITE ? "to"
-                                                 : "on",
-                    object);
+        text_printf(out, " %s %s", preposition, object);
 }
 
 static void append_activity(struct text *out, const struct thread *thread)

@@ -7,7 +7,6 @@
 
 #include <semaphore.h>
 #include <stdatomic.h>
-#include <stdio.h>
 
 enum { MOST_THREADS = 4096, MOST_READERS = 32, PATIENCE_SECONDS = 2 };
 
@@ -30,9 +29,20 @@ void threads_read(pid_t pid, struct threads *threads)
 {
     cleanup_dir DIR *dir = opendir(proc_path(pid, "task").text);
     uint64_t id = 0;
-    for (const struct dirent *entry; dir && threads->count < MOST_THREADS && (entry = readdir(dir));)
-        if (parse_uint64(entry->d_name, &id))
+    for (const char *name; dir && threads->count < MOST_THREADS && (name = next_name(dir));)
+        if (parse_uint64(name, &id))
             add_thread((pid_t)id, threads);
+}
+
+const struct python_stack *stack_of(const struct snapshot *snapshot, const struct thread *thread)
+{
+    /* Early releases of 3.11 keep the parent's thread id in a forked child. */
+    if (snapshot->threads.count == 1 && snapshot->stacks.count == 1)
+        return &snapshot->stacks.items[0];
+    for (size_t i = 0; i < snapshot->stacks.count; i++)
+        if (snapshot->stacks.items[i].thread == thread->own_id)
+            return &snapshot->stacks.items[i];
+    return NULL;
 }
 
 void snapshot_free(struct snapshot *snapshot)

@@ -50,4 +50,6 @@ bool thread_is_at_prompt(const struct thread *thread);
 
 /* Waits two seconds at most, and then makes do with what threads_read() gives. */
 void snapshot_take(pid_t pid, bool with_stacks, struct snapshot *snapshot);
+/* The Python stack of a thread, or NULL. */
+const struct python_stack *stack_of(const struct snapshot *snapshot, const struct thread *thread);
 void snapshot_free(struct snapshot *snapshot);

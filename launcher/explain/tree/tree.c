@@ -7,6 +7,8 @@
 #include "explain/tree/findings.h"
 #include "explain/tree/process.h"
 
+#include <sys/param.h>
+
 enum { MOST_ENTRIES = 200, DEEPEST_INDENT = 12, PIDS_SHOWN = 4, TREE_LIMIT = 48 << 10, PATIENCE_MS = 5000 };
 
 /* In place of an entry's index. */
@@ -68,7 +70,7 @@ static size_t append_entries(struct text *out, const struct entries *entries, in
     for (size_t i = 0; i < entries->count && out->length < TREE_LIMIT; i++) {
         if (entries->items[i].parent != parent)
             continue;
-        append_entry(out, &entries->items[i], 2 * (depth < DEEPEST_INDENT ? depth : DEEPEST_INDENT));
+        append_entry(out, &entries->items[i], 2 * MIN(depth, DEEPEST_INDENT));
         shown += entries->items[i].count + append_entries(out, entries, (int)i, depth + 1);
     }
     return shown;

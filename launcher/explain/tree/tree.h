@@ -19,8 +19,7 @@ struct tree_description {
     struct text tree;     /* each process, what it waits on and its Python stacks; at most about 64 KiB */
     struct text findings; /* a line for each, or none */
     struct text advice;   /* what to try about `finding`, or nothing */
-    struct text
-        location; /* "/src/train.py:42" alone: where `finding` is, else the main process; or nothing */
+    struct text location; /* "/src/train.py:42": where `finding` is, else the main process; or nothing */
     enum tree_finding finding;
 };
 
@@ -37,3 +36,6 @@ bool tree_waits_at_prompt(const struct processes *job);
  * devices that it holds go to `evidence`, and what can be done to `advice`. The two may be one. It never
  * blocks. */
 void tree_describe_unkillable(const struct processes *survivors, struct text *evidence, struct text *advice);
+
+/* "python (pid 4242)" */
+void name_process(const struct process *process, struct text *out);

@@ -4,7 +4,6 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "explain/tree/findings.h"
 #include "explain/tree/snapshot.h"
 
 enum { PROCESSES_SHOWN = 8, DEVICES_SHOWN = 16 };
@@ -130,7 +129,7 @@ static enum obstacle describe_survivor(const struct process *process, struct tex
     CLEANUP(strings_free) struct strings gpus = {0};
     find_gpus(thread.id, &gpus);
     text_printf(out, "  ");
-    append_process(out, process);
+    name_process(process, out);
     text_printf(out, " is in state %c%s", thread.state,
                 thread.state == 'D' ? " (uninterruptible sleep)" : "");
     if (thread.kernel_function[0] != '\0')

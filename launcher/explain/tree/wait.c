@@ -7,7 +7,7 @@
 #include <linux/futex.h>
 #include <poll.h>
 #include <stdio.h>
-#include <sys/select.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 
 enum { MOST_DESCRIPTORS = 256 };
@@ -50,6 +50,11 @@ static void add_descriptor(uint64_t fd, struct thread *thread)
         thread->waits_on |= ON_TERMINAL;
 }
 
+static bool read_argument(const struct call *call, size_t index, void *buffer, size_t size)
+{
+    return pread(call->memory, buffer, size, (off_t)call->arguments[index]) == (ssize_t)size;
+}
+
 static void refine_transfer(const struct call *call, struct thread *thread)
 {
     add_descriptor(call->arguments[0], thread);
@@ -64,11 +69,10 @@ static void refine_futex(const struct call *call, struct thread *thread)
 static void refine_poll(const struct call *call, struct thread *thread)
 {
     struct pollfd polled[MOST_DESCRIPTORS];
-    const size_t count = call->arguments[1] < MOST_DESCRIPTORS ? call->arguments[1] : MOST_DESCRIPTORS;
+    const size_t count = MIN(call->arguments[1], MOST_DESCRIPTORS);
     if (count == 0)
         thread->wait = WAIT_TIMER;
-    if (pread(call->memory, polled, count * sizeof *polled, (off_t)call->arguments[0]) !=
-        (ssize_t)(count * sizeof *polled))
+    if (!read_argument(call, 0, polled, count * sizeof *polled))
         return;
     for (size_t i = 0; i < count; i++)
         if (polled[i].fd >= 0 && (polled[i].events & POLLIN))
@@ -78,10 +82,10 @@ static void refine_poll(const struct call *call, struct thread *thread)
 static void refine_select(const struct call *call, struct thread *thread)
 {
     uint8_t readable[MOST_DESCRIPTORS / 8];
-    const size_t count = call->arguments[0] < MOST_DESCRIPTORS ? call->arguments[0] : MOST_DESCRIPTORS;
+    const size_t count = MIN(call->arguments[0], MOST_DESCRIPTORS);
     if (count == 0)
         thread->wait = WAIT_TIMER;
-    if (pread(call->memory, readable, (count + 7) / 8, (off_t)call->arguments[1]) != (ssize_t)(count + 7) / 8)
+    if (!read_argument(call, 1, readable, (count + 7) / 8))
         return;
     for (size_t fd = 0; fd < count; fd++)
         if (readable[fd / 8] >> fd % 8 & 1)

@@ -1,4 +1,5 @@
-#include "explain/causes.h"
+/* How memory came to run out, or soon will, and the words for that. */
+#include "explain/explanation.h"
 
 #include "base/clock.h"
 #include "base/format.h"

@@ -1,4 +1,4 @@
-/* What the files of the verdict share. */
+/* Putting a verdict, or a warning that foresees one, into words. */
 #pragma once
 
 #include "explain/verdict.h"
@@ -11,8 +11,9 @@ bool was_dismissed(const struct ending *ending);
 /* Zombies are not among them. */
 size_t count_unkillable(const struct ending *ending);
 
-/* Fills in the explanation and the notes of a verdict that has been reached. */
+/* These fill in the explanation and the notes of a verdict that has been reached. */
 void verdict_explain(const struct facts *facts, struct verdict *verdict);
+void verdict_add_notes(const struct facts *facts, struct verdict *verdict);
 
 enum memory_shape {
     SHAPE_SPIKE,
@@ -38,12 +39,3 @@ void explain_out_of_memory(const struct facts *facts, struct explanation *explan
 void explain_shm_full(const struct facts *facts, struct explanation *explanation);
 void explain_pids_limit(const struct facts *facts, struct explanation *explanation);
 void explain_open_files_limit(const struct facts *facts, struct explanation *explanation);
-void explain_crash(int signal, struct explanation *explanation);
-void explain_kill(int signal, struct explanation *explanation);
-
-/* These add a line to `notes` where there is something to say. */
-void note_throttling(const struct facts *facts, bool failed, struct strings *notes);
-void note_leftovers(const struct leftovers *leftovers, struct strings *notes);
-
-/* "python (pid 4242)" */
-void name_process(const struct process *process, struct text *line);
