@@ -185,6 +185,16 @@ Test(report, notices_reports_of_different_jobs)
     }
 }
 
+/* A rank that was lost with its node leaves the file of the run before in place. */
+Test(report, notices_a_success_that_an_earlier_job_left)
+{
+    static const struct ending endings[] = {{"a", CAUSE_FAILED, 2 * HOUR_MS, 1}, {"b", CAUSE_OK, 0, 0}};
+    CLEANUP(report_set_free) struct report_set set = job_of(endings, 2);
+    set.items[0].report.started_at = 2 * HOUR_MS;
+    cleanup_free char *text = shown(&set);
+    assert_contains(text, "probably of different jobs");
+}
+
 Test(report, a_large_job_is_folded)
 {
     struct ending endings[1000];

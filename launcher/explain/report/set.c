@@ -121,6 +121,11 @@ static bool find_missing_ranks(const struct report_set *set, struct text *missin
     return distinct;
 }
 
+static bool began_long_after(const struct report *report, const struct report *other)
+{
+    return report->started_at > other->ended_at + WORST_SKEW_MS;
+}
+
 /* One job's ranks carry one id, and all of them have started before any has been gone for long. */
 static bool is_one_job(const struct report_set *set)
 {
@@ -128,7 +133,7 @@ static bool is_one_job(const struct report_set *set)
     for (size_t i = 1; i < set->count; i++) {
         const struct report *other = &set->items[i].report;
         if (first->job && other->job ? !equal(first->job, other->job)
-                                     : other->started_at > first->ended_at + WORST_SKEW_MS)
+                                     : began_long_after(other, first) || began_long_after(first, other))
             return false;
     }
     return true;
