@@ -5,6 +5,7 @@
 #include "explain/report/text.h"
 
 #include <criterion/criterion.h>
+#include <sys/socket.h>
 
 #define assert_contains(text, part) cr_assert(strstr(text, part), "no \"%s\" in:\n%s", part, text)
 
@@ -98,6 +99,18 @@ Test(report, faults_are_named)
         cr_assert_not(report_decode(rows[i][0], strlen(rows[i][0]), &report, &err), "%s", rows[i][0]);
         assert_contains(err.message, rows[i][1]);
     }
+}
+
+Test(report, is_read_from_a_stdin_that_cannot_be_opened_anew)
+{
+    static const char json[] = FAILURE "}";
+    int ends[2];
+    cr_assert(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 && dup2(ends[0], STDIN_FILENO) == 0);
+    cr_assert(write(ends[1], json, strlen(json)) > 0 && close(ends[1]) == 0);
+    CLEANUP(report_free) struct report report = {0};
+    struct error err;
+    cr_assert(report_read("/dev/stdin", &report, &err), "%s", err.message);
+    cr_assert_eq(report.cause, CAUSE_FAILED);
 }
 
 struct ending {

@@ -201,10 +201,17 @@ bool report_decode(const char *json, size_t length, struct report *report, struc
     return !reader.failed;
 }
 
+/* A stdin that is a socket, or another user's pipe, cannot be opened anew. */
+static bool read_json(const char *path, struct text *json)
+{
+    return equal(path, "/dev/stdin") ? read_all(STDIN_FILENO, REPORT_MAX_BYTES, json)
+                                     : read_file(AT_FDCWD, path, REPORT_MAX_BYTES, json);
+}
+
 bool report_read(const char *path, struct report *report, struct error *err)
 {
     CLEANUP(text_free) struct text json = {0};
-    if (read_file(AT_FDCWD, path, REPORT_MAX_BYTES, &json))
+    if (read_json(path, &json))
         return report_decode(json.data, json.length, report, err) || fail_within(err, "%.300s", path);
     if (errno == EFBIG)
         return fail(err, "%.300s: it is over %s, which no report is", path,
