@@ -2,10 +2,14 @@
 #include "base/clock.h"
 #include "explain/report/html.h"
 #include "explain/report/json.h"
+#include "explain/report/target.h"
 #include "explain/report/text.h"
 
 #include <criterion/criterion.h>
+#include <fcntl.h>
+#include <sys/inotify.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #define assert_contains(text, part) cr_assert(strstr(text, part), "no \"%s\" in:\n%s", part, text)
 
@@ -111,6 +115,26 @@ Test(report, is_read_from_a_stdin_that_cannot_be_opened_anew)
     struct error err;
     cr_assert(report_read("/dev/stdin", &report, &err), "%s", err.message);
     cr_assert_eq(report.cause, CAUSE_FAILED);
+}
+
+Test(report, a_private_file_is_replaced_by_one_that_never_had_another_mode)
+{
+    char folder[] = "/tmp/trainbox-report.XXXXXX";
+    cr_assert(mkdtemp(folder) && chdir(folder) == 0 && close(creat("r.json", 0600)) == 0);
+    umask(0);
+    cleanup_close int mode_changes = inotify_init1(IN_NONBLOCK);
+    cr_assert_geq(inotify_add_watch(mode_changes, ".", IN_ATTRIB), 0);
+    CLEANUP(text_free) struct text bytes = {0};
+    text_printf(&bytes, "secret");
+    struct report_target *target = NULL;
+    struct error err;
+    cr_assert(report_target_find("r.json", &target, &err) && report_target_put(target, &bytes, &err));
+    report_target_free(target);
+    struct stat status;
+    char events[4096];
+    cr_expect(stat("r.json", &status) == 0 && status.st_size > 0 && (status.st_mode & ACCESSPERMS) == 0600);
+    cr_expect_lt(read(mode_changes, events, sizeof events), 0);
+    cr_assert(unlink("r.json") == 0 && rmdir(folder) == 0);
 }
 
 struct ending {

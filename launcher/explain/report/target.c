@@ -22,21 +22,21 @@ struct temporary_name {
     char text[32];
 };
 
-static int create_temporary(int folder, struct temporary_name *name)
+static int create_temporary(int folder, mode_t mode, struct temporary_name *name)
 {
     /* Ranks on several hosts share the folder, so the pid alone would not do. */
     uint64_t unique = 0;
     if (getrandom(&unique, sizeof unique, GRND_NONBLOCK) < 0)
         unique = (uint64_t)now_ms() << 22 | (uint64_t)getpid();
     snprintf(name->text, sizeof name->text, ".trainbox-%016" PRIx64, unique);
-    return openat(folder, name->text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    return openat(folder, name->text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
 }
 
 /* A disk that is full now may have room when the job ends. */
 static bool check_creation(int folder, struct error *err)
 {
     struct temporary_name name;
-    int fd = create_temporary(folder, &name);
+    int fd = create_temporary(folder, S_IRUSR | S_IWUSR, &name);
     if (fd < 0)
         return errno == ENOSPC || errno == EDQUOT || fail_errno(err, "cannot make a file in its folder");
     close_descriptor(&fd);
@@ -154,21 +154,21 @@ static bool write_in_place(int folder, const char *name, const struct text *byte
     return write_stream(fd, bytes);
 }
 
-/* A command line can hold a secret, so a report that was made private stays so. */
-static void keep_privacy(int folder, const char *name, int fd)
+/* A command line can hold a secret, so a report that was made private stays so. The new file has that mode
+ * from the start: whoever had opened it before a chmod could go on reading. */
+static mode_t replacement_mode(int folder, const char *name)
 {
-    struct stat old, new;
-    if (fstatat(folder, name, &old, AT_SYMLINK_NOFOLLOW) == 0 && fstat(fd, &new) == 0)
-        fchmod(fd, new.st_mode &(old.st_mode | S_IRWXU) & ACCESSPERMS);
+    struct stat old;
+    return fstatat(folder, name, &old, AT_SYMLINK_NOFOLLOW) == 0 ? DEFFILEMODE & (old.st_mode | S_IRWXU)
+                                                                 : DEFFILEMODE;
 }
 
 static bool replace_file(int folder, const char *name, const struct text *bytes)
 {
     struct temporary_name temporary;
-    cleanup_close int fd = create_temporary(folder, &temporary);
+    cleanup_close int fd = create_temporary(folder, replacement_mode(folder, name), &temporary);
     if (fd < 0)
         return false;
-    keep_privacy(folder, name, fd);
     if (write_all(fd, bytes->data, bytes->length) && (fsync(fd) == 0 || errno == EINVAL) &&
         close(take_descriptor(&fd)) == 0 && renameat(folder, temporary.text, folder, name) == 0)
         return true;
