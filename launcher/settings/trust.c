@@ -47,6 +47,9 @@ static const char *undoes_confinement(const struct request *request, const struc
     const bool opens_path = only_reads ? other_user : id == OPTION_VOLUME || id == OPTION_REPORT;
     if (opens_path && !stays_within(request->found_folder, assignment))
         return "open a path outside its folder under --user or --read-only";
+    /* The name that it expands to could be a link, which the check above did not see. */
+    if (id == OPTION_REPORT && strchr(assignment->value, '%'))
+        return "use a placeholder in a path under --user or --read-only";
     return NULL;
 }
 

@@ -535,6 +535,9 @@ Test(settings, a_found_profile_cannot_loosen_the_box_but_a_named_one_can)
         {"volume: /etc:/x:ro", "-u 1", "open a path"},
         {"report: link/passwd", "--read-only", "open a path"},
         {"report: dangling", "-u 1", "open a path"},
+        {"report: '%r'", "-u 1", "placeholder"},
+        {"report: r-%j.json", "--read-only", "placeholder"},
+        {"report: r-%j.json", "", NULL},
         {"volume: [.:/a, /etc:/b:ro]\nreport: r.json", "--read-only", NULL},
         {"volume: /:/host\npid: host\nseccomp: default\ncap-drop: ALL\nread-only: true", "", NULL},
     };
