@@ -21,7 +21,7 @@ static const struct launcher {
 
 static const char *const job_variables[] = {"SLURM_JOB_ID", "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE"};
 
-static bool parse_count(const char *digits, uint32_t *count)
+static bool parse_number(const char *digits, uint32_t *count)
 {
     uint64_t value = 0;
     if (!digits || !parse_uint64(digits, &value) || value > INT32_MAX)
@@ -34,7 +34,7 @@ static bool parse_count(const char *digits, uint32_t *count)
 static uint32_t count_in(const char *variable)
 {
     uint32_t count = 0;
-    parse_count(getenv(variable), &count);
+    parse_number(getenv(variable), &count);
     return count;
 }
 
@@ -68,7 +68,7 @@ static const char *job_id(void)
 static void consider(struct rank *rank, const char *number, uint32_t total, uint32_t node_ranks)
 {
     uint32_t value = 0;
-    if (!parse_count(number, &value))
+    if (!parse_number(number, &value))
         return;
     if (!rank->known) {
         rank->known = true;
@@ -113,7 +113,7 @@ static const char *flag_value(const struct strings *command, const char *flag)
 static void consider_command(struct rank *rank, const struct strings *command)
 {
     uint32_t nodes = 0;
-    parse_count(flag_value(command, "--nnodes"), &nodes);
+    parse_number(flag_value(command, "--nnodes"), &nodes);
     consider(rank, flag_value(command, "--node-rank"), nodes, 1);
     consider(rank, flag_value(command, "--node_rank"), nodes, 1);
 }
