@@ -1,4 +1,4 @@
-/* Files of NAME=VALUE lines. */
+/* The values of --env and --env-file: the variables that the job gets. */
 #pragma once
 
 #include "base/alloc.h"

@@ -1,8 +1,7 @@
-#include "settings/environment.h"
+#include "settings/values_env.h"
 
 #include "base/cleanup.h"
 #include "base/format.h"
-#include "settings/paths.h"
 #include "settings/text_file.h"
 #include "settings/values.h"
 
@@ -120,13 +119,12 @@ bool env_file_parse(const char *name, const struct text *bytes, struct strings *
 
 bool read_env_file(const struct reading *reading, struct error *err)
 {
-    const struct source *source = &reading->assignment->source;
-    cleanup_free char *path = path_absolute(source->folder, reading->text, err);
+    cleanup_free char *path = read_path(reading, reading->text, err);
     if (!path)
         return false;
     CLEANUP(text_free) struct text bytes = {0};
     struct stat status;
-    if (!text_file_read(path, LARGEST_ENV_FILE, source->found, &bytes, &status, err))
+    if (!text_file_read(path, LARGEST_ENV_FILE, reading->assignment->source.found, &bytes, &status, err))
         return fail_within(err, "%.400s", reading->text);
     return env_file_parse(reading->text, &bytes, &reading->settings->env, err);
 }
