@@ -49,10 +49,10 @@ static int print_help(void)
 
 static int refuse_command(const char *word, struct error *err)
 {
-    const char *names[COUNT_OF(commands) + 2] = {"--help", "--version"};
+    const char *names[COUNT_OF(commands) + 3] = {"--help", "--version"};
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         names[i + 2] = commands[i].name;
-    const char *nearest = nearest_word(word, names, COUNT_OF(names));
+    const char *nearest = nearest_word(word, names);
     if (nearest)
         fail(err, "unknown command '%s'; did you mean '%s'?", word, nearest);
     else
@@ -103,5 +103,6 @@ int main(int argc, char **argv)
     if (status != COMMAND_FAILED)
         return status;
     log_error("%s", err.message);
+    /* A signal that stopped the box while it was being built is ours to die of. */
     return err.status > STATUS_SIGNAL_BASE ? signal_die_of(err.status - STATUS_SIGNAL_BASE) : err.status;
 }

@@ -18,7 +18,7 @@ static bool fail_no_such_box(const char *name, const struct live_boxes *boxes, s
             text_printf(&list, "%s%s", names.count > 1 ? ", " : "", status.name);
     }
     fail(err, "no box of yours is named '%s'", name);
-    const char *nearest = nearest_word(name, (const char *const *)names.items, names.count);
+    const char *nearest = nearest_word(name, (const char *const *)names.items);
     if (nearest)
         return fail_advising(err, "did you mean '%s'?", nearest);
     if (names.count > 0 && names.count <= NAMES_SHOWN)

@@ -10,8 +10,7 @@
     "/dev/shm is missing or read-only, and none can be mounted for the job; as root, run `mkdir -p "         \
     "/dev/shm && mount -t tmpfs shm /dev/shm`"
 
-/* Under --read-only, /dev/shm is one of the few places that the job can write, so it must not be the host's.
- */
+/* Under --read-only, /dev/shm is one of the few places that the job can write, so it cannot be the host's. */
 static bool existing_shm_will_do(const struct settings *settings, const struct host *host, uint64_t room)
 {
     return settings->shm.mode == SHM_HOST ||

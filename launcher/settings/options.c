@@ -207,14 +207,14 @@ const struct run_option *option_named(const char *name)
 
 const char *option_nearest(const char *name)
 {
-    const char *names[2 * OPTION_COUNT];
+    const char *names[2 * OPTION_COUNT + 1] = {0};
     size_t count = 0;
     for (size_t i = 0; i < OPTION_COUNT; i++) {
         names[count++] = options[i].name;
         if (options[i].alias)
             names[count++] = options[i].alias;
     }
-    return nearest_word(name, names, count);
+    return nearest_word(name, names);
 }
 
 struct variable_name option_variable(const char *name)

@@ -145,13 +145,13 @@ static bool check_version(struct walk *walk, const yaml_node_t *node, struct err
 
 static bool fail_unknown_key(const char *key, struct error *err)
 {
-    static const char *const own_keys[] = {"command", "extends", "version"};
+    static const char *const own_keys[] = {"command", "extends", "version", NULL};
     static const char *const compose_keys[][2] = {
         {"environment", "env"},     {"mem_limit", "memory"},     {"memswap_limit", "memory-swap"},
         {"working_dir", "workdir"}, {"network_mode", "network"}, {"stop_grace_period", "stop-timeout"},
         {"entrypoint", "command"},  {"cmd", "command"},
     };
-    const char *nearest = nearest_word(key, own_keys, COUNT_OF(own_keys));
+    const char *nearest = nearest_word(key, own_keys);
     if (!nearest)
         nearest = option_nearest(key + strspn(key, "-"));
     for (size_t i = 0; i < COUNT_OF(compose_keys); i++)

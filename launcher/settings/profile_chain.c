@@ -101,8 +101,7 @@ static void add_entries(struct request *request, const struct link *link, const 
     }
 }
 
-/* A profile that was asked for by name is not part of a project, so its command stays in the working folder.
- */
+/* A profile that was asked for by name is part of no project, so its command stays in the working folder. */
 static void adopt_command(struct request *request, const struct link *link, struct profile *profile)
 {
     cleanup_free char *origin = xasprintf("%.400s:%zu", link->name, profile->command_line);

@@ -7,7 +7,6 @@
 
 /* A higher layer beats a lower one. Each profile file is a layer, counted from 1. */
 enum { MOST_PROFILES = 16, LAYER_VARIABLES, LAYER_FLAGS };
-
 enum { MOST_VALUES = 10000 };
 
 struct source {

@@ -71,9 +71,8 @@ struct settings {
     uint32_t restart;
     char *name, *report; /* %h, %r and %j are not yet expanded */
 
-    struct strings env; /* NAME=VALUE, from env files and then from --env; a later one wins */
-    struct strings
-        env_defaults; /* NAME=VALUE from shipped profiles, for variables that are otherwise unset */
+    struct strings env;          /* NAME=VALUE, from env files and then from --env; a later one wins */
+    struct strings env_defaults; /* from shipped profiles, for variables that are otherwise unset */
     char *workdir;
     char *user; /* NAME or UID, then perhaps :GROUP or :GID */
 
@@ -97,8 +96,7 @@ struct settings {
     bool strict, quiet, verbose;
 };
 
-/* Gives the memory that the caller may use. It is called only for a percentage, since it reads several files.
- */
+/* Gives the memory that the caller may use. It reads several files, so only a percentage calls it. */
 typedef uint64_t usable_memory_fn(void);
 
 void settings_defaults(struct settings *settings);

@@ -57,26 +57,18 @@ static size_t distance(const char *word, const char *candidate)
     return abbreviated || (slips <= tolerated && slips < MAX(length, candidate_length)) ? slips : SIZE_MAX;
 }
 
-const char *nearest_word(const char *word, const char *const *candidates, size_t count)
+const char *nearest_word(const char *word, const char *const *words)
 {
     const char *nearest = NULL;
     size_t least = SIZE_MAX;
-    for (size_t i = 0; i < count; i++) {
-        const size_t slips = distance(word, candidates[i]);
+    for (size_t i = 0; words && words[i]; i++) {
+        const size_t slips = distance(word, words[i]);
         if (slips < least) {
             least = slips;
-            nearest = candidates[i];
+            nearest = words[i];
         }
     }
     return nearest;
-}
-
-size_t word_count(const char *const *words)
-{
-    size_t count = 0;
-    while (words && words[count])
-        count++;
-    return count;
 }
 
 int word_index(const char *word, const char *const *words)
@@ -89,12 +81,11 @@ int word_index(const char *word, const char *const *words)
 
 bool fail_unknown(struct error *err, const char *what, const char *word, const char *const *words)
 {
-    const size_t count = word_count(words);
-    const char *nearest = nearest_word(word, words, count);
+    const char *nearest = nearest_word(word, words);
     if (nearest)
         return fail(err, "unknown %s '%.80s'; did you mean '%s'?", what, word, nearest);
     CLEANUP(text_free) struct text all = {0};
-    for (size_t i = 0; i < count; i++)
-        text_printf(&all, "%s%s", i == 0 ? "" : i + 1 < count ? ", " : " or ", words[i]);
+    for (size_t i = 0; words && words[i]; i++)
+        text_printf(&all, "%s%s", i == 0 ? "" : words[i + 1] ? ", " : " or ", words[i]);
     return fail(err, "unknown %s '%.80s'; use %s", what, word, text_string(&all));
 }

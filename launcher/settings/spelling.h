@@ -4,16 +4,13 @@
 
 #include "base/error.h"
 
-#include <stddef.h>
-
 bool same_word(const char *a, const char *b);
 
-/* NULL if no candidate is near. */
-const char *nearest_word(const char *word, const char *const *candidates, size_t count);
+/* Each list of `words` ends with a NULL; an empty one may be NULL itself. */
 
-/* For lists that end with a NULL. word_index() gives -1 for a word that is not there. */
-size_t word_count(const char *const *words);
+/* -1 if it is not there. */
 int word_index(const char *word, const char *const *words);
-
+/* NULL if none is near. */
+const char *nearest_word(const char *word, const char *const *words);
 /* Fails with "unknown WHAT 'WORD'", and names the nearest of `words`, or else all of them. */
 bool fail_unknown(struct error *err, const char *what, const char *word, const char *const *words);

@@ -50,6 +50,11 @@ bool means_off(const char *text)
     return word_index(text, (const char *const[]){"false", "no", "off", "none", "0", NULL}) >= 0;
 }
 
+bool means_unlimited(const char *text)
+{
+    return equal(text, "-1") || same_word(text, "unlimited");
+}
+
 /* Text pasted from a web page has no-break spaces. */
 static const char *skip_spaces(const char *at)
 {

@@ -11,6 +11,8 @@
 bool means_on(const char *text);
 /* false, no, off, none or 0 */
 bool means_off(const char *text);
+/* unlimited or -1 */
+bool means_unlimited(const char *text);
 
 bool parse_count(const char *text, uint64_t least, uint64_t most, uint64_t *count, struct error *err);
 /* Digits with at most one point: no sign, exponent, "nan" or "inf". */

@@ -6,7 +6,6 @@
 #include "settings/spelling.h"
 #include "settings/units.h"
 
-#include <ctype.h>
 #include <signal.h>
 
 /* The kernel's own bounds on pids and on a CPU quota; the others are far above real use. */
@@ -23,15 +22,15 @@ static const char *const *words(const struct reading *reading)
     return reading->assignment->option->words;
 }
 
-static bool means_unlimited(const char *text)
+static bool means_no_limit(const char *text)
 {
-    return equal(text, "-1") || same_word(text, "unlimited");
+    return means_off(text) || means_unlimited(text);
 }
 
 /* For a value that is a number or one of the option's words, and turned out to be neither. */
 static bool suggest_word(const struct reading *reading, struct error *err)
 {
-    const char *nearest = nearest_word(reading->text, words(reading), word_count(words(reading)));
+    const char *nearest = nearest_word(reading->text, words(reading));
     if (nearest)
         return fail_advising(err, "did you mean '%s'?", nearest);
     return false;
@@ -99,8 +98,7 @@ static bool read_shm(const struct reading *reading, struct error *err)
 
 static bool read_memory(const struct reading *reading, struct error *err)
 {
-    return means_off(reading->text) || means_unlimited(reading->text) ||
-           read_size(reading, &reading->settings->memory, err);
+    return means_no_limit(reading->text) || read_size(reading, &reading->settings->memory, err);
 }
 
 /* For --memory-swap too: settings.c takes the memory off once that is known. */
@@ -113,15 +111,14 @@ static bool read_swap(const struct reading *reading, struct error *err)
 
 static bool read_pids_limit(const struct reading *reading, struct error *err)
 {
-    return means_off(reading->text) || means_unlimited(reading->text) ||
+    return means_no_limit(reading->text) ||
            parse_count(reading->text, 1, MOST_PIDS, &reading->settings->pids_limit, err);
 }
 
 static bool read_cpus(const struct reading *reading, struct error *err)
 {
     double *cpus = &reading->settings->cpus;
-    if (!means_off(reading->text) && !means_unlimited(reading->text) &&
-        !parse_decimal(reading->text, cpus, err))
+    if (!means_no_limit(reading->text) && !parse_decimal(reading->text, cpus, err))
         return false;
     if (*cpus > MOST_CPUS || (*cpus > 0 && *cpus < SMALLEST_QUOTA))
         return fail(err, "%.80s is not from %g to %d CPUs", reading->text, SMALLEST_QUOTA, MOST_CPUS);
@@ -174,13 +171,6 @@ static bool read_user(const struct reading *reading, struct error *err)
     return true;
 }
 
-/* It chose which assignments there are, and leaves nothing in the settings. */
-static bool read_profile(const struct reading *reading, struct error *err)
-{
-    (void)reading, (void)err;
-    return true;
-}
-
 bool read_value(const struct reading *reading, struct error *err)
 {
     static value_reader *const by_kind[KIND_LIST + 1] = {
@@ -212,8 +202,9 @@ bool read_value(const struct reading *reading, struct error *err)
         [OPTION_CAP_DROP] = read_cap_drop,
         [OPTION_CAP_ADD] = read_cap_add,
         [OPTION_SECCOMP] = read_seccomp,
-        [OPTION_PROFILE] = read_profile,
     };
     const struct run_option *option = reading->assignment->option;
+    if (option_id(option) == OPTION_PROFILE) /* it chose which assignments there are, and no more */
+        return true;
     return (by_kind[option->kind] ? by_kind[option->kind] : by_option[option_id(option)])(reading, err);
 }

@@ -24,7 +24,7 @@ static bool read_bound(const struct reading *reading, int resource, const char *
                        struct error *err)
 {
     uint64_t value = RLIM_INFINITY;
-    bool valid = equal(text, "-1") || same_word(text, "unlimited") || parse_uint64(text, &value);
+    bool valid = means_unlimited(text) || parse_uint64(text, &value);
     if (valid && is_meant_in_kib(resource, value))
         return fail(err, "%.80s without a unit means bytes; did you mean '%.80sk'?", text, text);
     if (!valid && is_in_bytes(resource))

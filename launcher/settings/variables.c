@@ -1,4 +1,4 @@
-/* The TRAINBOX_* variables. */
+/* The TRAINBOX_* variables, which stand for flags. */
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "settings/request.h"
@@ -41,9 +41,9 @@ static void add_variable(struct request *request, const char *entry)
     const struct run_option *option = option_of(variable);
     if (!option)
         warn_if_mistyped(request, variable);
-    if (option && is_outranked_alias(option, variable))
+    if (!option || is_outranked_alias(option, variable))
         return;
-    while (option && rest) {
+    while (rest) {
         const char *value = strsep(&rest, option->kind == KIND_LIST ? "\n" : "");
         if (*value)
             request_add(request, (struct assignment){option, value, variable, {.layer = LAYER_VARIABLES}});

@@ -159,15 +159,16 @@ Test(units, every_signal_is_known_by_its_name_and_number)
 
 Test(units, one_slip_in_a_word_still_finds_it)
 {
-    static const char *const words[] = {"memory", "timeout", "volume", "checkpoint-signal", "heartbeat"};
+    static const char *const words[] = {"memory",    "timeout", "volume", "checkpoint-signal",
+                                        "heartbeat", NULL};
     for (int round = 0; round < ROUNDS; round++) {
-        const char *word = words[random_below(COUNT_OF(words))];
+        const char *word = words[random_below(COUNT_OF(words) - 1)];
         const int at = (int)random_below(strlen(word)), slip = (int)random_below(3);
         char typed[32];
         snprintf(typed, sizeof typed, "%.*s%s%s", at, word, slip == 0 ? "" : "q", word + at + (slip != 1));
-        if (nearest_word(typed, words, COUNT_OF(words)) != word)
+        if (nearest_word(typed, words) != word)
             cr_assert_fail("%s", typed);
     }
-    cr_expect_null(nearest_word("gpus", words, COUNT_OF(words)));
-    cr_expect_null(nearest_word("", words, COUNT_OF(words)));
+    cr_expect_null(nearest_word("gpus", words));
+    cr_expect_null(nearest_word("", words));
 }
