@@ -1,3 +1,4 @@
+#include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/pick_box.h"
 
@@ -17,10 +18,8 @@ static const char help[] =
 
 int command_dump(char *const *argv, struct error *err)
 {
-    if (asks_for_help(argv)) {
-        fputs(help, stdout);
+    if (answered_help(argv, help))
         return 0;
-    }
     struct live_box box;
     CLEANUP(text_free) struct text answer = {0};
     if (!pick_box("dump", argv, &box, err) || !live_box_ask(&box, REQUEST_DUMP, &answer, err))

@@ -1,10 +1,11 @@
+#include "cli/arguments.h"
 #include "cli/commands.h"
-#include "cli/pick_box.h"
 
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/format.h"
 #include "base/json.h"
+#include "watch/registry/client.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -95,18 +96,11 @@ static void ask_all(struct live_boxes *boxes, struct box_status *statuses)
 
 int command_ps(char *const *argv, struct error *err)
 {
-    const bool as_json = argv[0] && equal(argv[0], "--json");
-    argv += as_json;
-    if (asks_for_help(argv)) {
-        fputs(help, stdout);
+    if (answered_help(argv, help))
         return 0;
-    }
-    if (argv[0]) {
-        fail(err, "`trainbox ps` does not take '%s'; its one flag is --json", argv[0]);
-        return COMMAND_FAILED;
-    }
+    bool as_json = false;
     CLEANUP(live_boxes_free) struct live_boxes boxes = {0};
-    if (!live_boxes_list(&boxes, err))
+    if (!read_json_flag("ps", argv, &as_json, err) || !live_boxes_list(&boxes, err))
         return COMMAND_FAILED;
     cleanup_free struct box_status *statuses = xcalloc(boxes.count, sizeof *statuses);
     ask_all(&boxes, statuses);

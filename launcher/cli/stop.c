@@ -1,10 +1,9 @@
+#include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/pick_box.h"
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-
-#include <stdio.h>
 
 enum { POLL_MICROSECONDS = 10000 };
 
@@ -20,10 +19,8 @@ static const char help[] =
 
 int command_stop(char *const *argv, struct error *err)
 {
-    if (asks_for_help(argv)) {
-        fputs(help, stdout);
+    if (answered_help(argv, help))
         return 0;
-    }
     struct live_box box;
     if (!pick_box("stop", argv, &box, err))
         return COMMAND_FAILED;

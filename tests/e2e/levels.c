@@ -22,6 +22,13 @@ Test(levels, doctor_names_the_mechanisms)
     assert_text(mechanisms("unprivileged"), "broker/subreaper");
 }
 
+Test(levels, doctor_ignores_the_settings_of_jobs)
+{
+    const struct outcome doctor = sh("TRAINBOX_MEMROY=1g TRAINBOX_SHM=15 trainbox doctor");
+    assert_status(doctor, 0);
+    assert_text(doctor.err, "");
+}
+
 Test(levels, doctor_gives_a_reason_and_a_fix_for_what_is_weaker)
 {
     const struct outcome json =
