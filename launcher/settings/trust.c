@@ -39,8 +39,11 @@ static const char *undoes_confinement(const struct request *request, const struc
 {
     const enum option_id id = option_id(assignment->option);
     const bool other_user = caller_gave(request, OPTION_USER);
-    if (!other_user && !(settings->read_only && caller_gave(request, OPTION_READ_ONLY)))
+    const bool read_only = settings->read_only && caller_gave(request, OPTION_READ_ONLY);
+    if (!other_user && !read_only)
         return NULL;
+    if (id == OPTION_SHM && settings->shm.mode == SHM_HOST && read_only)
+        return "open the host's /dev/shm for writing under --read-only";
     if (id == OPTION_PID && settings->pid == NAMESPACE_HOST)
         return "share the host's processes under --user or --read-only";
     const bool only_reads = id == OPTION_ENV_FILE || is_read_only_volume(assignment);

@@ -530,6 +530,7 @@ Test(settings, a_found_profile_cannot_loosen_the_box_but_a_named_one_can)
         {"seccomp: off", "", "loosen"},
         {"seccomp: loose.yaml", "", "loosen"},
         {"pid: host", "--read-only", "share"},
+        {"shm: host", "--read-only", "/dev/shm"},
         {"volume: /:/host", "--read-only", "open a path"},
         {"volume: link:/x", "--read-only", "open a path"},
         {"volume: /etc:/x:ro", "-u 1", "open a path"},
@@ -550,6 +551,6 @@ Test(settings, a_found_profile_cannot_loosen_the_box_but_a_named_one_can)
         cr_expect(cases[i][2] ? refused && strstr(result, cases[i][2]) : equal(result, "'auto' from default"),
                   "%s: %s", cases[i][0], result);
         cleanup_free char *named = xasprintf("--profile trainbox.yaml %s", cases[i][1]);
-        expect("shm", named, "'auto'");
+        expect("stall", named, "600");
     }
 }
