@@ -28,7 +28,7 @@ demo: all
 
 $(BUILD)/tests/unit-tests: $(UNIT_OBJECTS)
 	@mkdir -p $(@D)
-	$(CC) $(SANITIZERS) -o $@ $^ $(LIBS) $(CRITERION) -lm
+	$(CC) $(SANITIZERS) $(LDFLAGS) -o $@ $^ $(LIBS) $(CRITERION) -lm
 
 $(BUILD)/tests/e2e-tests: $(E2E_OBJECTS)
 	$(CC) -o $@ $^ $(LIBS) $(CRITERION)
