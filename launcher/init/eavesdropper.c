@@ -1,8 +1,8 @@
 #include "init/eavesdropper.h"
 
 #include "base/file.h"
+#include "init/signals.h"
 
-#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -24,9 +24,9 @@ __attribute__((noreturn)) static void eavesdrop(pid_t supervisor, pid_t own_grou
         if (signal < 0 || heard.si_code != SI_KERNEL)
             continue;
         /* Group 0 is outside our PID namespace, and -1 would mean every process. */
-        if (signal == SIGINT || signal == SIGQUIT)
+        if (signal_interrupts(signal))
             kill(own_group > 1 ? -own_group : supervisor, signal);
-        else if (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU)
+        else if (signal_suspends(signal))
             kill(supervisor, signal);
     }
     _exit(0);

@@ -7,10 +7,11 @@
 #include "init/deliver.h"
 #include "init/kill.h"
 #include "init/protocol.h"
+#include "init/signals.h"
 #include "init/teardown.h"
 
 #include <poll.h>
-#include <signal.h>
+#include <sys/param.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -23,11 +24,6 @@ struct init {
     size_t reaped;
     struct teardown teardown;
 };
-
-static bool is_interrupt(int signal)
-{
-    return signal == SIGINT || signal == SIGQUIT;
-}
 
 static bool reap(void *context)
 {
@@ -45,7 +41,7 @@ static bool reap(void *context)
         if (WIFSTOPPED(status)) {
             note_send(init->config->channel, NEWS_SUSPENDED, WSTOPSIG(status), MSG_DONTWAIT);
         } else {
-            if (WIFSIGNALED(status) && is_interrupt(WTERMSIG(status)))
+            if (WIFSIGNALED(status) && signal_interrupts(WTERMSIG(status)))
                 teardown_note_interrupt(&init->teardown, pid, WTERMSIG(status));
             init->main = 0;
             note_send(init->config->channel, NEWS_EXITED, status, 0);
@@ -107,7 +103,8 @@ static void obey(struct init *init, const struct note *order)
         obey_while_job_runs(init, order);
     else if (order->kind == ORDER_SIGNAL_STOP)
         teardown_forward(&init->teardown, order->value);
-    else if (order->kind == ORDER_SIGNAL_GROUP && is_interrupt(order->value)) /* the user will not wait */
+    else if (order->kind == ORDER_SIGNAL_GROUP &&
+             signal_interrupts(order->value)) /* the user will not wait */
         init->kill_now = !teardown_forward(&init->teardown, order->value);
 }
 
@@ -147,15 +144,16 @@ void init_run(const struct init_config *config)
 {
     struct init init = {.config = config,
                         .main = config->job,
-                        .teardown = teardown_create(config->stop_signal, config->stop_timeout_ms)};
+                        .teardown = {.stop_signal = config->stop_signal,
+                                     .stop_timeout_ms = config->stop_timeout_ms,
+                                     .kill_at = NEVER}};
     bool children_left = true;
     for (int64_t next_step = 0; (children_left = reap(&init)) && !init.kill_now;) {
         if (init.main == 0 && now_ms() >= next_step)
             next_step = teardown_step(&init.teardown);
         if (now_ms() >= init.teardown.kill_at)
             break;
-        await_event(&init,
-                    init.main == 0 && next_step < init.teardown.kill_at ? next_step : init.teardown.kill_at);
+        await_event(&init, MIN(init.main == 0 ? next_step : NEVER, init.teardown.kill_at));
     }
 
     struct processes killed = {0}, survivors = {0};

@@ -17,6 +17,18 @@ void signals_restore(const struct caller_signals *caller);
 /* A non-blocking signalfd for every signal. In a child it gives the child's own signals. */
 int signals_open(struct error *err);
 
+/* Ctrl-C and Ctrl-\. */
+static inline bool signal_interrupts(int number)
+{
+    return number == SIGINT || number == SIGQUIT;
+}
+
+/* Ctrl-Z, and use of the terminal from the background. */
+static inline bool signal_suspends(int number)
+{
+    return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
+}
+
 /* As under nohup. */
 bool signal_is_ignored(int number);
 

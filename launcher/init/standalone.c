@@ -94,7 +94,7 @@ static int supervise(const struct standalone *init, pid_t child)
         if (number < 0 || number == SIGCHLD)
             continue;
         forward(init, child, number);
-        if (init->stops_too && (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU))
+        if (init->stops_too && signal_suspends(number))
             raise(SIGSTOP);
     }
     if (init->ends_group)

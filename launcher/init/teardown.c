@@ -9,16 +9,11 @@
 
 #include <search.h>
 #include <signal.h>
+#include <sys/param.h>
 
 /* Time for a logger to drain its pipe. */
 #define GRACE_MS (2 * SECOND_MS)
 enum { RESCAN_MS = 50, MOST_NAMES = 5 };
-
-struct teardown teardown_create(int stop_signal, int64_t stop_timeout_ms)
-{
-    return (struct teardown){
-        .stop_signal = stop_signal, .stop_timeout_ms = stop_timeout_ms, .kill_at = NEVER};
-}
 
 static int compare_processes(const void *left, const void *right)
 {
@@ -146,8 +141,7 @@ static bool grace_is_over(struct teardown *teardown)
     if (any_still_saving(teardown))
         return false;
     if (teardown->quiet_until == 0)
-        teardown->quiet_until =
-            now_ms() + (teardown->stop_timeout_ms < GRACE_MS ? teardown->stop_timeout_ms : GRACE_MS);
+        teardown->quiet_until = now_ms() + MIN(teardown->stop_timeout_ms, GRACE_MS);
     if (now_ms() < teardown->quiet_until)
         return false;
     ask_entrusted(teardown);

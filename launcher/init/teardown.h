@@ -5,6 +5,7 @@
 
 #include "init/deliver.h"
 
+/* Starts as {0}, but for the first three. */
 struct teardown {
     int stop_signal;
     int64_t stop_timeout_ms;
@@ -18,8 +19,6 @@ struct teardown {
     int entrusted_signal;
     struct recipients stopped; /* what the teardown itself had to signal */
 };
-
-struct teardown teardown_create(int stop_signal, int64_t stop_timeout_ms);
 
 /* Sends a stop to the job. It is never sent to the same process again by the teardown. */
 void teardown_ask(struct teardown *teardown, pid_t main, int signal);

@@ -91,8 +91,8 @@ enum resumption terminal_job_suspended(struct terminal *terminal, int signal, bo
     terminal_offer(terminal);
     if (!used_terminal)
         return signal == SIGSTOP ? STAY_SUSPENDED : RESUME;
-    eavesdropper_dismiss(
-        terminal->eavesdropper); /* as our child, it would keep the job's group from being orphaned */
+    /* As our child, it would keep the job's group from being orphaned. */
+    eavesdropper_dismiss(terminal->eavesdropper);
     return RESUME_ORPHANED;
 }
 

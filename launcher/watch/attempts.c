@@ -7,6 +7,7 @@
 #include "box/mechanisms.h"
 #include "explain/report/write.h"
 #include "explain/verdict.h"
+#include "watch/back_off.h"
 #include "watch/supervisor.h"
 
 #include <sys/param.h>
@@ -159,24 +160,6 @@ static void tell(const struct verdict *verdict)
         log_warning("%s", verdict->notes.items[i]);
 }
 
-static bool has_other_threads(void)
-{
-    struct process self;
-    return process_read(getpid(), &self) && self.threads > 1;
-}
-
-/* The next box is forked from this process, so a thread that is still answering `trainbox dump` gets time to
- * end. One that stays is stuck in the kernel, where it holds no lock of the C library's. */
-static bool back_off(struct run *run, int *signal)
-{
-    const int64_t until = now_ms() + run->backoff_ms;
-    run->backoff_ms = MIN(2 * run->backoff_ms, LONGEST_BACKOFF_MS);
-    bool goes_on = supervise_pause(&run->supervision, until, signal);
-    while (goes_on && has_other_threads() && now_ms() < until + 3 * SECOND_MS)
-        goes_on = supervise_pause(&run->supervision, now_ms() + 20, signal);
-    return goes_on;
-}
-
 static bool will_restart(const struct run *run, const struct verdict *verdict)
 {
     return verdict->worth_retrying && run->attempt <= run->supervision.settings->restart &&
@@ -190,8 +173,10 @@ static bool await_restart(struct run *run, struct run_result *result)
                 run->supervision.settings->restart + 1ULL, run->report.exit_code,
                 cause_name(run->report.cause), format_duration(run->backoff_ms).text);
     int signal = 0;
-    if (back_off(run, &signal))
+    if (back_off(&run->supervision, run->backoff_ms, &signal)) {
+        run->backoff_ms = MIN(2 * run->backoff_ms, LONGEST_BACKOFF_MS);
         return true;
+    }
     if (signal)
         *result = (struct run_result){.status = STATUS_SIGNAL_BASE + signal, .signal = signal};
     free(run->report.summary);

@@ -33,6 +33,3 @@ void observer_take_ending(struct observer *observer, const struct counters *coun
                           const struct ending *ending);
 
 void observer_free(struct observer *observer);
-
-/* --memory, with as much of --swap as this host has. */
-uint64_t memory_allowance(const struct settings *settings, const struct meminfo *host);

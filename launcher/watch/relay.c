@@ -8,13 +8,8 @@
 
 bool signal_asks_for_stop(const struct settings *settings, int signal)
 {
-    const bool usual = signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
+    const bool usual = signal == SIGTERM || signal == SIGHUP || signal_interrupts(signal);
     return (usual || signal == settings->stop_signal) && !signal_is_ignored(signal);
-}
-
-static bool suspends(int signal)
-{
-    return signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
 }
 
 static uint64_t signal_bit(int signal)
@@ -25,8 +20,8 @@ static uint64_t signal_bit(int signal)
 static enum note_kind route(const struct settings *settings, int signal, bool from_terminal)
 {
     /* Without the box, the terminal's keys and the shell's `fg` would have reached the job's whole group. */
-    const bool key = from_terminal && (signal == SIGINT || signal == SIGQUIT || signal == SIGWINCH);
-    if (key || suspends(signal) || signal == SIGCONT)
+    const bool key = from_terminal && (signal_interrupts(signal) || signal == SIGWINCH);
+    if (key || signal_suspends(signal) || signal == SIGCONT)
         return ORDER_SIGNAL_GROUP;
     if (signal_asks_for_stop(settings, signal))
         return ORDER_SIGNAL_STOP;
@@ -36,7 +31,7 @@ static enum note_kind route(const struct settings *settings, int signal, bool fr
 /* The job has had this one from the terminal already. */
 static void overhear(struct relay *relay, int signal, struct ending *ending)
 {
-    if (!suspends(signal))
+    if (!signal_suspends(signal))
         ending->outside_stop = signal;
     else if (!relay->job_exited && terminal_stopped_job(&relay->terminal, signal))
         note_send(relay->control, ORDER_SIGNAL_GROUP, SIGCONT, 0);
@@ -47,7 +42,7 @@ static void take_key(int signal, struct ending *ending)
 {
     if (signal == SIGTSTP)
         signal_take_default(getpid(), signal);
-    else if (signal == SIGINT || signal == SIGQUIT)
+    else if (signal_interrupts(signal))
         ending->wait_status = signal;
 }
 
@@ -68,7 +63,7 @@ void relay_signal(struct relay *relay, const struct signalfd_siginfo *signal, st
         return;
     if (number == SIGCONT)
         terminal_offer(&relay->terminal);
-    if (number == SIGCONT || suspends(number))
+    if (number == SIGCONT || signal_suspends(number))
         relay->suspend_forwarded = number != SIGCONT;
     if (signal_asks_for_stop(relay->settings, number))
         ending->outside_stop = number;

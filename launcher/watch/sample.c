@@ -49,8 +49,8 @@ static uint64_t count_descriptors(pid_t pid)
         return (uint64_t)status.st_size;
     cleanup_dir DIR *descriptors = opendir(path.text);
     uint64_t count = 0;
-    for (const struct dirent *entry; descriptors && (entry = readdir(descriptors));)
-        count += entry->d_name[0] != '.';
+    while (descriptors && next_name(descriptors))
+        count++;
     return count;
 }
 

@@ -38,7 +38,7 @@ struct sampler {
     struct stall_watch stall;
 };
 
-static void record(struct sampler *sampler, const struct sample *sample)
+static void add_to_timeline(struct sampler *sampler, const struct sample *sample)
 {
     const struct watcher *watcher = sampler->watcher;
     const struct watch_request *borrowed = &watcher->borrowed;
@@ -113,14 +113,14 @@ static bool read_sample(struct watcher *watcher, struct sample *sample)
     return true;
 }
 
-static void digest(struct sampler *sampler, const struct sample *sample)
+static void observe(struct sampler *sampler, const struct sample *sample)
 {
     struct watcher *watcher = sampler->watcher;
     if (sample->job.count == 0 || !watcher_enter(watcher))
         return;
     observer_take_sample(&watcher->observer, sample);
     sampler->awaits_victim = watcher->observer.unclaimed_kill.seen;
-    record(sampler, sample);
+    add_to_timeline(sampler, sample);
     ask_for_measurement(sampler, sample);
     watcher_leave(watcher);
     if (sample->main_alive)
@@ -148,7 +148,7 @@ static void take_sample(struct sampler *sampler)
     if (!read_sample(watcher, &sample))
         return;
     const int64_t late_ms = watcher_age_ms(watcher) - sampler->sample_ms;
-    digest(sampler, &sample);
+    observe(sampler, &sample);
     follow_open_files(sampler, sample.at_ms, &sample.fullest);
     const int64_t cost_us = thread_cpu_us() - before_us;
     if (!watcher->hushed)

@@ -6,8 +6,6 @@
 #include "limits/amount.h"
 #include "limits/meminfo.h"
 
-#include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/inotify.h>
 
@@ -18,7 +16,6 @@ enum {
     WAIT_WITHOUT_EVENTS_MS = 50,
     SEARCH_INTERVAL_MS = 50,
     MOST_SEARCHED = 256,
-    MOST_LEFTOVERS = 100000,
 };
 
 /* With more room than this, looking a few times a second is enough, and saves one of the user's 128 inotify
@@ -126,39 +123,4 @@ void shm_watch_last_look(struct shm_watch *watch, int64_t at_ms, struct shm_evid
 int shm_watch_fd(const struct shm_watch *watch)
 {
     return watch->look_ms < watch->busy_until_ms ? -1 : watch->events;
-}
-
-/* The kernel grants a write lease only on a file that nobody else has open or mapped. Should somebody open it
- * in this instant, the signal that says so must be a harmless one. */
-static bool is_in_use(const struct shm_file *file)
-{
-    cleanup_close int fd = openat(file->parent, file->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    return fd >= 0 && fcntl(fd, F_SETSIG, SIGCHLD) == 0 && fcntl(fd, F_SETLEASE, F_WRLCK) < 0 &&
-           errno == EAGAIN;
-}
-
-struct tally {
-    struct leftovers leftovers;
-    uint64_t largest;
-};
-
-static void add_leftover(const struct shm_file *file, void *context)
-{
-    struct tally *tally = context;
-    const uint64_t bytes = allocated_bytes(&file->status);
-    if (bytes == 0 || is_in_use(file))
-        return;
-    tally->leftovers.count++;
-    tally->leftovers.bytes += bytes;
-    if (bytes > tally->largest)
-        snprintf(tally->leftovers.largest, sizeof tally->leftovers.largest, "%s", file->top);
-    tally->largest = MAX(tally->largest, bytes);
-}
-
-struct leftovers shm_watch_leftovers(const struct shm_watch *watch)
-{
-    struct tally tally = {0};
-    if (!watch->folder.is_private && shm_space(&watch->folder).used > watch->used_at_start)
-        shm_visit_new_files(&watch->folder, MOST_LEFTOVERS, add_leftover, &tally);
-    return tally.leftovers;
 }

@@ -24,5 +24,3 @@ void shm_watch_last_look(struct shm_watch *watch, int64_t at_ms, struct shm_evid
 
 /* Readable when it is worth looking before `look_ms`; or -1. */
 int shm_watch_fd(const struct shm_watch *watch);
-
-struct leftovers shm_watch_leftovers(const struct shm_watch *watch);

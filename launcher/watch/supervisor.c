@@ -4,10 +4,10 @@
 #include "base/clock.h"
 #include "base/format.h"
 #include "init/protocol.h"
-#include "init/signals.h"
 #include "watch/relay.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -203,32 +203,4 @@ bool supervise(const struct supervision *supervision, struct box *box, struct wa
     terminal_close(&supervisor.relay.terminal);
     ending->exec_failed = box_exec_failed(box, &ending->exec_error);
     return released;
-}
-
-/* With no job to pass them to, all other signals are dropped. */
-static int read_stop_signal(const struct supervision *supervision)
-{
-    for (struct signalfd_siginfo info; read(supervision->signals, &info, sizeof info) == sizeof info;) {
-        const int signal = (int)info.ssi_signo;
-        if (signal_asks_for_stop(supervision->settings, signal))
-            return signal;
-        if (signal == SIGTSTP)
-            signal_take_default(getpid(), signal);
-        while (signal == SIGCHLD && waitpid(-1, NULL, WNOHANG | __WALL) > 0)
-            continue;
-    }
-    return 0;
-}
-
-bool supervise_pause(const struct supervision *supervision, int64_t until, int *signal)
-{
-    struct pollfd events[] = {{supervision->signals, POLLIN, 0},
-                              {registry_fd(supervision->registry), POLLIN, 0}};
-    do {
-        poll(events, COUNT_OF(events), ms_until(until));
-        if ((*signal = read_stop_signal(supervision)) ||
-            (events[1].revents && registry_answer(supervision->registry, 0)))
-            return false;
-    } while (now_ms() < until);
-    return true;
 }

@@ -18,6 +18,3 @@ struct supervision {
  * before the job has started. */
 bool supervise(const struct supervision *supervision, struct box *box, struct watcher *watcher,
                struct ending *ending, struct error *err);
-
-/* Between attempts. Returns false as soon as a stop is asked for; `*signal` is then the signal, or 0. */
-bool supervise_pause(const struct supervision *supervision, int64_t until, int *signal);

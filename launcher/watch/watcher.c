@@ -4,6 +4,8 @@
 #include "base/clock.h"
 #include "limits/amount.h"
 #include "limits/watchdog.h"
+#include "watch/ceiling.h"
+#include "watch/leftovers.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -77,44 +79,6 @@ void watcher_read_counters(const struct watcher *watcher, struct counters *count
     limits_usage(watcher->borrowed.box->limits, &counters->own);
     enclosing_usage(&counters->enclosing);
     counters->host = meminfo_read();
-}
-
-static void report_breach(struct watcher *watcher, enum breach breach)
-{
-    watcher_ask_end(watcher, breach == BREACH_MEMORY ? END_MEMORY : END_PIDS);
-    if (breach == BREACH_MEMORY)
-        observer_take_memory_breach(&watcher->observer, watcher_age_ms(watcher), &watcher->meter.measured);
-    else
-        observer_take_pids_breach(&watcher->observer, watcher_age_ms(watcher));
-}
-
-/* A thread of its own, which prints nothing and reads no file of the user's, so that neither can hold up the
- * limits. It also measures for the sampler, which must still see a stall when a measurement is stuck. */
-static void *watchdog_run(void *argument)
-{
-    struct watcher *watcher = argument;
-    struct watchdog watchdog = {.init = watcher->init,
-                                .memory.limit = watcher->memory_limit,
-                                .pids.limit = watcher->pids_limit,
-                                .meter = watcher->meter};
-    struct pollfd dismissal = {watcher->dismissal, POLLIN, 0};
-    for (enum breach breach = BREACH_NONE; !breach && watcher_enter(watcher);) {
-        const uint64_t brokered = watcher_brokered(watcher);
-        watcher_leave(watcher);
-        if (watcher->wants_measurement && watchdog_refresh(&watchdog))
-            watcher->wants_measurement = false;
-        breach = watchdog_check(&watchdog, brokered);
-        if (!watcher_enter(watcher))
-            break;
-        watcher->meter = watchdog.meter;
-        if (breach)
-            report_breach(watcher, breach);
-        watcher_leave(watcher);
-        /* The sampler's wishes wait for the next round, which in a young job comes soon. */
-        const int64_t next_round = now_ms() + MAX(watcher_age_ms(watcher) / 8, START_DELAY_MS);
-        poll(&dismissal, 1, ms_until(MIN(watchdog.check_at, next_round)));
-    }
-    return NULL;
 }
 
 static bool open_eventfd(int *fd)
@@ -237,7 +201,7 @@ static void raise_peaks(const struct watcher *watcher, const struct counters *co
 static void take_last_look(struct watcher *watcher, const struct ending *ending)
 {
     struct evidence *evidence = &watcher->observer.evidence;
-    evidence->leftovers = shm_watch_leftovers(&watcher->shm);
+    evidence->leftovers = leftovers_find(&watcher->shm.folder, watcher->shm.used_at_start);
     if (ending->wait_status == 0 && !watcher->sampler.started && !watcher->settings.report &&
         !memory_may_have_run_out(watcher))
         return;

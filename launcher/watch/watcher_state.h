@@ -48,6 +48,7 @@ uint64_t watcher_brokered(const struct watcher *watcher);
 void watcher_read_counters(const struct watcher *watcher, struct counters *counters);
 
 void *sampler_run(void *watcher);
+void *watchdog_run(void *argument);
 
 /* For the sampler, without the lock. They may block, on stderr or on a wedged process. */
 void warn_of_memory(struct watcher *watcher);

@@ -26,6 +26,5 @@ int registry_fd(const struct registry *registry);
  * mask. `init` is 0 between attempts. Returns true if the box was asked to stop. */
 bool registry_answer(struct registry *registry, pid_t init);
 
-/* Closes this process's descriptors and frees the registry, which may be NULL. The name is free again once no
- * process holds them, so a child that does not exec should call this too. */
+/* Takes NULL too. The name is free again once no child that was forked meanwhile holds the socket either. */
 void registry_remove(struct registry *registry);

@@ -1,0 +1,124 @@
+#include "watch/oom_kills.h"
+
+#include "base/clock.h"
+#include "base/format.h"
+#include "limits/amount.h"
+#include "watch/ceiling.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static struct ceiling fatal_ceiling(const struct observer *observer, const struct counters *now)
+{
+    const struct counters *before = observer->settled.host.total > 0 ? &observer->settled : now;
+    return ceiling_struck(observer->settings, before, now, footprint_total(&observer->memory.latest));
+}
+
+static uint64_t resident_bytes(const struct process *process)
+{
+    return process->resident_pages * (uint64_t)getpagesize();
+}
+
+/* The largest process of the last sample that has since lost its memory; the kernel picks the largest. */
+static struct process find_victim(const struct processes *before, const struct processes *now)
+{
+    struct process victim = {0};
+    for (size_t i = 0; i < before->count; i++) {
+        const struct process *process = &before->items[i];
+        bool lives = process->resident_pages <= victim.resident_pages;
+        for (size_t j = 0; j < now->count && !lives; j++)
+            lives = now->items[j].pid == process->pid &&
+                    now->items[j].resident_pages > process->resident_pages / 2;
+        if (!lives)
+            victim = *process;
+    }
+    return victim;
+}
+
+static uint64_t new_kills(const struct observer *observer, const struct counters *now)
+{
+    return now->own.has_memory ? excess(now->own.oom_kills, observer->settled.own.oom_kills)
+                               : excess(now->enclosing.oom_kills, observer->settled.enclosing.oom_kills);
+}
+
+/* Kills that follow each other closely are one event, and the time before the first tells its story. */
+static void record_kills(struct observer *observer, int64_t at_ms, const struct counters *now,
+                         struct process victim)
+{
+    struct oom_evidence *oom = &observer->evidence.oom;
+    if (!oom->shortage.seen || at_ms - oom->shortage.at_ms > 10 * SECOND_MS) {
+        oom->before = observer->memory;
+        oom->before.ceiling = fatal_ceiling(observer, now);
+        /* A small process that has ended may have ended by itself. */
+        oom->victim = resident_bytes(&victim) >= oom->before.ceiling.size / 20 ? victim : (struct process){0};
+    }
+    oom->shortage = (struct shortage){true, at_ms};
+    oom->kills += new_kills(observer, now);
+    oom->inferred = !now->own.has_memory;
+    observer->unclaimed_kill.seen = false;
+}
+
+/* Without a group of its own, a kill is the job's only if the job lost a process that could have been the
+ * largest: one that was large already, or any sizeable one where the job had no neighbour to speak of. A
+ * victim that outlived the count of its kill has been seen at its full size. */
+static bool could_be_victim(const struct observer *observer, const struct process *victim,
+                            const struct ceiling *ceiling)
+{
+    const uint64_t neighbours =
+        excess(ceiling->size, ceiling->room + footprint_total(&observer->memory.latest));
+    return resident_bytes(victim) >= ceiling->size / 5 ||
+           (!observer->unclaimed_kill.seen && resident_bytes(victim) >= 4 * MIB &&
+            neighbours < ceiling->size / 10);
+}
+
+void oom_kills_take_sample(struct observer *observer, const struct sample *sample)
+{
+    const struct counters *now = &sample->counters;
+    if (new_kills(observer, now) == 0)
+        return;
+    const struct process victim = find_victim(&observer->job, &sample->job);
+    const struct ceiling ceiling = fatal_ceiling(observer, now);
+    if (!now->own.has_memory && !could_be_victim(observer, &victim, &ceiling)) {
+        if (!observer->unclaimed_kill.seen)
+            observer->unclaimed_kill = (struct shortage){true, sample->at_ms};
+        return;
+    }
+    record_kills(observer, sample->at_ms, now, victim);
+    observer->evidence.oom.took_main |= !sample->main_alive || victim.pid == sample->main;
+}
+
+static bool died_of_sigkill(int wait_status)
+{
+    return WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) == SIGKILL
+                                    : WEXITSTATUS(wait_status) == STATUS_SIGNAL_BASE + SIGKILL;
+}
+
+/* Now that every process has vanished, a kill in an enclosing group is pinned on the job by its size. */
+static bool ended_like_victim(const struct observer *observer, const struct counters *now,
+                              const struct ending *ending)
+{
+    const uint64_t size = MAX(ending->largest_process, footprint_total(&observer->memory.latest));
+    const uint64_t ceiling = fatal_ceiling(observer, now).size;
+    return ending->wait_status != 0 && size >= ceiling / (died_of_sigkill(ending->wait_status) ? 5 : 2);
+}
+
+/* With several of about one size, any may have been the one. */
+static struct process last_victim(const struct observer *observer)
+{
+    const struct process largest = find_victim(&observer->job, &(struct processes){0});
+    for (size_t i = 0; i < observer->job.count; i++) {
+        const struct process *other = &observer->job.items[i];
+        if (other->pid != largest.pid && other->resident_pages > largest.resident_pages / 2)
+            return (struct process){0};
+    }
+    const bool was_close = resident_bytes(&largest) >= observer->memory.ceiling.room;
+    return was_close || observer->job.count == 1 ? largest : (struct process){0};
+}
+
+void oom_kills_take_ending(struct observer *observer, const struct counters *now, const struct ending *ending)
+{
+    if (new_kills(observer, now) > 0 && ending->reason != END_MEMORY &&
+        (now->own.has_memory || ended_like_victim(observer, now, ending)))
+        record_kills(observer, ending->duration_ms, now, last_victim(observer));
+}
