@@ -55,15 +55,25 @@ static void reap(struct supervisor *supervisor)
     }
 }
 
+/* Stopped by its pid, init would carry out no order, and once they had piled up this loop would block. */
+static void keep_init_running(pid_t init)
+{
+    siginfo_t stop = {0};
+    if (init > 0 && waitid(P_PID, (id_t)init, &stop, WSTOPPED | WNOHANG) == 0 && stop.si_pid == init)
+        kill(init, SIGCONT);
+}
+
 static void read_signals(struct supervisor *supervisor)
 {
     struct signalfd_siginfo signals[16];
     const ssize_t length = read(supervisor->supervision->signals, signals, sizeof signals);
     for (ssize_t i = 0; i < length / (ssize_t)sizeof signals[0]; i++) {
-        if (signals[i].ssi_signo == SIGCHLD)
+        if (signals[i].ssi_signo == SIGCHLD) {
             reap(supervisor);
-        else
+            keep_init_running(supervisor->box->init);
+        } else {
             relay_signal(&supervisor->relay, &signals[i], supervisor->ending);
+        }
     }
 }
 

@@ -133,6 +133,15 @@ Test(signals, a_job_that_is_stopped_by_its_pid_goes_on_by_its_pid)
     assert_status(finish(&run), 5);
 }
 
+Test(signals, an_init_that_is_stopped_by_its_pid_holds_nothing_up)
+{
+    struct child run = start("exec trainbox run -- checkpointer.py");
+    await_output(&run, "training");
+    assert_status(sh("kill -STOP $(pgrep -P %d trainbox-init)", run.pid), 0);
+    kill(run.pid, SIGTERM);
+    assert_contains(finish(&run).out, SAVED);
+}
+
 static struct outcome stop_script(const char *flags, const char *script, int signal)
 {
     write_file("train.sh", script);
