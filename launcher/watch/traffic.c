@@ -1,36 +1,19 @@
 #include "watch/traffic.h"
 
-#include "base/alloc.h"
 #include "base/cleanup.h"
-#include "base/text.h"
+#include "watch/sockets.h"
 
 #include <linux/inet_diag.h>
 #include <linux/rtnetlink.h>
 #include <linux/sock_diag.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
-
-struct inodes {
-    uint32_t *items;
-    size_t count;
-};
+#include <string.h>
 
 static int compare_inodes(const void *left, const void *right)
 {
     const uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
     return (a > b) - (a < b);
-}
-
-static void list_sockets(pid_t pid, struct inodes *sockets)
-{
-    static const char prefix[] = "socket:[";
-    cleanup_dir DIR *descriptors = opendir(proc_path(pid, "fd").text);
-    for (const struct dirent *entry; descriptors && (entry = readdir(descriptors));) {
-        char target[32] = "";
-        if (readlinkat(dirfd(descriptors), entry->d_name, target, sizeof target - 1) > 0 &&
-            starts_with(target, prefix))
-            LIST_APPEND(sockets, (uint32_t)strtoul(target + strlen(prefix), NULL, 10));
-    }
 }
 
 static uint64_t bytes_moved(const char *attributes, size_t length)
@@ -50,7 +33,7 @@ static uint64_t bytes_moved(const char *attributes, size_t length)
 }
 
 /* Returns whether more replies follow. */
-static bool add_replies(const char *replies, size_t length, const struct inodes *sockets, uint64_t *digest)
+static bool add_replies(const char *replies, size_t length, const struct sockets *sockets, uint64_t *digest)
 {
     struct {
         struct nlmsghdr header;
@@ -71,7 +54,7 @@ static bool add_replies(const char *replies, size_t length, const struct inodes 
 }
 
 /* The question that `ss -ti` asks. */
-static uint64_t ask_kernel(uint8_t family, const struct inodes *sockets)
+static uint64_t ask_kernel(uint8_t family, const struct sockets *sockets)
 {
     enum { ESTABLISHED = 1, FIN_WAIT2 = 5, CLOSE_WAIT = 8 };
     const struct {
@@ -98,13 +81,11 @@ static uint64_t ask_kernel(uint8_t family, const struct inodes *sockets)
 
 uint64_t traffic_digest(const struct processes *job)
 {
-    struct inodes sockets = {0};
+    CLEANUP(sockets_free) struct sockets sockets = {0};
     for (size_t i = 0; i < job->count; i++)
-        list_sockets(job->items[i].pid, &sockets);
+        sockets_add_held(job->items[i].pid, &sockets);
     if (sockets.count == 0)
         return 0;
     qsort(sockets.items, sockets.count, sizeof *sockets.items, compare_inodes);
-    const uint64_t digest = ask_kernel(AF_INET, &sockets) + ask_kernel(AF_INET6, &sockets);
-    free(sockets.items);
-    return digest;
+    return ask_kernel(AF_INET, &sockets) + ask_kernel(AF_INET6, &sockets);
 }

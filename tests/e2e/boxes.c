@@ -131,6 +131,20 @@ Test(boxes, a_suspended_box_is_listed_and_can_be_stopped, .init = isolate)
     assert_status(finish(&box), 128 + SIGTERM);
 }
 
+AT_EACH_LEVEL(boxes, a_suspended_box_outlasts_any_number_of_looks)
+{
+    isolate();
+    const char *as = textf("as-level %s", level);
+    struct child box = start_box(as, "--name paused " WAITER);
+    kill(box.pid, SIGSTOP);
+    await_success("%s trainbox ps | grep ' %d .*(suspended)'", as, box.pid);
+    assert_prints(sh("registry-peer.py fill $(%s id -u) paused", as), "");
+    assert_prints(sh("%s trainbox ps --json | jq -c 'map(.pid)'", as), textf("[%d]\n", box.pid));
+    assert_refused(sh("%s trainbox run --name paused true", as), "already running");
+    assert_prints(sh("%s trainbox stop paused", as), "");
+    assert_status(finish(&box), 128 + SIGTERM);
+}
+
 Test(boxes, another_user_cannot_list_dump_or_stop, .init = isolate)
 {
     struct child box = start_box("as-level user", "--name private " WAITER);

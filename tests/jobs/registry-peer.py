@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
-"""Usage: registry-peer.py squat|ask UID NAME [REQUEST]
+"""Usage: registry-peer.py squat|fill|ask UID NAME [REQUEST]
 Stands in for a stranger at the address of a box that a test has made: takes the address and holds it
-until stdin ends, or sends the box a request and prints the answer."""
+until stdin ends, fills its queue as thousands of `trainbox ps` would, or sends the box a request
+and prints the answer."""
 import socket
 import sys
 
@@ -19,6 +20,13 @@ if sys.argv[1] == "squat":
     peer.listen()
     print("ready", flush=True)
     sys.stdin.read()
+elif sys.argv[1] == "fill":
+    while True:
+        with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as visitor:
+            try:
+                visitor.connect(address(*sys.argv[2:4]))
+            except BlockingIOError:
+                break
 else:
     peer.connect(address(*sys.argv[2:4]))
     try:

@@ -2,38 +2,85 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/file.h"
+#include "watch/sockets.h"
 
+#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
-enum { LONGEST_ANSWER = 4 << 20, STATUS_PATIENCE_MS = 5000, PATIENCE_MS = 60000 };
+#define LISTENING "00010000"
+enum { LONGEST_TABLE = 1 << 30, LONGEST_ANSWER = 4 << 20, STATUS_PATIENCE_MS = 5000, PATIENCE_MS = 60000 };
 
-/* Returns -1 unless a live process of this user listens there. One outside this PID namespace is passed over:
- * it belongs to the host or to another container that shares the network. */
-static int connect_to(uint64_t key, uint64_t salt, struct process *supervisor)
+/* Returns -1 unless a live process of this user listens there; errno is EAGAIN if whoever does has a full
+ * queue. One outside this PID namespace is passed over: it belongs to the host or to another container that
+ * shares the network. */
+static int connect_to(const struct live_box *box, struct process *listener)
 {
-    const struct address address = address_of(key, salt);
+    const struct address address = address_of(box->key, box->salt);
     /* Blocking, it would wait for ever on a squatter who never accepts. */
     cleanup_close int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || connect(fd, (const struct sockaddr *)&address.path, address.size) < 0)
+        return -1;
     pid_t pid = 0;
-    const bool found = fd >= 0 && connect(fd, (const struct sockaddr *)&address.path, address.size) == 0 &&
-                       peer_is_mine(fd, &pid) && pid > 0 && process_read(pid, supervisor) &&
-                       !process_is_dead(supervisor);
-    return found ? take_descriptor(&fd) : -1;
+    if (peer_is_mine(fd, &pid) && pid > 0 && process_read(pid, listener) && !process_is_dead(listener))
+        return take_descriptor(&fd);
+    errno = ESRCH;
+    return -1;
 }
 
-/* An address is listed again for each of its connections. */
-static void add_box(const char *key_and_salt, struct live_boxes *boxes)
+/* A suspended box accepts nothing, so each look for it takes a place in its queue, until no connection can
+ * tell who listens. The socket's holder then does. The supervisor's children hold it too, but have not
+ * exec'd. */
+static bool find_suspended_holder(uint32_t inode, struct process *holder)
 {
-    char *end = NULL;
-    struct live_box box = {.key = strtoull(key_and_salt, &end, 16)};
+    cleanup_dir DIR *proc = opendir("/proc");
+    for (const char *name; proc && (name = next_name(proc));) {
+        uint64_t pid = 0;
+        struct stat owner;
+        if (!parse_uint64(name, &pid) || fstatat(dirfd(proc), name, &owner, 0) < 0 ||
+            owner.st_uid != geteuid() || !process_read((pid_t)pid, holder) || holder->state != 'T' ||
+            holder->forked_without_exec || !starts_with(holder->name, "trainbox"))
+            continue;
+        CLEANUP(sockets_free) struct sockets held = {0};
+        sockets_add_held(holder->pid, &held);
+        for (size_t i = 0; i < held.count; i++)
+            if (held.items[i] == inode)
+                return true;
+    }
+    return false;
+}
+
+/* An address may hold a newline, and so pass for a line of the table. That socket's real line is there too.
+ */
+static bool is_listed_once(const char *table, uint32_t inode)
+{
+    cleanup_free char *column = xasprintf(" %" PRIu32 " ", inode);
+    const char *first = strstr(table, column);
+    return first && !strstr(first + 1, column);
+}
+
+/* The line is "NUMBER REFERENCES PROTOCOL FLAGS TYPE STATE INODE @ADDRESS". Connections have a line each too.
+ */
+static void add_box(const char *table, const char *line, struct live_boxes *boxes)
+{
+    char flags[16], inode_digits[16], address[128], *end = NULL;
+    const struct address_prefix prefix = address_prefix();
+    if (sscanf(line, "%*s %*s %*s %15s %*s %*s %15s @%127s", flags, inode_digits, address) != 3 ||
+        !equal(flags, LISTENING) || !starts_with(address, prefix.text))
+        return;
+    struct live_box box = {.key = strtoull(address + strlen(prefix.text), &end, 16)};
     box.salt = *end == '/' ? strtoull(end + 1, NULL, 16) : 0;
+    /* A table that changes while it is read may repeat a line. */
     for (size_t i = 0; i < boxes->count; i++)
         if (boxes->items[i].key == box.key && boxes->items[i].salt == box.salt)
             return;
-    cleanup_close int fd = connect_to(box.key, box.salt, &box.supervisor);
-    if (fd >= 0)
+    const uint32_t inode = (uint32_t)strtoul(inode_digits, NULL, 10);
+    cleanup_close int fd = connect_to(&box, &box.supervisor);
+    if (fd >= 0 ||
+        (errno == EAGAIN && is_listed_once(table, inode) && find_suspended_holder(inode, &box.supervisor)))
         LIST_APPEND(boxes, box);
 }
 
@@ -48,16 +95,12 @@ static int compare_ages(const void *a, const void *b)
 
 bool live_boxes_list(struct live_boxes *boxes, struct error *err)
 {
-    FILE *sockets = fopen("/proc/net/unix", "re");
-    if (!sockets)
+    CLEANUP(text_free) struct text table = {0};
+    if (!read_file(AT_FDCWD, "/proc/net/unix", LONGEST_TABLE, &table))
         return fail_errno(err, "cannot look for boxes in /proc/net/unix");
-    const struct address_prefix prefix = address_prefix();
-    for (char line[256]; fgets(line, sizeof line, sockets);) {
-        const char *address = strstr(line, " @");
-        if (address && starts_with(address + strlen(" @"), prefix.text))
-            add_box(address + strlen(" @") + strlen(prefix.text), boxes);
-    }
-    fclose(sockets);
+    cleanup_free char *lines = xstrdup(text_string(&table));
+    for (char *rest = lines; rest;)
+        add_box(text_string(&table), strsep(&rest, "\n"), boxes);
     if (boxes->count > 0)
         qsort(boxes->items, boxes->count, sizeof *boxes->items, compare_ages);
     return true;
@@ -69,11 +112,16 @@ void live_boxes_free(struct live_boxes *boxes)
     *boxes = (struct live_boxes){0};
 }
 
+static bool read_supervisor(const struct live_box *box, struct process *now)
+{
+    return process_read(box->supervisor.pid, now) && now->start_ticks == box->supervisor.start_ticks &&
+           !process_is_dead(now);
+}
+
 bool live_box_exists(const struct live_box *box)
 {
     struct process now;
-    return process_read(box->supervisor.pid, &now) && now.start_ticks == box->supervisor.start_ticks &&
-           !process_is_dead(&now);
+    return read_supervisor(box, &now);
 }
 
 static bool read_answer(int fd, int64_t deadline, struct text *answer)
@@ -91,21 +139,35 @@ static bool read_answer(int fd, int64_t deadline, struct text *answer)
     return false;
 }
 
+/* A full queue drains only once the box runs. */
+static int connect_waking(const struct live_box *box, int64_t deadline, struct process *listener)
+{
+    int fd = connect_to(box, listener);
+    if (fd >= 0 || errno != EAGAIN)
+        return fd;
+    process_signal(&box->supervisor, SIGCONT);
+    do
+        usleep(10000);
+    while ((fd = connect_to(box, listener)) < 0 && errno == EAGAIN && now_ms() < deadline);
+    return fd;
+}
+
 bool live_box_ask(const struct live_box *box, enum request request, struct text *answer, struct error *err)
 {
-    struct process supervisor;
-    cleanup_close int fd = connect_to(box->key, box->salt, &supervisor);
     const pid_t pid = box->supervisor.pid;
-    if (fd < 0 || supervisor.pid != pid)
-        return fail(err, "the box has just ended");
-    if (supervisor.state == 'T' && request != REQUEST_STOP)
+    const int64_t deadline = now_ms() + (request == REQUEST_STATUS ? STATUS_PATIENCE_MS : PATIENCE_MS);
+    struct process supervisor;
+    if (request != REQUEST_STOP && read_supervisor(box, &supervisor) && supervisor.state == 'T')
         return fail(err, "the box is suspended and cannot answer; resume it with `fg` or `kill -CONT %d`",
                     pid);
+    cleanup_close int fd =
+        request == REQUEST_STOP ? connect_waking(box, deadline, &supervisor) : connect_to(box, &supervisor);
+    if (fd < 0 ? errno != EAGAIN : supervisor.pid != pid)
+        return fail(err, "the box has just ended");
     const char byte = (char)request;
-    const bool sent = send(fd, &byte, 1, MSG_NOSIGNAL) == 1;
-    if (sent && supervisor.state == 'T')
+    const bool sent = fd >= 0 && send(fd, &byte, 1, MSG_NOSIGNAL) == 1;
+    if (sent && request == REQUEST_STOP && supervisor.state == 'T')
         process_signal(&supervisor, SIGCONT);
-    const int64_t deadline = now_ms() + (request == REQUEST_STATUS ? STATUS_PATIENCE_MS : PATIENCE_MS);
     return (sent && read_answer(fd, deadline, answer)) ||
            fail(err, "the box gave no answer; try again, or signal its supervisor, pid %d", pid);
 }
