@@ -19,6 +19,7 @@ static bool set_up(const struct inside *inside, struct error *err)
            (plan->limits[LIMIT_CPUSET] != BY_AFFINITY ||
             resources_set_affinity(settings->cpuset_cpus, err)) &&
            environment_apply(inside->request, plan, err) && resources_set_ulimits(settings, err) &&
+           (settings->thp != THP_OFF || resources_deny_huge_pages(err)) &&
            sandbox_enter(inside->request->sandbox, plan->namespaces.user, err);
 }
 

@@ -3,6 +3,7 @@
 #include "base/cpus.h"
 
 #include <errno.h>
+#include <sys/prctl.h>
 
 /* Enough for PyTorch to pass a descriptor with every tensor. Far more slows the programs that close them all.
  */
@@ -47,4 +48,11 @@ bool resources_set_affinity(const char *list, struct error *err)
     struct cpus cpus;
     return cpus_parse_allowed(list, &cpus, err) && (sched_setaffinity(0, sizeof cpus.bits, cpus.bits) == 0 ||
                                                     fail_errno(err, "cannot set the CPU affinity"));
+}
+
+bool resources_deny_huge_pages(struct error *err)
+{
+    /* EINVAL is from a kernel, such as gVisor, that has none to give. */
+    return prctl(PR_SET_THP_DISABLE, 1L, 0L, 0L, 0L) == 0 || errno == EINVAL ||
+           fail_errno(err, "cannot turn huge pages off, so leave out --thp off");
 }

@@ -18,7 +18,7 @@ const struct run_option options[OPTION_COUNT] = {
         .kind = KIND_VALUE, .words = {"auto", "host"},
         .summary = "Size of the job's /dev/shm",
         .details = "A size gives a private one, and `host` the existing one. `auto` keeps the existing one if "
-                   "it has 1 GiB free, and else gives a private one of half the job's memory."},
+                   "it has 1 GiB or half the job's memory free, and else gives a private one of that half."},
     [OPTION_MEMORY] = {
         .name = "memory", .letter = 'm', .placeholder = "SIZE", .kind = KIND_VALUE,
         .summary = "Memory limit of the whole job",
@@ -57,7 +57,7 @@ const struct run_option options[OPTION_COUNT] = {
         .name = "thp", .placeholder = "auto|on|off", .fallback = "auto",
         .kind = KIND_CHOICE, .field = FIELD(thp), .words = {"auto", "on", "off"},
         .summary = "Transparent huge pages",
-        .details = "`auto` uses them for a private /dev/shm, and `on` for large tensors too."},
+        .details = "`auto` uses them for a private /dev/shm, and `on` for large tensors too. `off` denies them to the job."},
 
     [OPTION_STOP_SIGNAL] = {
         .heading = "Stopping and watching",

@@ -73,12 +73,16 @@ static bool has_excuse(struct stall_watch *watch, const struct settings *setting
 {
     const int64_t still_ms = sample->at_ms - watch->progress_ms;
     const bool overdue = still_ms >= settings->stall_ms;
-    if (!settings->heartbeat && !watch->traffic_known) {
+    if (settings->heartbeat) {
+        watch->stalled = overdue;
+        return false;
+    }
+    if (!watch->traffic_known) {
         watch->traffic_known = still_ms >= settings->stall_ms / 5;
         watch->traffic = watch->traffic_known ? traffic_digest(&sample->job) : 0;
         return false;
     }
-    if (overdue && !settings->heartbeat && changes(&watch->traffic, traffic_digest(&sample->job)))
+    if (overdue && changes(&watch->traffic, traffic_digest(&sample->job)))
         return true;
     if (!overdue || watch->stalled)
         return false;

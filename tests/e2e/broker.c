@@ -80,10 +80,8 @@ Test(broker, a_restarted_call_succeeds)
 
 Test(broker, outlives_callers_that_are_killed_in_mid_call)
 {
-    write_file(
-        "job",
-        "for round in $(seq 30); do timeout -s KILL 0.02 shm-load churn 1000000; rm -f /dev/shm/load-*; "
-        "done 2>/dev/null; shm-load hold 10");
+    write_file("job", "for round in $(seq 30); do timeout --foreground -s KILL 0.02 shm-load churn 1000000; "
+                      "rm -f /dev/shm/load-*; done 2>/dev/null; shm-load hold 10");
     assert_prints(sh(BROKERED "sh job"), "10 intact, 10 brokered\n");
 }
 

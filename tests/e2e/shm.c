@@ -85,6 +85,9 @@ Test(shm, huge_pages_are_on_unless_turned_off)
     const char *options = "trainbox run --shm 1g %s -- sh -c 'grep /dev/shm /proc/self/mounts | tail -1'";
     assert_contains(sh(options, "").out, "huge=within_size");
     assert_lacks(sh(options, "--thp off").out, "huge=");
+    const char *allowed = "trainbox run %s -- awk '/^THP_enabled/ { print $2 }' /proc/self/status";
+    assert_prints(sh(allowed, ""), "1\n");
+    assert_prints(sh(allowed, "--thp off"), "0\n");
 }
 
 Test(shm, a_size_past_the_memory_limit_gets_a_warning)
