@@ -64,6 +64,15 @@ bool write_all(int fd, const void *bytes, size_t length)
     return true;
 }
 
+DIR *open_listing(int dir, const char *path)
+{
+    cleanup_close int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    if (folder)
+        take_descriptor(&fd);
+    return folder;
+}
+
 const char *next_name(DIR *folder)
 {
     for (;;) {
@@ -74,14 +83,40 @@ const char *next_name(DIR *folder)
     }
 }
 
-void close_callers_descriptors(void)
+struct kept {
+    const int *items;
+    size_t count;
+    bool cloexec; /* and all that have O_CLOEXEC */
+};
+
+static bool is_kept(int fd, struct kept kept)
+{
+    for (size_t i = 0; i < kept.count; i++)
+        if (kept.items[i] == fd)
+            return true;
+    return kept.cloexec && fcntl(fd, F_GETFD) != 0;
+}
+
+static bool close_all_but(struct kept kept)
 {
     cleanup_dir DIR *descriptors = opendir("/proc/self/fd");
     for (const char *name; descriptors && (name = next_name(descriptors));) {
         const int fd = (int)strtol(name, NULL, 10);
-        if (fd > STDERR_FILENO && fcntl(fd, F_GETFD) == 0)
+        if (fd != dirfd(descriptors) && !is_kept(fd, kept))
             close(fd);
     }
+    return errno == 0;
+}
+
+bool close_other_descriptors(const int *kept, size_t count)
+{
+    return close_all_but((struct kept){kept, count, .cloexec = false});
+}
+
+void close_callers_descriptors(void)
+{
+    static const int standard[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
+    close_all_but((struct kept){standard, COUNT_OF(standard), .cloexec = true});
 }
 
 bool find_field(const char *lines, const char *key, uint64_t *value)

@@ -1,4 +1,5 @@
-/* Whole small files. Paths are relative to `dir`, which may be AT_FDCWD. On failure errno says why. */
+/* Small files, folders and descriptors. Paths are relative to `dir`, which may be AT_FDCWD. On failure errno
+ * says why. */
 #pragma once
 
 #include "base/text.h"
@@ -17,9 +18,13 @@ bool read_number(int dir, const char *path, uint64_t *value);
 bool write_control(int dir, const char *path, const char *value);
 bool write_all(int fd, const void *bytes, size_t length);
 
+/* opendir() that does not follow a symlink. */
+DIR *open_listing(int dir, const char *path);
 /* The next name in a folder, other than "." and "..". After NULL, errno is 0 unless the listing failed. */
 const char *next_name(DIR *folder);
 
+/* For a child that never execs. Closes all but `kept`, in which -1 stands for none. */
+bool close_other_descriptors(const int *kept, size_t count);
 /* Closes what the caller handed down beyond stderr, once the job has it, so that a pipe ends when the job
  * closes it. Ours are told apart by O_CLOEXEC. */
 void close_callers_descriptors(void);

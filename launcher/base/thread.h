@@ -1,9 +1,11 @@
 #pragma once
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdbool.h>
 
-/* The stack has a size of its own, since the default follows `ulimit -s`, which may be tiny or vast. */
+/* The stack has a size of its own, since the default follows `ulimit -s`, which may be tiny or vast. On
+ * failure errno says why. */
 static inline bool thread_start_detached(void *(*run)(void *), void *argument)
 {
     pthread_attr_t attributes;
@@ -11,7 +13,8 @@ static inline bool thread_start_detached(void *(*run)(void *), void *argument)
     pthread_attr_setstacksize(&attributes, 512 << 10);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_t thread;
-    const bool started = pthread_create(&thread, &attributes, run, argument) == 0;
+    const int errnum = pthread_create(&thread, &attributes, run, argument);
     pthread_attr_destroy(&attributes);
-    return started;
+    errno = errnum;
+    return errnum == 0;
 }

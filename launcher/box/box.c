@@ -35,24 +35,19 @@ static bool make_cgroups(const struct settings *settings, struct box *box, struc
                                     .pids = settings->pids_limit,
                                     .cpus = settings->cpus,
                                     .cpuset = settings->cpuset_cpus};
-    bool any = false;
     for (size_t limit = 0; limit < LIMIT_COUNT; limit++)
-        any |= request.wanted[limit] = box->plan.limits[limit] == BY_CGROUP;
+        request.wanted[limit] = box->plan.limits[limit] == BY_CGROUP;
     enum limit refused = LIMIT_COUNT;
-    if (!any || box->limits || limits_create(&request, &box->limits, &refused, setback->err))
-        return true;
-    box->limits = NULL;
-    return blame(setback, refused == LIMIT_COUNT ? ABILITY_NONE : cgroup_ability(refused));
+    return box->limits || limits_create(&request, &box->limits, &refused, setback->err) ||
+           blame(setback, refused == LIMIT_COUNT ? ABILITY_NONE : cgroup_ability(refused));
 }
 
 static bool start_broker(const struct sandbox *sandbox, struct box *box, struct setback *setback)
 {
-    const struct broker_request request = {
-        .size = box->plan.shm.size, .uid = sandbox_uid(sandbox), .gid = sandbox_gid(sandbox)};
-    if (box->plan.shm.mechanism != SHM_BROKER || broker_start(&request, &box->broker, setback->err))
-        return true;
-    box->broker = NULL;
-    return blame(setback, ABILITY_BROKER);
+    const struct user *user = sandbox_user(sandbox);
+    const struct broker_request request = {.size = box->plan.shm.size, .uid = user->uid, .gid = user->gid};
+    return box->plan.shm.mechanism != SHM_BROKER || broker_start(&request, &box->broker, setback->err) ||
+           blame(setback, ABILITY_BROKER);
 }
 
 /* Like fork(). With no stack and no thread ids, the arguments are the same on x86-64 and aarch64. */

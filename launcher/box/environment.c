@@ -58,18 +58,17 @@ static bool send_joblib_elsewhere(void)
 
 /* PyTorch names its cache in /tmp after the user: root's name would lead to root's folder, and none is an
  * error. */
-static bool name_the_user(const struct sandbox *sandbox)
+static bool name_the_user(const struct user *user)
 {
-    const char *name = sandbox_user_name(sandbox);
-    return !name || (set("USER", name, ALWAYS) && set("LOGNAME", name, ALWAYS) &&
-                     set("HOME", sandbox_home(sandbox), ALWAYS));
+    return !user->name || (set("USER", user->name, ALWAYS) && set("LOGNAME", user->name, ALWAYS) &&
+                           set("HOME", user->home, ALWAYS));
 }
 
 bool environment_apply(const struct box_request *request, const struct plan *plan, struct error *err)
 {
     const struct settings *settings = request->settings;
     settings_unset_variables();
-    const bool done = name_the_user(request->sandbox) && set_all(&settings->env, ALWAYS) &&
+    const bool done = name_the_user(sandbox_user(request->sandbox)) && set_all(&settings->env, ALWAYS) &&
                       set_all(&settings->env_defaults, IF_UNSET) &&
                       set("TRAINBOX_BOX", request->name, ALWAYS) &&
                       set_number("TRAINBOX_ATTEMPT", request->attempt, ALWAYS) &&

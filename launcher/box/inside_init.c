@@ -7,10 +7,13 @@
 #include "shm/tmpfs.h"
 
 #include <limits.h>
+#include <net/if.h>
 #include <sched.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 
 void inside_give_up(const struct inside *inside, enum ability refused, const struct error *err)
 {
@@ -47,8 +50,12 @@ static bool enter_ipc_namespace(struct error *err)
 
 static bool enter_network_namespace(struct error *err)
 {
-    return unshare(CLONE_NEWNET) == 0 ? view_raise_loopback(err)
-                                      : fail_errno(err, "cannot make a network namespace");
+    if (unshare(CLONE_NEWNET) < 0)
+        return fail_errno(err, "cannot make a network namespace");
+    cleanup_close int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
+    return (fd >= 0 && ioctl(fd, SIOCSIFFLAGS, &request) == 0) ||
+           fail_errno(err, "--network none: cannot bring the loopback interface up");
 }
 
 /* Returns the ability that was refused, if any. */
@@ -93,6 +100,15 @@ static bool take_up_duty(struct error *err)
            fail_errno(err, "cannot become a subreaper");
 }
 
+/* A pipe of the caller's must end when the job closes it. And a file of the host's mounts would lead, through
+ * /proc/1/fd, past all that the box made read-only. ENOENT: there is no /proc. */
+static bool close_inherited(const struct inside *inside, int signals, struct error *err)
+{
+    const int kept[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, inside->control, inside->start, signals};
+    return close_other_descriptors(kept, COUNT_OF(kept)) || errno == ENOENT ||
+           fail_errno(err, "cannot list init's descriptors");
+}
+
 static bool report_ready(const struct inside *inside, struct error *err)
 {
     cleanup_close int shm = open("/dev/shm", O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -128,11 +144,11 @@ void inside_become_init(const struct inside *inside)
     if (job == 0)
         inside_become_job(inside);
     const int signals = job < 0 ? -1 : signals_open(&err);
-    if (signals < 0 || !sandbox_restrain_init(inside->request->sandbox, plan->namespaces.user, &err) ||
+    if (signals < 0 || !close_inherited(inside, signals, &err) ||
+        !sandbox_restrain_init(inside->request->sandbox, plan->namespaces.user, &err) ||
         !report_ready(inside, &err))
         inside_give_up(inside, ABILITY_NONE, &err);
     close(inside->start);
-    close_callers_descriptors();
     init_run(&(struct init_config){.job = job,
                                    .channel = inside->control,
                                    .signals = signals,

@@ -1,13 +1,11 @@
 #include "box/sandbox.h"
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
-#include "base/file.h"
 #include "box/capabilities.h"
 #include "box/filter.h"
-#include "box/user.h"
 
 #include <sys/prctl.h>
-#include <sys/stat.h>
 
 struct sandbox {
     struct user user;
@@ -81,19 +79,9 @@ uid_t sandbox_uid(const struct sandbox *sandbox)
     return sandbox->user.uid;
 }
 
-gid_t sandbox_gid(const struct sandbox *sandbox)
+const struct user *sandbox_user(const struct sandbox *sandbox)
 {
-    return sandbox->user.gid;
-}
-
-const char *sandbox_user_name(const struct sandbox *sandbox)
-{
-    return sandbox->user.name;
-}
-
-const char *sandbox_home(const struct sandbox *sandbox)
-{
-    return sandbox->user.home;
+    return &sandbox->user;
 }
 
 /* Without CAP_SYS_ADMIN there is no box to undo, and the kernel refuses the listed calls itself. An ordinary
@@ -141,24 +129,6 @@ bool sandbox_enter(const struct sandbox *sandbox, bool in_user_namespace, struct
     return !filter || filter_load(filter, err);
 }
 
-/* The supervisor's descriptors, of cgroups for instance, belong to the host's mounts. Through /proc/1/fd they
- * would lead past all that the box made read-only. */
-static bool close_host_files(struct error *err)
-{
-    cleanup_dir DIR *descriptors = opendir("/proc/self/fd");
-    for (const char *name; descriptors && (name = next_name(descriptors));) {
-        const int fd = (int)strtol(name, NULL, 10);
-        struct stat status;
-        if (fd <= STDERR_FILENO || fd == dirfd(descriptors))
-            continue;
-        if (fstat(fd, &status) != 0)
-            break;
-        if (S_ISDIR(status.st_mode) || S_ISREG(status.st_mode))
-            close(fd);
-    }
-    return errno == 0 || fail_errno(err, "cannot list init's descriptors");
-}
-
 bool sandbox_restrain_init(const struct sandbox *sandbox, bool in_user_namespace, struct error *err)
 {
     uint64_t held = 0;
@@ -170,12 +140,9 @@ bool sandbox_restrain_init(const struct sandbox *sandbox, bool in_user_namespace
         return false;
     /* Only with CAP_SYS_PTRACE can the job trace a process that holds a capability which it lacks. */
     const uint64_t kept = sandbox->capabilities.kept;
-    if (kept & CAPABILITY(CAP_SYS_PTRACE)) {
-        if (!close_host_files(err))
-            return false;
-        if (deny_list_protects(sandbox, held, in_user_namespace) && !filter_load(&sandbox->deny_list, err))
-            return false;
-    }
+    if (kept & CAPABILITY(CAP_SYS_PTRACE) && deny_list_protects(sandbox, held, in_user_namespace) &&
+        !filter_load(&sandbox->deny_list, err))
+        return false;
     const uint64_t needed = CAPABILITY(CAP_KILL) | CAPABILITY(CAP_SYS_PTRACE) | CAPABILITY(CAP_DAC_OVERRIDE);
     return capabilities_set(held & (kept | needed), 0, err);
 }

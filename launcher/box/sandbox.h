@@ -2,9 +2,8 @@
 #pragma once
 
 #include "base/error.h"
+#include "box/user.h"
 #include "settings/settings.h"
-
-#include <sys/types.h>
 
 struct sandbox;
 
@@ -14,15 +13,12 @@ bool sandbox_prepare(const struct settings *settings, struct sandbox **sandbox, 
 void sandbox_free(struct sandbox *sandbox);
 
 uid_t sandbox_uid(const struct sandbox *sandbox);
-gid_t sandbox_gid(const struct sandbox *sandbox);
-/* USER and HOME for --user; NULL without that flag. */
-const char *sandbox_user_name(const struct sandbox *sandbox);
-const char *sandbox_home(const struct sandbox *sandbox);
+/* Its name and home are NULL without --user. */
+const struct user *sandbox_user(const struct sandbox *sandbox);
 
 /* In the job, after the last step that needs privilege. */
 bool sandbox_enter(const struct sandbox *sandbox, bool in_user_namespace, struct error *err);
 
 /* In init, once the job is forked: gives up what the job could otherwise borrow by tracing init, and keeps
- * what it needs to inspect and signal the job. It may close any descriptor of a file or folder but 0, 1
- * and 2. */
+ * what it needs to inspect and signal the job. */
 bool sandbox_restrain_init(const struct sandbox *sandbox, bool in_user_namespace, struct error *err);

@@ -8,10 +8,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <net/if.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 
 /* A volume or a tmpfs. */
@@ -112,12 +109,4 @@ bool view_mount(const struct settings *settings, const struct additions *additio
                                addition->target);
     }
     return stand_ins_seal(&stand_ins, err);
-}
-
-bool view_raise_loopback(struct error *err)
-{
-    cleanup_close int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
-    return (fd >= 0 && ioctl(fd, SIOCSIFFLAGS, &request) == 0) ||
-           fail_errno(err, "--network none: cannot bring the loopback interface up");
 }

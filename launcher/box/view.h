@@ -1,4 +1,4 @@
-/* The files and the network that the job sees. */
+/* The files that the job sees. */
 #pragma once
 
 #include "base/error.h"
@@ -18,6 +18,3 @@ void additions_free(struct additions *additions);
 /* After /proc and /dev/shm are in place: applies --read-only and the additions. The caller must then enter
  * the working folder again by name, since from the old one ".." may lead to covered files. */
 bool view_mount(const struct settings *settings, const struct additions *additions, struct error *err);
-
-/* In init, inside a new network namespace. */
-bool view_raise_loopback(struct error *err);

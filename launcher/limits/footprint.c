@@ -52,7 +52,7 @@ static uint64_t listed_shared_memory(const struct meter *meter, uint64_t brokere
 static struct footprint guess(const struct meter *meter, const struct processes *job, uint64_t brokered)
 {
     struct footprint sum = {.shared = listed_shared_memory(meter, brokered)};
-    cleanup_free uint64_t *heaps = xcalloc(job->count + 1, sizeof *heaps);
+    cleanup_free uint64_t *heaps = xcalloc(job->count, sizeof *heaps);
     for (size_t i = 0, parent = 0; i < job->count; i++) {
         const bool topmost = job->items[i].parent == job->items[0].parent;
         while (!topmost && parent < i && job->items[parent].pid != job->items[i].parent)
@@ -127,7 +127,7 @@ static struct footprint read_share(const struct process *process)
 static struct footprint add_up_shares(const struct processes *job)
 {
     struct footprint sum = {0};
-    cleanup_free struct footprint *shares = xcalloc(job->count + 1, sizeof *shares);
+    cleanup_free struct footprint *shares = xcalloc(job->count, sizeof *shares);
     for (size_t i = 0; i < job->count; i++)
         shares[i] = read_share(&job->items[i]);
     for (size_t i = 0; i < job->count; i++) {

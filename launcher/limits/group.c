@@ -34,8 +34,7 @@ static void remove_tree(int parent, const char *name, int dir, int depth)
 
 static void remove_children(int parent, const char *pattern, int depth)
 {
-    const int listed = open_folder(parent, ".");
-    cleanup_dir DIR *entries = listed < 0 ? NULL : fdopendir(listed);
+    cleanup_dir DIR *entries = open_listing(parent, ".");
     for (const struct dirent *entry; entries && (entry = readdir(entries));) {
         if (entry->d_type != DT_DIR || fnmatch(pattern, entry->d_name, FNM_PERIOD) != 0)
             continue;
@@ -100,6 +99,19 @@ void group_remove(struct group *group)
     /* Closing would not unlock it while a fork of this process lives. */
     flock(group->dir, LOCK_UN);
     close_descriptor(&group->dir);
+}
+
+bool set_text(int dir, const char *file, const char *value, struct error *err)
+{
+    return write_control(dir, file, value) ||
+           fail_errno(err, "cannot set the cgroup's %s to %.80s", file, value);
+}
+
+bool set_number(int dir, const char *file, uint64_t value, struct error *err)
+{
+    char digits[24];
+    snprintf(digits, sizeof digits, "%" PRIu64, value);
+    return set_text(dir, file, digits, err);
 }
 
 bool accept_unaccounted_swap(const struct limit_request *request, struct error *err)

@@ -52,6 +52,9 @@ bool group_make(struct group *group, make_folder_function *make_folder, struct e
 /* Closes all but `parent`, and removes the group unless it holds a process. */
 void group_remove(struct group *group);
 void sweep_dead_groups(const struct place *place);
+/* These write one of a group's files. */
+bool set_text(int dir, const char *file, const char *value, struct error *err);
+bool set_number(int dir, const char *file, uint64_t value, struct error *err);
 /* For a kernel that does not account swap: succeeds if there is nothing to enforce. */
 bool accept_unaccounted_swap(const struct limit_request *request, struct error *err);
 

@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/format.h"
+#include "settings/paths.h"
 
 #include <stdio.h>
 
@@ -18,15 +19,6 @@ const char *controller_name(enum controller controller)
 static enum cgroup_version version_of(const struct mount_entry *mount)
 {
     return equal(mount->type, "cgroup") ? CGROUP_V1 : equal(mount->type, "cgroup2") ? CGROUP_V2 : CGROUP_NONE;
-}
-
-/* What `path` adds to `folder`: "" or "/more". NULL if it is not inside. */
-static const char *beneath(const char *folder, const char *path)
-{
-    if (!starts_with(path, folder))
-        return NULL;
-    const char *rest = equal(folder, "/") && !equal(path, "/") ? path : path + strlen(folder);
-    return *rest == '\0' || *rest == '/' ? rest : NULL;
 }
 
 enum cgroup_version visible_cgroup_mount(const struct mounts *mounts, size_t index)
@@ -55,9 +47,13 @@ bool place_in_mount(const struct mount_entry *mount, const char *membership, str
 {
     char group[PATH_MAX];
     /* A container without a cgroup namespace has its own group, not the hierarchy's top, at the mount. */
-    const char *rest = find_group(mount, membership, group) ? beneath(mount->root, group) : NULL;
+    if (!find_group(mount, membership, group) || !path_within(group, mount->root))
+        return false;
+    const char *rest = equal(group, mount->root) ? ""
+                       : equal(mount->root, "/") ? group
+                                                 : group + strlen(mount->root);
     /* A group outside this cgroup namespace is shown as "/../name". */
-    if (!rest || beneath("/..", rest))
+    if (path_within(rest, "/.."))
         return false;
     *place = (struct place){.version = version_of(mount), .mount_length = strlen(mount->point)};
     return snprintf(place->folder, sizeof place->folder, "%s%s", mount->point, rest) < PATH_MAX;

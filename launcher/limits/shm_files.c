@@ -1,9 +1,8 @@
 #include "limits/shm_files.h"
 
 #include "base/cleanup.h"
-#include "base/text.h"
+#include "base/file.h"
 
-#include <fcntl.h>
 #include <sys/statfs.h>
 
 enum { DEEPEST = 6 };
@@ -32,18 +31,9 @@ struct walk {
     void *context;
 };
 
-static DIR *open_folder(int parent, const char *name)
-{
-    const int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    DIR *dir = fd < 0 ? NULL : fdopendir(fd);
-    if (fd >= 0 && !dir)
-        close(fd);
-    return dir;
-}
-
 static void walk_folder(struct walk *walk, int parent, const char *name, const char *top, int depth)
 {
-    cleanup_dir DIR *dir = depth <= DEEPEST ? open_folder(parent, name) : NULL;
+    cleanup_dir DIR *dir = depth <= DEEPEST ? open_listing(parent, name) : NULL;
     for (const struct dirent *entry; dir && walk->entries_left > 0 && (entry = readdir(dir));) {
         struct shm_file file = {
             .parent = dirfd(dir), .name = entry->d_name, .top = top ? top : entry->d_name};

@@ -1,10 +1,10 @@
-/* cgroup v1. libcgroup makes the groups. */
+/* cgroup v1. libcgroup makes the groups. Values are written directly, since it reads the mount table again
+ * for each, and takes only short ones. */
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "limits/group.h"
 
-#include <inttypes.h>
 #include <libcgroup.h>
 
 #define cleanup_cgroup CLEANUP(cgroup_free)
@@ -57,19 +57,6 @@ static bool make_folder(const struct group *group, struct error *err)
            fail_errno(err, "cannot make a cgroup in %s", group->parent_place.folder);
 }
 
-/* Not through libcgroup, which reads the mount table again for each value, and takes only short ones. */
-static bool set_text(const struct group *group, const char *file, const char *value, struct error *err)
-{
-    return write_control(group->dir, file, value) ||
-           fail_errno(err, "cannot set the cgroup's %s to %s", file, value);
-}
-
-static bool set_number(const struct group *group, const char *file, uint64_t value, struct error *err)
-{
-    cleanup_free char *digits = xasprintf("%" PRIu64, value);
-    return set_text(group, file, digits, err);
-}
-
 /* Nothing can join a group of the cpuset hierarchy until it has CPUs and memory nodes. */
 static bool inherit(const struct group *group, const char *from, const char *to, struct error *err)
 {
@@ -77,7 +64,7 @@ static bool inherit(const struct group *group, const char *from, const char *to,
     if (!read_into(group->parent, from, list, sizeof list))
         return errno == ENOENT || fail_errno(err, "cannot read %s", from);
     list[strcspn(list, "\n")] = '\0';
-    return set_text(group, to, list, err);
+    return set_text(group->dir, to, list, err);
 }
 
 bool v1_create(struct group *group, struct error *err)
@@ -110,7 +97,7 @@ static bool allow_oom_kills(const struct group *group, struct error *err)
     uint64_t disabled = 0;
     read_into(group->dir, "memory.oom_control", lines, sizeof lines);
     find_field(lines, "oom_kill_disable", &disabled);
-    return !disabled || set_text(group, "memory.oom_control", "0", err);
+    return !disabled || set_text(group->dir, "memory.oom_control", "0", err);
 }
 
 static bool limit_memory(const struct group *group, uint64_t bytes, struct error *err)
@@ -123,7 +110,7 @@ static bool limit_memory(const struct group *group, uint64_t bytes, struct error
     if (parent.memory_limit)
         return fail(err, "a cgroup in %s would escape that group's limit; set memory.use_hierarchy there",
                     group->parent_place.folder);
-    return set_number(group, "memory.limit_in_bytes", bytes, err) && allow_oom_kills(group, err);
+    return set_number(group->dir, "memory.limit_in_bytes", bytes, err) && allow_oom_kills(group, err);
 }
 
 static bool limit_swap(const struct group *group, const struct limit_request *request, struct error *err)
@@ -132,10 +119,10 @@ static bool limit_swap(const struct group *group, const struct limit_request *re
     if (request->wanted[LIMIT_MEMORY] && faccessat(group->dir, file, F_OK, 0) == 0) {
         uint64_t both = 0;
         const bool overflows = __builtin_add_overflow(request->memory, request->swap, &both);
-        return set_number(group, file, overflows ? UINT64_MAX : both, err);
+        return set_number(group->dir, file, overflows ? UINT64_MAX : both, err);
     }
     if (accept_unaccounted_swap(request, err))
-        return set_number(group, "memory.swappiness", 0, err);
+        return set_number(group->dir, "memory.swappiness", 0, err);
     return request->wanted[LIMIT_MEMORY]
                ? false
                : fail(err, "cgroup v1 limits swap only together with memory; add --memory");
@@ -148,7 +135,7 @@ static bool limit_cpus(const struct group *group, double cpus, struct error *err
     uint64_t taken = LEAST_CPU_QUOTA_US - 1;
     uint64_t quota = (uint64_t)(cpus * CPU_PERIOD_US + 0.5);
     for (uint64_t refused = quota + 1; taken + 1 < refused; quota = taken + (refused - taken) / 2) {
-        if (set_number(group, "cpu.cfs_quota_us", quota, err))
+        if (set_number(group->dir, "cpu.cfs_quota_us", quota, err))
             taken = quota;
         else if (err->errnum == EINVAL)
             refused = quota;
@@ -167,10 +154,10 @@ bool v1_apply(const struct group *group, enum limit limit, const struct limit_re
     case LIMIT_SWAP:
         return limit_swap(group, request, err);
     case LIMIT_PIDS:
-        return set_number(group, "pids.max", request->pids, err);
+        return set_number(group->dir, "pids.max", request->pids, err);
     case LIMIT_CPUS:
         return limit_cpus(group, request->cpus, err);
     default:
-        return set_text(group, "cpuset.cpus", request->cpuset, err);
+        return set_text(group->dir, "cpuset.cpus", request->cpuset, err);
     }
 }

@@ -6,33 +6,19 @@
  *     the caller's group, or a new systemd scope
  *     ├─ trainbox.supervisor    supervisor and init
  *     └─ trainbox-PID-TIME      the job */
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "limits/group.h"
 #include "limits/systemd.h"
 
-#include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
-static bool set(int dir, const char *file, struct error *err, const char *format, ...) PRINTF_LIKE(4);
-
-static bool set(int dir, const char *file, struct error *err, const char *format, ...)
-{
-    char value[64];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(value, sizeof value, format, arguments);
-    va_end(arguments);
-    return write_control(dir, file, value) ||
-           fail_errno(err, "cannot write %s to the cgroup's %s", value, file);
-}
-
 static bool switch_controller(int dir, char sign, enum controller controller, struct error *err)
 {
-    return set(dir, "cgroup.subtree_control", err, "%c%s", sign, controller_name(controller));
+    cleanup_free char *change = xasprintf("%c%s", sign, controller_name(controller));
+    return set_text(dir, "cgroup.subtree_control", change, err);
 }
 
 static bool is_root(int dir)
@@ -113,7 +99,8 @@ static bool make_folder(const struct group *group, struct error *err)
 
 static bool set_cpus(int dir, double cpus, struct error *err)
 {
-    return set(dir, "cpu.max", err, "%.0f %d", cpus * CPU_PERIOD_US, CPU_PERIOD_US);
+    cleanup_free char *quota = xasprintf("%.0f %d", cpus * CPU_PERIOD_US, CPU_PERIOD_US);
+    return set_text(dir, "cpu.max", quota, err);
 }
 
 /* The job's group will hide its ancestors, so it repeats those of their limits that libraries look for. */
@@ -128,7 +115,7 @@ static void repeat_enclosing_limit(const struct group *group, enum controller co
     if (controller == CONTROLLER_CPU)
         set_cpus(group->dir, limit, &ignored);
     else
-        set(group->dir, "memory.max", &ignored, "%.0f", limit);
+        set_number(group->dir, "memory.max", (uint64_t)limit, &ignored);
 }
 
 static bool for_each_controller(const struct group *group, enum controller *culprit, struct error *err,
@@ -171,17 +158,16 @@ bool v2_apply(const struct group *group, enum limit limit, const struct limit_re
 {
     switch (limit) {
     case LIMIT_MEMORY:
-        return set(group->dir, "memory.max", err, "%" PRIu64, request->memory);
+        return set_number(group->dir, "memory.max", request->memory, err);
     case LIMIT_SWAP:
-        return set(group->dir, "memory.swap.max", err, "%" PRIu64, request->swap) ||
+        return set_number(group->dir, "memory.swap.max", request->swap, err) ||
                (err->errnum == ENOENT && accept_unaccounted_swap(request, err));
     case LIMIT_PIDS:
-        return set(group->dir, "pids.max", err, "%" PRIu64, request->pids);
+        return set_number(group->dir, "pids.max", request->pids, err);
     case LIMIT_CPUS:
         return set_cpus(group->dir, request->cpus, err);
     default:
-        return write_control(group->dir, "cpuset.cpus", request->cpuset) ||
-               fail_errno(err, "cannot set the cgroup's cpuset.cpus");
+        return set_text(group->dir, "cpuset.cpus", request->cpuset, err);
     }
 }
 

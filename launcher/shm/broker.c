@@ -5,10 +5,10 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "shm/broker/calls.h"
+#include "shm/broker/capabilities.h"
 #include "shm/broker/listener.h"
 #include "shm/broker/relay.h"
 #include "shm/broker/server.h"
-#include "shm/broker/thread.h"
 
 #include <fcntl.h>
 #include <poll.h>

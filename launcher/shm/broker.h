@@ -15,8 +15,8 @@ struct broker_request {
 
 struct broker;
 
-/* In the supervisor. The broker ends by itself, and removes its links, once the job and the supervisor are
- * gone. */
+/* In the supervisor, with all signals blocked. The broker ends by itself, and removes its links, once the job
+ * and the supervisor are gone. */
 bool broker_start(const struct broker_request *request, struct broker **broker, struct error *err);
 pid_t broker_pid(const struct broker *broker);
 

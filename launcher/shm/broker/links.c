@@ -1,9 +1,8 @@
 #include "shm/broker/links.h"
 
 #include "base/cleanup.h"
-#include "base/text.h"
+#include "base/file.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 
 enum { DOORS = 1024 };
@@ -79,12 +78,9 @@ static bool is_stale(int folder, int parent, const char *name)
 
 static void sweep(int folder, int parent, const char *name, int depth)
 {
-    cleanup_close int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    cleanup_dir DIR *entries = fd < 0 ? NULL : fdopendir(fd);
-    if (!entries)
-        return;
-    const int here = take_descriptor(&fd);
-    for (const struct dirent *entry; (entry = readdir(entries));) {
+    cleanup_dir DIR *entries = open_listing(parent, name);
+    for (const struct dirent *entry; entries && (entry = readdir(entries));) {
+        const int here = dirfd(entries);
         if (entry->d_type == DT_LNK && is_stale(folder, here, entry->d_name))
             unlinkat(here, entry->d_name, 0);
         else if (entry->d_type == DT_DIR && depth > 0 && !equal(entry->d_name, ".") &&

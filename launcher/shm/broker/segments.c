@@ -41,16 +41,12 @@ static int publish(const struct segments *segments, const char *target, const ch
 {
     char draft[64];
     snprintf(draft, sizeof draft, SHM_FOLDER "/.trainbox-%d-%d", segments->owner.pid, segments->owner.door);
-    if (symlink(target, draft) < 0) {
-        errno = ENOSPC;
+    if (symlink(target, draft) < 0)
         return -1;
-    }
     const int watch = inotify_add_watch(segments->events, draft, IN_DELETE_SELF | IN_DONT_FOLLOW);
     if (watch >= 0 && renameat2(AT_FDCWD, draft, segments->folder, name, RENAME_NOREPLACE) == 0)
         return watch;
-    const int errnum = errno;
     unlink(draft);
-    errno = errnum;
     return -1;
 }
 
@@ -65,7 +61,6 @@ static int create_memfd(const char *name)
 
 int segments_create(struct segments *segments, const char *name, int flags, mode_t mode)
 {
-    errno = EMFILE;
     cleanup_close int memfd = segments->count < segments->most ? create_memfd(name) : -1;
     if (memfd < 0)
         return -1;
@@ -80,17 +75,21 @@ int segments_create(struct segments *segments, const char *name, int flags, mode
     return take_descriptor(&opened);
 }
 
+/* With the lock held. Returns the segment's memfd. */
+static int take_segment(struct segments *segments, size_t index)
+{
+    const int memfd = segments->items[index].memfd;
+    segments->items[index] = segments->items[--segments->count];
+    return memfd;
+}
+
 static void forget(struct segments *segments, int watch)
 {
     int memfd = -1;
     pthread_mutex_lock(&segments->lock);
-    for (size_t i = segments->count; i-- > 0;) {
-        if (segments->items[i].watch == watch) {
-            memfd = segments->items[i].memfd;
-            segments->items[i] = segments->items[--segments->count];
-            break;
-        }
-    }
+    for (size_t i = segments->count; memfd < 0 && i-- > 0;)
+        if (segments->items[i].watch == watch)
+            memfd = take_segment(segments, i);
     pthread_mutex_unlock(&segments->lock);
     close_descriptor(&memfd); /* not under the lock: freeing gigabytes takes a while */
 }
@@ -125,12 +124,9 @@ static void forget_unwatched(struct segments *segments)
 {
     struct watches live = {0};
     pthread_mutex_lock(&segments->lock);
-    for (size_t i = read_live_watches(segments->events, &live) ? segments->count : 0; i-- > 0;) {
-        if (!bsearch(&segments->items[i].watch, live.items, live.count, sizeof(int), compare_watches)) {
-            close(segments->items[i].memfd);
-            segments->items[i] = segments->items[--segments->count];
-        }
-    }
+    for (size_t i = read_live_watches(segments->events, &live) ? segments->count : 0; i-- > 0;)
+        if (!bsearch(&segments->items[i].watch, live.items, live.count, sizeof(int), compare_watches))
+            close(take_segment(segments, i));
     pthread_mutex_unlock(&segments->lock);
     free(live.items);
 }

@@ -30,8 +30,7 @@ bool segments_open(struct segments *segments, size_t most, struct error *err);
 /* Removes the links, and keeps the lock so that no more are made. */
 void segments_close(struct segments *segments);
 
-/* With the lock held: makes a segment and opens it. Returns -1 with EEXIST if the name is taken, and with
- * another errno if the broker has no room for it. */
+/* With the lock held: makes a segment and opens it. Returns -1 if the name is taken, or there is no room. */
 int segments_create(struct segments *segments, const char *name, int flags, mode_t mode);
 
 /* Lets go of those that have lost their last name. For when `events` is readable. */

@@ -3,11 +3,12 @@
 #include "base/channel.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/text.h"
+#include "base/file.h"
+#include "base/thread.h"
 #include "shm/broker/calls.h"
+#include "shm/broker/capabilities.h"
 #include "shm/broker/listener.h"
 #include "shm/broker/relay.h"
-#include "shm/broker/thread.h"
 
 #include <fcntl.h>
 #include <grp.h>
@@ -41,15 +42,9 @@ struct server {
 /* A pipe that the broker held would keep its reader waiting. */
 static bool close_inherited(const struct server *server, struct error *err)
 {
-    cleanup_dir DIR *entries = opendir("/proc/self/fd");
-    if (!entries)
-        return fail_errno(err, "cannot open /proc/self/fd");
-    uint64_t number = 0;
-    for (const struct dirent *entry; (entry = readdir(entries));) {
-        const int fd = parse_uint64(entry->d_name, &number) ? (int)number : -1;
-        if (fd >= 0 && fd != server->channel && fd != server->relay && fd != dirfd(entries))
-            close(fd);
-    }
+    const int kept[] = {server->channel, server->relay};
+    if (!close_other_descriptors(kept, COUNT_OF(kept)))
+        return fail_errno(err, "cannot list the broker's descriptors");
     /* No segment may become the stderr of a dying library. */
     for (int fd = 0; fd >= 0 && fd < STDERR_FILENO;)
         fd = open("/", O_PATH | O_CLOEXEC);
@@ -125,7 +120,7 @@ static void *work(void *argument)
 static bool add_worker(struct server *server)
 {
     server->idle_workers++;
-    if (++server->workers <= MOST_WORKERS && thread_start(work, server))
+    if (++server->workers <= MOST_WORKERS && thread_start_detached(work, server))
         return true;
     server->workers--;
     server->idle_workers--;

@@ -1,4 +1,4 @@
-/* Threads, and the capabilities that each holds for itself. A set of capabilities has bit N for number N. */
+/* The capabilities that one thread holds. A set of them has bit N for number N. */
 #pragma once
 
 #include <linux/capability.h>
@@ -6,9 +6,6 @@
 #include <stdint.h>
 
 #define MAY_TRACE_ANY ((uint64_t)1 << CAP_SYS_PTRACE)
-
-/* A detached thread that takes no signal. On failure errno says why. */
-bool thread_start(void *(*run)(void *), void *argument);
 
 /* Gives up all other capabilities, and puts the rest into effect. */
 bool thread_keep_capabilities(uint64_t wanted);

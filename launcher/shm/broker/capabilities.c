@@ -1,32 +1,8 @@
-#include "shm/broker/thread.h"
+#include "shm/broker/capabilities.h"
 
-#include <errno.h>
-#include <pthread.h>
-#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-/* The default follows RLIMIT_STACK, which can be huge. */
-enum { STACK_BYTES = 256 * 1024 };
-
-bool thread_start(void *(*run)(void *), void *argument)
-{
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_t thread;
-    const int errnum = pthread_create(&thread, &attributes, run, argument);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_attr_destroy(&attributes);
-    errno = errnum;
-    return errnum == 0;
-}
 
 static uint64_t permitted_capabilities(void)
 {
