@@ -184,6 +184,18 @@ Test(limits, the_job_cannot_raise_its_limits)
     cr_assert_geq(occurrences(outcome.err, "Read-only file system"), 4, "%s", outcome.err);
 }
 
+Test(limits, root_is_told_when_its_job_could_raise_its_limits)
+{
+    const char *command = "setpriv --bounding-set -sys_admin trainbox run --shm host --memory 64m %s -- true";
+    const struct outcome outcome = sh(command, "");
+    assert_status(outcome, 0);
+    assert_contains(outcome.err, "can change its own limits");
+    cr_assert_eq(occurrences(outcome.err, "\n"), 1, "%s", outcome.err);
+    assert_status(sh(command, "--strict"), 125);
+    assert_status(sh(command, "--strict --user 4242"), 0);
+    assert_status(sh(command, "--strict --userns private"), 0);
+}
+
 Test(limits, a_request_above_an_enclosing_limit_gets_that_limit)
 {
     const struct outcome outcome =
