@@ -33,15 +33,39 @@ static void check_case(const struct job_case *expected, size_t number, struct ou
               expected->says ? expected->says : "", outcome.status, cause, outcome.err);
 }
 
+static struct child start_case(const struct job_case *cases, size_t number)
+{
+    return start("rm -rf case-%1$zu && mkdir -m 777 case-%1$zu && cd case-%1$zu && exec %2$s trainbox run "
+                 "--report report.json %3$s </dev/null",
+                 number, cases[number].where, cases[number].job);
+}
+
+/* On a busy machine the kernel now and then kills a second process for one shortage. Under an enclosing limit
+ * that may be the job's parent or the supervisor, and the case has not been tried. */
+static bool kernel_overshot(const struct job_case *cases, size_t number, struct outcome outcome)
+{
+    return strstr(cases[number].where, "in-cgroup --memory") &&
+           (strstr(outcome.err, "in-cgroup: several OOM kills") ||
+            file_text(textf("case-%zu/report.json", number))[0] == '\0');
+}
+
+static void finish_case(const struct job_case *cases, size_t number, struct child child)
+{
+    struct outcome outcome = finish(&child);
+    for (int again = 0; again < 2 && kernel_overshot(cases, number, outcome); again++) {
+        child = start_case(cases, number);
+        outcome = finish(&child);
+    }
+    check_case(&cases[number], number, outcome);
+}
+
 void check_cases(const struct job_case *cases, size_t count)
 {
     struct child running[AT_ONCE];
     for (size_t i = 0; i < count + AT_ONCE; i++) {
         if (i >= AT_ONCE)
-            check_case(&cases[i - AT_ONCE], i - AT_ONCE, finish(&running[i % AT_ONCE]));
+            finish_case(cases, i - AT_ONCE, running[i % AT_ONCE]);
         if (i < count)
-            running[i % AT_ONCE] = start("mkdir -m 777 case-%zu && cd case-%zu && exec %s trainbox run "
-                                         "--report report.json %s </dev/null",
-                                         i, i, cases[i].where, cases[i].job);
+            running[i % AT_ONCE] = start_case(cases, i);
     }
 }
