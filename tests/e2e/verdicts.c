@@ -171,7 +171,7 @@ Test(verdicts, on_cgroup_v2_and_with_swap)
      * enclosing limit. That may be the supervisor, which then writes no report. */
     write_file(
         "cases",
-        "until_there() { for _ in 1 2 3 4; do [ -e $1 ] || \"${@:2}\"; done; }\n"
+        "until_there() { for _ in 1 2 3 4; do \"${@:2}\"; [[ $? = 137 && ! -e $1 ]] || break; done; }\n"
         "trainbox run --report own.json --memory 20m strain memory 99\n"
         "until_there outer.json in-cgroup --memory 100M trainbox run --swap 0 --report outer.json "
         "strain memory 800\n"

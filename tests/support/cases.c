@@ -1,5 +1,7 @@
 #include "support/cases.h"
 
+#include <signal.h>
+
 enum { AT_ONCE = 4 };
 
 const char *report_field(const char *path, const char *filter)
@@ -46,7 +48,7 @@ static bool kernel_overshot(const struct job_case *cases, size_t number, struct 
 {
     return strstr(cases[number].where, "in-cgroup --memory") &&
            (strstr(outcome.err, "in-cgroup: several OOM kills") ||
-            file_text(textf("case-%zu/report.json", number))[0] == '\0');
+            (outcome.status == 128 + SIGKILL && file_text(textf("case-%zu/report.json", number))[0] == '\0'));
 }
 
 static void finish_case(const struct job_case *cases, size_t number, struct child child)
