@@ -135,7 +135,8 @@ AT_EACH_LEVEL(boxes, a_suspended_box_outlasts_any_number_of_looks)
 {
     isolate();
     const char *as = textf("as-level %s", level);
-    struct child box = start_box(as, "--name paused " WAITER);
+    assert_status(sh("ln -s $(command -v trainbox) tb"), 0);
+    struct child box = start_box(textf("%s sh -c 'exec ./tb \"$@\"'", as), "--name paused " WAITER);
     kill(box.pid, SIGSTOP);
     await_success("%s trainbox ps | grep ' %d .*(suspended)'", as, box.pid);
     assert_prints(sh("registry-peer.py fill $(%s id -u) paused", as), "");

@@ -32,8 +32,7 @@ static int connect_to(const struct live_box *box, struct process *listener)
 }
 
 /* A suspended box accepts nothing, so each look for it takes a place in its queue, until no connection can
- * tell who listens. The socket's holder then does. The supervisor's children hold it too, but have not
- * exec'd. */
+ * tell who listens. The socket's holder then does. A forked child may hold it too, but has not exec'd. */
 static bool find_suspended_holder(uint32_t inode, struct process *holder)
 {
     cleanup_dir DIR *proc = opendir("/proc");
@@ -42,7 +41,7 @@ static bool find_suspended_holder(uint32_t inode, struct process *holder)
         struct stat owner;
         if (!parse_uint64(name, &pid) || fstatat(dirfd(proc), name, &owner, 0) < 0 ||
             owner.st_uid != geteuid() || !process_read((pid_t)pid, holder) || holder->state != 'T' ||
-            holder->forked_without_exec || !starts_with(holder->name, "trainbox"))
+            holder->forked_without_exec)
             continue;
         CLEANUP(sockets_free) struct sockets held = {0};
         sockets_add_held(holder->pid, &held);
