@@ -46,8 +46,8 @@ static bool make_cgroups(const struct settings *settings, struct box *box, struc
  * news: it can do what its user can. */
 static bool admit_open_limits(const struct box_request *request, struct box *box, struct error *err)
 {
-    static const char line[] = "no mount namespace can be made here, so the job, which is root, can change "
-                               "its own limits; add --userns private or --user to prevent that";
+    static const char line[] = "a mount namespace was refused, so the job, which is root, can change "
+                               "its own limits; run it with --user, or try --userns private";
     if (!box->limits || box->plan.namespaces.mount || sandbox_user(request->sandbox)->uid != 0)
         return true;
     strings_add(&box->plan.warnings, line);

@@ -101,12 +101,18 @@ static bool take_up_duty(struct error *err)
 }
 
 /* A pipe of the caller's must end when the job closes it. And a file of the host's mounts would lead, through
- * /proc/1/fd, past all that the box made read-only. ENOENT: there is no /proc. */
+ * /proc/1/fd, past all that the box made read-only. Only a box with the host's mounts can do without /proc.
+ */
 static bool close_inherited(const struct inside *inside, int signals, struct error *err)
 {
     const int kept[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, inside->control, inside->start, signals};
-    return close_other_descriptors(kept, COUNT_OF(kept)) || errno == ENOENT ||
-           fail_errno(err, "cannot list init's descriptors");
+    if (close_other_descriptors(kept, COUNT_OF(kept)))
+        return true;
+    if (errno != ENOENT)
+        return fail_errno(err, "cannot list init's descriptors");
+    return !inside->box->plan.namespaces.mount ||
+           fail(err,
+                "the box has no /proc, which init needs; mount one, and do not cover it with -v or --tmpfs");
 }
 
 static bool report_ready(const struct inside *inside, struct error *err)

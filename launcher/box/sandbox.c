@@ -74,11 +74,6 @@ void sandbox_free(struct sandbox *sandbox)
     free(sandbox);
 }
 
-uid_t sandbox_uid(const struct sandbox *sandbox)
-{
-    return sandbox->user.uid;
-}
-
 const struct user *sandbox_user(const struct sandbox *sandbox)
 {
     return &sandbox->user;

@@ -12,7 +12,6 @@ struct sandbox;
 bool sandbox_prepare(const struct settings *settings, struct sandbox **sandbox, struct error *err);
 void sandbox_free(struct sandbox *sandbox);
 
-uid_t sandbox_uid(const struct sandbox *sandbox);
 /* Its name and home are NULL without --user. */
 const struct user *sandbox_user(const struct sandbox *sandbox);
 

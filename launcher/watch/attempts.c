@@ -87,7 +87,7 @@ static bool run_job(struct run *run, struct box *box, struct verdict *verdict, s
         .registry = run->supervision.registry,
         .report = &run->report,
         .timeline_ms = now_ms() - run->began_at,
-        .job_uid = sandbox_uid(run->sandbox),
+        .job_uid = sandbox_user(run->sandbox)->uid,
         .shares_node = run->host.rank.shares_node,
         .owns_container = getpid() == 1 && run->attempt == 1,
     });

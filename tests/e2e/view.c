@@ -90,6 +90,7 @@ WITH_NAMESPACES(refuses_what_cannot_be_mounted)
         {"--tmpfs $PWD/file", "a folder cannot be mounted on a file"},
         {"--tmpfs $PWD/file/below", "Not a directory"},
         {"--tmpfs $PWD/dangling", "cannot make"},
+        {"--tmpfs /proc", "the box has no /proc"},
         {"--tmpfs /proc/new", "nothing can be added to /proc"},
         {"-v $PWD:/proc/self/root", "root folder"},
     };

@@ -1,4 +1,4 @@
-/* What each thread of one process is doing. Shared by the tree*.c files alone. */
+/* What each thread of one process is doing. For this folder alone. */
 #pragma once
 
 #include "base/proc.h"
