@@ -126,6 +126,14 @@ Test(limits, a_cpuset_cannot_be_widened)
     assert_contains(outside.err, "choose among 0");
 }
 
+Test(limits, threads_auto_fits_an_enclosing_quota)
+{
+    const char *show =
+        "env -u OMP_NUM_THREADS in-cgroup --quota 100000 trainbox run %s printenv OMP_NUM_THREADS";
+    assert_prints(sh(show, "--threads auto"), "1\n");
+    assert_text(sh(show, "").out, "");
+}
+
 Test(limits, groups_go_at_exit)
 {
     struct child run = start_waiting_job("");

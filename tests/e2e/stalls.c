@@ -60,6 +60,19 @@ Test(stalls, a_prompt_and_a_suspended_job_are_no_stalls)
     }
 }
 
+Test(stalls, an_event_loop_is_at_a_prompt_only_if_it_watches_stdin)
+{
+    write_file("loop.py", "import os, select, sys\n"
+                          "events = select.epoll()\n"
+                          "events.register(0 if sys.argv[1] == 'stdin' else os.pipe()[0], select.EPOLLIN)\n"
+                          "print('ready', flush=True); events.poll()\n");
+    struct child prompt = start("exec trainbox run --stall 1s --on-stall kill python3 loop.py stdin");
+    await_output(&prompt, "ready");
+    /* Its twin starts later and has longer, so the first would have been ended by then. */
+    assert_status(sh("trainbox run " KILL_IF_STALLED "python3 loop.py pipe"), 124);
+    assert_status(finish(&prompt), 0);
+}
+
 Test(stalls, a_heartbeat_catches_a_hang_that_spins)
 {
     CHECK_CASES(
