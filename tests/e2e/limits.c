@@ -237,10 +237,12 @@ Test(limits, our_oom_is_told_from_an_enclosing_one)
     const char *own = sh("in-cgroup --memory 100M " RUN "--memory 32m -- strain memory 80").err;
     assert_contains(own, "at the 32 MiB limit\n");
     /* The enclosing limit is the higher one, but /dev/shm has used most of it up. */
-    const char *enclosing =
-        sh("in-cgroup --memory 80M as-level root sh -c 'head -c 50M /dev/zero >/dev/shm/full; exec " RUN
-           "--memory 64m -- strain memory 48'")
-            .err;
+    const char *command = "in-cgroup --memory 80M as-level root sh -c 'head -c 50M /dev/zero >/dev/shm/full; "
+                          "exec " RUN "--memory 64m -- strain memory 48'";
+    const char *enclosing = sh("%s", command).err;
+    /* The kernel's second victim may be the supervisor, which then cannot tell. */
+    for (int again = 0; again < 2 && strstr(enclosing, "in-cgroup: several OOM kills"); again++)
+        enclosing = sh("%s", command).err;
     assert_contains(enclosing, "at the 80 MiB limit of the container or cgroup around trainbox");
 }
 
