@@ -97,6 +97,11 @@ bool process_is_dead(const struct process *process)
     return (process->state == 'Z' || process->state == 'X') && process->threads <= 1;
 }
 
+uint64_t process_resident_bytes(const struct process *process)
+{
+    return process->resident_pages * (uint64_t)getpagesize();
+}
+
 bool process_inner_pid(pid_t pid, struct inner_pid *inner)
 {
     static const char key[] = "\nNSpid:\t";

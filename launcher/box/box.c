@@ -42,18 +42,6 @@ static bool make_cgroups(const struct settings *settings, struct box *box, struc
            blame(setback, refused == LIMIT_COUNT ? ABILITY_NONE : cgroup_ability(refused));
 }
 
-/* Only a mount namespace makes the cgroups read-only. An ordinary user's job seldom has one, and that is no
- * news: it can do what its user can. */
-static bool admit_open_limits(const struct box_request *request, struct box *box, struct error *err)
-{
-    static const char line[] = "a mount namespace was refused, so the job, which is root, can change "
-                               "its own limits; run it with --user, or try --userns private";
-    if (!box->limits || box->plan.namespaces.mount || sandbox_user(request->sandbox)->uid != 0)
-        return true;
-    strings_add(&box->plan.warnings, line);
-    return !request->settings->strict || fail(err, "--strict refuses a weaker mechanism: %s", line);
-}
-
 static bool start_broker(const struct sandbox *sandbox, struct box *box, struct setback *setback)
 {
     const struct user *user = sandbox_user(sandbox);
@@ -214,10 +202,9 @@ bool box_build(const struct box_request *request, struct host *host, struct box 
         return fail_errno(err, "cannot become a subreaper");
     for (;;) {
         struct setback setback = {ABILITY_NONE, err};
-        if (plan_decide(request->settings, host, &box->plan, err) &&
-            make_cgroups(request->settings, box, &setback) && admit_open_limits(request, box, err) &&
-            start_broker(request->sandbox, box, &setback) && fork_init(request, box, &setback) &&
-            await_ready(box, &setback))
+        if (plan_decide(request->settings, host, sandbox_user(request->sandbox)->uid, &box->plan, err) &&
+            make_cgroups(request->settings, box, &setback) && start_broker(request->sandbox, box, &setback) &&
+            fork_init(request, box, &setback) && await_ready(box, &setback))
             return true;
         if (setback.refused == ABILITY_NONE || !host_allows(host, setback.refused)) {
             box_destroy(box);

@@ -80,8 +80,8 @@ bool meter_plainly_exceeds(struct meter *meter, const struct processes *job, uin
 {
     uint64_t heap = 0;
     for (size_t i = 0; i < job->count; i++) {
-        const uint64_t resident = job->items[i].resident_pages * (uint64_t)getpagesize();
-        const uint64_t own = resident > heap ? resident_heap(&job->items[i]) : 0;
+        const struct process *process = &job->items[i];
+        const uint64_t own = process_resident_bytes(process) > heap ? resident_heap(process) : 0;
         heap = MAX(heap, own);
     }
     const uint64_t shared = meter->shm.is_private ? listed_shared_memory(meter, brokered) : 0;

@@ -61,6 +61,14 @@ static bool require_isolation(const struct planner *planner, bool *needed)
     return true;
 }
 
+static bool uses_cgroups(const struct plan *plan)
+{
+    for (size_t limit = 0; limit < LIMIT_COUNT; limit++)
+        if (plan->limits[limit] == BY_CGROUP)
+            return true;
+    return false;
+}
+
 /* A user namespace breaks sudo and ssh's ownership checks, so one is made only for what was asked for. What
  * is merely good to have comes along once the box can have namespaces anyway. */
 static void decide_namespaces(const struct planner *planner, bool needed)
@@ -82,9 +90,16 @@ static void decide_namespaces(const struct planner *planner, bool needed)
     plan->namespaces.ipc = settings->ipc == NAMESPACE_PRIVATE ||
                            (settings->ipc == NAMESPACE_AUTO && host_allows(host, ABILITY_IPC) &&
                             plan->shm.mechanism == SHM_TMPFS);
-    plan->namespaces.mount = needed || plan->namespaces.pid;
-    for (size_t limit = 0; limit < LIMIT_COUNT; limit++)
-        plan->namespaces.mount = plan->namespaces.mount || plan->limits[limit] == BY_CGROUP;
+    plan->namespaces.mount = needed || plan->namespaces.pid || uses_cgroups(plan);
+}
+
+/* Only a mount namespace makes the cgroups read-only. An ordinary user's job seldom has one, and that is no
+ * news: it can do what its user can. */
+static bool admit_open_limits(const struct planner *planner, uid_t job_uid)
+{
+    return !uses_cgroups(planner->plan) || planner->plan->namespaces.mount || job_uid != 0 ||
+           weaken(planner, "a mount namespace was refused, so the job, which is root, can change its own "
+                           "limits; run it with --user, or try --userns private");
 }
 
 /* torchrun gives each rank one thread unless told otherwise, and our count would go to every rank. */
@@ -108,7 +123,7 @@ static uint32_t decide_threads(const struct settings *settings, const struct hos
     return quota < 1 ? 1 : (uint32_t)quota;
 }
 
-bool plan_decide(const struct settings *settings, const struct host *host, struct plan *plan,
+bool plan_decide(const struct settings *settings, const struct host *host, uid_t job_uid, struct plan *plan,
                  struct error *err)
 {
     *plan = (struct plan){.threads = decide_threads(settings, host)};
@@ -117,7 +132,7 @@ bool plan_decide(const struct settings *settings, const struct host *host, struc
     if (!require_isolation(&planner, &isolated) || !decide_shm(&planner) || !decide_limits(&planner))
         return false;
     decide_namespaces(&planner, isolated);
-    return true;
+    return admit_open_limits(&planner, job_uid);
 }
 
 void plan_free(struct plan *plan)

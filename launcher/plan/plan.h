@@ -21,7 +21,7 @@ struct plan {
 };
 
 /* Fails where a request cannot be met. Call plan_free() whatever the result. */
-bool plan_decide(const struct settings *settings, const struct host *host, struct plan *plan,
+bool plan_decide(const struct settings *settings, const struct host *host, uid_t job_uid, struct plan *plan,
                  struct error *err);
 void plan_free(struct plan *plan);
 

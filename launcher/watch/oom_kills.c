@@ -7,17 +7,11 @@
 
 #include <signal.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 static struct ceiling fatal_ceiling(const struct observer *observer, const struct counters *now)
 {
     const struct counters *before = observer->settled.host.total > 0 ? &observer->settled : now;
     return ceiling_struck(observer->settings, before, now, footprint_total(&observer->memory.latest));
-}
-
-static uint64_t resident_bytes(const struct process *process)
-{
-    return process->resident_pages * (uint64_t)getpagesize();
 }
 
 /* The largest process of the last sample that has since lost its memory; the kernel picks the largest. */
@@ -51,7 +45,8 @@ static void record_kills(struct observer *observer, int64_t at_ms, const struct 
         oom->before = observer->memory;
         oom->before.ceiling = fatal_ceiling(observer, now);
         /* A small process that has ended may have ended by itself. */
-        oom->victim = resident_bytes(&victim) >= oom->before.ceiling.size / 20 ? victim : (struct process){0};
+        oom->victim =
+            process_resident_bytes(&victim) >= oom->before.ceiling.size / 20 ? victim : (struct process){0};
     }
     oom->shortage = (struct shortage){true, at_ms};
     oom->kills += new_kills(observer, now);
@@ -67,8 +62,8 @@ static bool could_be_victim(const struct observer *observer, const struct proces
 {
     const uint64_t neighbours =
         excess(ceiling->size, ceiling->room + footprint_total(&observer->memory.latest));
-    return resident_bytes(victim) >= ceiling->size / 5 ||
-           (!observer->unclaimed_kill.seen && resident_bytes(victim) >= 4 * MIB &&
+    return process_resident_bytes(victim) >= ceiling->size / 5 ||
+           (!observer->unclaimed_kill.seen && process_resident_bytes(victim) >= 4 * MIB &&
             neighbours < ceiling->size / 10);
 }
 
@@ -112,7 +107,7 @@ static struct process last_victim(const struct observer *observer)
         if (other->pid != largest.pid && other->resident_pages > largest.resident_pages / 2)
             return (struct process){0};
     }
-    const bool was_close = resident_bytes(&largest) >= observer->memory.ceiling.room;
+    const bool was_close = process_resident_bytes(&largest) >= observer->memory.ceiling.room;
     return was_close || observer->job.count == 1 ? largest : (struct process){0};
 }
 

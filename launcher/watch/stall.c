@@ -73,10 +73,6 @@ static bool has_excuse(struct stall_watch *watch, const struct settings *setting
 {
     const int64_t still_ms = sample->at_ms - watch->progress_ms;
     const bool overdue = still_ms >= settings->stall_ms;
-    if (settings->heartbeat) {
-        watch->stalled = overdue;
-        return false;
-    }
     if (!watch->traffic_known) {
         watch->traffic_known = still_ms >= settings->stall_ms / 5;
         watch->traffic = watch->traffic_known ? traffic_digest(&sample->job) : 0;
@@ -96,8 +92,10 @@ void stall_watch_update(struct stall_watch *watch, const struct settings *settin
     /* Ctrl-Z and `docker pause` stop trainbox along with the job. */
     const bool was_paused = !watch->stalled && late_ms > MIN(settings->stall_ms / 2, 5 * SECOND_MS);
     if (settings->stall_ms == 0 || shows_progress(watch, settings, sample) || sample->activity.suspended ||
-        was_paused || has_excuse(watch, settings, sample)) {
+        was_paused || (!settings->heartbeat && has_excuse(watch, settings, sample))) {
         watch->progress_ms = sample->at_ms;
         watch->stalled = watch->traffic_known = false;
+    } else if (settings->heartbeat) {
+        watch->stalled = sample->at_ms - watch->progress_ms >= settings->stall_ms;
     }
 }

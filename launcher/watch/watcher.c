@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/thread.h"
 #include "limits/amount.h"
 #include "limits/watchdog.h"
 #include "watch/ceiling.h"
@@ -11,7 +12,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-enum { START_DELAY_MS = 25, JOIN_PATIENCE_MS = 200, STACK_BYTES = 512 << 10 };
+enum { START_DELAY_MS = 25, JOIN_PATIENCE_MS = 200 };
 
 bool watcher_enter(struct watcher *watcher)
 {
@@ -91,17 +92,9 @@ static bool open_eventfd(int *fd)
 /* The thread inherits the supervisor's mask, which blocks every signal. */
 static bool start_thread(struct watcher *watcher, struct watcher_thread *thread, void *(*run)(void *))
 {
-    if (thread->started)
-        return true;
-    if (!open_eventfd(&watcher->dismissal) || !open_eventfd(&watcher->doorbell))
-        return false;
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    const int errnum = pthread_create(&thread->id, &attributes, run, watcher);
-    pthread_attr_destroy(&attributes);
-    errno = errnum;
-    return thread->started = errnum == 0;
+    if (!thread->started && open_eventfd(&watcher->dismissal) && open_eventfd(&watcher->doorbell))
+        thread->started = thread_start(run, watcher, &thread->id);
+    return thread->started;
 }
 
 static struct shm_folder open_shm_folder(const struct watch_request *request)

@@ -45,7 +45,9 @@ static const struct row {
     {"--pid private", USER | NO(ABILITY_PID), 64, "--pid private is not possible", NULL, 0},
     {"--network none", USER, 4096, "user mount pid network", NULL, 0},
     {"--shm 1g --userns host", USER, 64, "broker 1 GiB", "a broker serves", 0},
-    {"--memory 1g", NO(ABILITY_MOUNT), 4096, "cgroup cgroup", NULL, 0},
+    {"--memory 1g", NO(ABILITY_MOUNT), 4096, "cgroup cgroup", "can change its own limits", 0},
+    {"--memory 1g --strict", NO(ABILITY_MOUNT), 4096, "can change its own limits", NULL, 0},
+    {"--memory 1g --user 4242", NO(ABILITY_MOUNT), 4096, "cgroup cgroup", NULL, 0},
 
     {"", UNPRIVILEGED, 4096, "", NULL, 0},
     {"", UNPRIVILEGED, 64, "broker 8 GiB", "still have only 64 MiB", 0},
@@ -117,7 +119,7 @@ static void check(const struct row *row)
     CLEANUP(plan_free) struct plan plan = {0};
     CLEANUP(text_free) struct text words = {0};
     struct error err;
-    if (!plan_decide(&settings, &host, &plan, &err)) {
+    if (!plan_decide(&settings, &host, strstr(row->flags, "--user ") ? 4242 : 0, &plan, &err)) {
         cr_expect(strlen(row->result) > 12 && strstr(err.message, row->result), "%s: %s", row->flags,
                   err.message);
         return;

@@ -113,7 +113,7 @@ void snapshot_take(pid_t pid, bool with_stacks, struct snapshot *snapshot)
     *reading = (struct reading){.pid = pid, .with_stacks = with_stacks, .holders = 2};
     sem_init(&reading->done, 0, 0);
     const bool started =
-        atomic_fetch_add(&readings, 1) < MOST_READERS && thread_start_detached(run_reader, reading);
+        atomic_fetch_add(&readings, 1) < MOST_READERS && thread_start(run_reader, reading, NULL);
     if (started && await_reader(reading)) {
         *snapshot = reading->snapshot;
         reading->snapshot = (struct snapshot){0};

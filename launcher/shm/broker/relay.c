@@ -55,7 +55,7 @@ bool relay_start(uid_t uid, gid_t gid, int *channel, struct error *err)
     if (!channel_open(channel, &relays_end, err))
         return false;
     if (!channel_send(*channel, &(struct user){uid, gid}, sizeof(struct user), -1) ||
-        !thread_start_detached(run_relay, (void *)(intptr_t)relays_end))
+        !thread_start(run_relay, (void *)(intptr_t)relays_end, NULL))
         return fail_errno(err, "cannot start a thread for the shared-memory broker");
     take_descriptor(&relays_end);
     return true;

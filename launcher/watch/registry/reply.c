@@ -29,7 +29,7 @@ static void write_status(const struct reply *reply, struct text *out)
     uint64_t resident = 0;
     for (size_t i = 0; i < job.count; i++) {
         live += !process_is_dead(&job.items[i]);
-        resident += job.items[i].resident_pages * (uint64_t)getpagesize();
+        resident += process_resident_bytes(&job.items[i]);
     }
     text_printf(out, "%s%c%zu%c%" PRIu64 "%c", reply->name, '\0', live, '\0',
                 reply->memory > 0 && live > 0 ? reply->memory : resident, '\0');
@@ -80,6 +80,6 @@ void reply_start(int client, enum request request, const struct box_facts *facts
     *reply = (struct reply){client, request, facts->init, facts->memory, xstrdup(facts->name), {0}};
     for (size_t i = 0; i < facts->command->count; i++)
         text_append(&reply->command, facts->command->items[i], strlen(facts->command->items[i]) + 1);
-    if (atomic_fetch_add(&replies, 1) >= MOST_REPLIES || !thread_start_detached(send_reply, reply))
+    if (atomic_fetch_add(&replies, 1) >= MOST_REPLIES || !thread_start(send_reply, reply, NULL))
         reply_free(reply);
 }
