@@ -1,6 +1,6 @@
 /* Limits by cgroups. The suite `limits` runs on this machine, and limits_guest.c runs it again on cgroup v2.
  */
-#include "support/shell.h"
+#include "support/cases.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -232,18 +232,21 @@ Test(limits, a_quota_above_one_that_is_out_of_sight_works)
     assert_text(outcome.out, on_v2() ? "200000\n" : "70000\n");
 }
 
+/* The enclosing limit is the higher one, but /dev/shm has used most of it up. */
+#define IN_80M_WITH_50M_USED                                                                                 \
+    "in-cgroup --memory 80M " AS_ROOT " sh -c 'head -c 50M /dev/zero >/dev/shm/full; exec \"$@\"' -"
+
 Test(limits, our_oom_is_told_from_an_enclosing_one)
 {
-    const char *own = sh("in-cgroup --memory 100M " RUN "--memory 32m -- strain memory 80").err;
-    assert_contains(own, "at the 32 MiB limit\n");
-    /* The enclosing limit is the higher one, but /dev/shm has used most of it up. */
-    const char *command = "in-cgroup --memory 80M as-level root sh -c 'head -c 50M /dev/zero >/dev/shm/full; "
-                          "exec " RUN "--memory 64m -- strain memory 48'";
-    const char *enclosing = sh("%s", command).err;
-    /* The kernel's second victim may be the supervisor, which then cannot tell. */
-    for (int again = 0; again < 2 && strstr(enclosing, "in-cgroup: several OOM kills"); again++)
-        enclosing = sh("%s", command).err;
-    assert_contains(enclosing, "at the 80 MiB limit of the container or cgroup around trainbox");
+    CHECK_CASES({"in-cgroup --memory 100M", "--strict --memory 32m strain memory 80", "out-of-memory", 137,
+                 "at the 32 MiB limit\n"},
+                {IN_80M_WITH_50M_USED, "--strict --memory 64m strain memory 48", "out-of-memory", 137,
+                 "at the 80 MiB limit of the container or cgroup around trainbox"},
+                {"in-cgroup --memory 100M", "--strict --swap 0 strain memory 800", "out-of-memory", 137,
+                 "100 MiB limit of the container"},
+                {"in-cgroup --memory 64M --container namespace", "--strict --memory 200m strain memory 900",
+                 "out-of-memory", 137,
+                 on_v2() ? "probably an enclosing limit" : "64 MiB limit of the container"});
 }
 
 /* in-cgroup also checks that the caller's group is left as it was. */

@@ -1,5 +1,5 @@
-/* What needs a kernel of its own: cgroup v2, swap and systemd. A boot is slow, so each test checks several
- * things. */
+/* What needs a kernel of its own: cgroup v2, swap, sysctls and systemd. A boot is slow, so each test checks
+ * several things. */
 #include "support/shell.h"
 
 #include <unistd.h>
@@ -38,7 +38,7 @@ static const char *result_of(struct outcome outcome, const char *name)
     return textf("%.*s", (int)strcspn(line, "\n"), line);
 }
 
-Test(limits_guest, swap_and_what_only_v2_has)
+Test(limits_guest, swap_what_only_v2_has_and_a_sysctl)
 {
     write_file("cases",
                "run='trainbox run --strict'\n"
@@ -47,7 +47,9 @@ Test(limits_guest, swap_and_what_only_v2_has)
                "$run --memory 32m --swap 8m -- strain memory 64; echo \"little swap: $?\"\n"
                "echo repeated: $(in-cgroup --memory 100M --quota 70000 $run --pids-limit 9 -- "
                "cat /sys/fs/cgroup/{memory,cpu}.max)\n"
-               "echo shared: $(in-cgroup sh -c \"$run --verbose --memory 32m -- true; echo \\$?\" 2>&1)\n");
+               "echo shared: $(in-cgroup sh -c \"$run --verbose --memory 32m -- true; echo \\$?\" 2>&1)\n"
+               "echo 0 >/proc/sys/user/max_user_namespaces\n"
+               "echo doctor: $(setpriv --reuid 4242 --regid 4242 --clear-groups trainbox doctor)\n");
     const struct outcome outcome = in_guest("--swap bash cases");
     assert_text(result_of(outcome, "no swap"), "137");
     assert_text(result_of(outcome, "swap"), "done");
@@ -55,6 +57,7 @@ Test(limits_guest, swap_and_what_only_v2_has)
     assert_text(result_of(outcome, "repeated"), "104857600 70000 100000");
     assert_contains(result_of(outcome, "shared"), "while other processes are in it");
     assert_lacks(result_of(outcome, "shared"), "left behind");
+    assert_contains(result_of(outcome, "doctor"), "sysctl user.max_user_namespaces=");
 }
 
 Test(limits_guest, a_hybrid_host_with_memory_on_v1_and_pids_on_v2)

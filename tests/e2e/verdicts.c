@@ -167,16 +167,9 @@ Test(verdicts, a_name_from_the_job_stays_text)
 Test(verdicts, on_cgroup_v2_and_with_swap)
 {
     need("guest --check", "it needs root on x86-64, and the QEMU guest from `make deps`");
-    /* An emulated victim frees its memory so slowly that the kernel sometimes kills a second process under an
-     * enclosing limit. That may be the supervisor, which then writes no report. */
     write_file(
         "cases",
-        "until_there() { for _ in 1 2 3 4; do \"${@:2}\"; [[ $? = 137 && ! -e $1 ]] || break; done; }\n"
         "trainbox run --report own.json --memory 20m strain memory 99\n"
-        "until_there outer.json in-cgroup --memory 100M trainbox run --swap 0 --report outer.json "
-        "strain memory 800\n"
-        "until_there hidden.json in-cgroup --memory 64M --container namespace trainbox run --memory 200m "
-        "--report hidden.json strain memory 900\n"
         "trainbox run --report worker.json --memory 20m --on-oom stop sh -c 'strain memory 99; sleep 99'\n"
         "trainbox run --report pids.json --pids-limit 1 sh -c '/bin/true; /bin/true'\n"
         "watched='as-level unprivileged trainbox run --memory 20m'\n"
@@ -186,9 +179,7 @@ Test(verdicts, on_cgroup_v2_and_with_swap)
     assert_status(sh("guest --swap bash cases"), 0);
     assert_contains(report_field("own.json", ".summary"), "at the 20 MiB limit");
     assert_contains(report_field("worker.json", ".summary"), "the kernel killed");
-    assert_contains(report_field("hidden.json", ".summary"), "probably an enclosing limit");
     assert_text(report_field("pids.json", ".cause"), "pids-limit");
     assert_text(report_field("roomy.json", ".cause"), "ok");
     assert_contains(report_field("tight.json", ".summary"), "the watchdog killed");
-    assert_contains(report_field("outer.json", ".summary"), "100 MiB limit of the container");
 }

@@ -1,8 +1,6 @@
 #include "support/cases.h"
 
-#include <signal.h>
-
-enum { AT_ONCE = 4 };
+enum { AT_ONCE = 4, MOST_TRIES = 5 };
 
 const char *report_field(const char *path, const char *filter)
 {
@@ -42,19 +40,13 @@ static struct child start_case(const struct job_case *cases, size_t number)
                  number, cases[number].where, cases[number].job);
 }
 
-/* On a busy machine the kernel now and then kills a second process for one shortage. Under an enclosing limit
- * that may be the job's parent or the supervisor, and the case has not been tried. */
-static bool kernel_overshot(const struct job_case *cases, size_t number, struct outcome outcome)
-{
-    return strstr(cases[number].where, "in-cgroup --memory") &&
-           (strstr(outcome.err, "in-cgroup: several OOM kills") ||
-            (outcome.status == 128 + SIGKILL && file_text(textf("case-%zu/report.json", number))[0] == '\0'));
-}
-
+/* A shortage in an enclosing group can claim a second victim (see docs/troubleshooting.md). If that is the
+ * job's parent or the supervisor, the case has not been tried. */
 static void finish_case(const struct job_case *cases, size_t number, struct child child)
 {
     struct outcome outcome = finish(&child);
-    for (int again = 0; again < 2 && kernel_overshot(cases, number, outcome); again++) {
+    for (int tries = 1; tries < MOST_TRIES && strstr(outcome.err, "in-cgroup: several OOM kills"); tries++) {
+        cr_log_warn("trying again after a second OOM kill: %s", cases[number].job);
         child = start_case(cases, number);
         outcome = finish(&child);
     }
