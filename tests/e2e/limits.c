@@ -233,8 +233,8 @@ Test(limits, a_quota_above_one_that_is_out_of_sight_works)
 }
 
 /* The enclosing limit is the higher one, but /dev/shm has used most of it up. */
-#define IN_80M_WITH_50M_USED                                                                                 \
-    "in-cgroup --memory 80M " AS_ROOT " sh -c 'head -c 50M /dev/zero >/dev/shm/full; exec \"$@\"' -"
+#define AFTER_USING_50M " sh -c 'head -c 50M /dev/zero >/dev/shm/full; exec \"$@\"' -"
+#define IN_80M_WITH_50M_USED "in-cgroup --memory 80M --no-swap " AS_ROOT AFTER_USING_50M
 
 Test(limits, our_oom_is_told_from_an_enclosing_one)
 {
@@ -242,8 +242,10 @@ Test(limits, our_oom_is_told_from_an_enclosing_one)
                  "at the 32 MiB limit\n"},
                 {IN_80M_WITH_50M_USED, "--strict --memory 64m strain memory 48", "out-of-memory", 137,
                  "at the 80 MiB limit of the container or cgroup around trainbox"},
-                {"in-cgroup --memory 100M", "--strict --swap 0 strain memory 800", "out-of-memory", 137,
-                 "100 MiB limit of the container"},
+                /* v1 limits swap only together with memory. */
+                {"in-cgroup --memory 100M",
+                 on_v2() ? "--strict --swap 0 strain memory 800" : "--strict --memory 200m strain memory 800",
+                 "out-of-memory", 137, "100 MiB limit of the container"},
                 {"in-cgroup --memory 64M --container namespace", "--strict --memory 200m strain memory 900",
                  "out-of-memory", 137,
                  on_v2() ? "probably an enclosing limit" : "64 MiB limit of the container"});

@@ -23,7 +23,7 @@ static struct outcome in_guest(const char *arguments)
 Test(limits_guest, the_limits_suite_passes_on_v2)
 {
     /* With CI set, a skip in there fails. */
-    const struct outcome suite = in_guest("env CI=1 e2e-tests --jobs 1 --filter 'limits/*'");
+    const struct outcome suite = in_guest("--swap env CI=1 e2e-tests --jobs 1 --filter 'limits/*'");
     assert_status(suite, 0);
     assert_contains(suite.err, "Failing: 0");
     assert_lacks(suite.err, "Tested: 0");

@@ -41,11 +41,18 @@ static struct child start_case(const struct job_case *cases, size_t number)
 }
 
 /* A shortage in an enclosing group can claim a second victim (see docs/troubleshooting.md). If that is the
- * job's parent or the supervisor, the case has not been tried. */
+ * job's parent or the supervisor, the case has not been tried. On v1 the count of init's kill goes with the
+ * box's group, before in-cgroup can read it. */
+static bool had_second_victim(const struct job_case *tried, struct outcome outcome)
+{
+    return strstr(outcome.err, "in-cgroup: several OOM kills") ||
+           (strstr(tried->where, "in-cgroup --memory") && strstr(outcome.err, "(trainbox-init) died"));
+}
+
 static void finish_case(const struct job_case *cases, size_t number, struct child child)
 {
     struct outcome outcome = finish(&child);
-    for (int tries = 1; tries < MOST_TRIES && strstr(outcome.err, "in-cgroup: several OOM kills"); tries++) {
+    for (int tries = 1; tries < MOST_TRIES && had_second_victim(&cases[number], outcome); tries++) {
         cr_log_warn("trying again after a second OOM kill: %s", cases[number].job);
         child = start_case(cases, number);
         outcome = finish(&child);
