@@ -89,9 +89,11 @@ Test(sandbox, leaves_init_little_to_borrow)
     need_whole_root();
     assert_text(sh("trainbox run -- awk '/^(CapPrm|NoNewPrivs|Seccomp):/ { print $2 }' /proc/1/status").out,
                 "00000000a88c65fb\n1\n2\n");
-    assert_text(
-        sh("trainbox run --read-only -m 1g --pids-limit 99 -- find -L /proc/1/fd -maxdepth 1 -type d").out,
-        "/proc/1/fd\n");
+    /* The job may start while init still holds the box's own /dev/shm, which it has just sent out. */
+    assert_text(sh("trainbox run --read-only -m 1g --pids-limit 99 -- "
+                   "find -L /proc/1/fd -maxdepth 1 -type d ! -samefile /dev/shm")
+                    .out,
+                "/proc/1/fd\n");
     assert_contains(sh("trainbox run --cap-drop ALL -- cat /proc/1/environ").err, "Permission denied");
 }
 
