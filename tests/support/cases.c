@@ -53,7 +53,7 @@ static void finish_case(const struct job_case *cases, size_t number, struct chil
 {
     struct outcome outcome = finish(&child);
     for (int tries = 1; tries < MOST_TRIES && had_second_victim(&cases[number], outcome); tries++) {
-        cr_log_warn("trying again after a second OOM kill: %s", cases[number].job);
+        remark(textf("trying again after a second OOM kill: %s", cases[number].job));
         child = start_case(cases, number);
         outcome = finish(&child);
     }

@@ -1,13 +1,20 @@
 #include "support/shell.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+/* Criterion's own warnings make the run fail, and its notes show only with --verbose. */
+void remark(const char *text)
+{
+    fprintf(stderr, "%s\n", text);
+}
 
 void skip(const char *reason)
 {
     if (getenv("CI"))
         cr_assert_fail("a skip fails in CI: %s", reason);
-    cr_log_warn("skipping %s/%s: %s", criterion_current_suite->name, criterion_current_test->name, reason);
+    remark(textf("skipping %s/%s: %s", criterion_current_suite->name, criterion_current_test->name, reason));
     cr_skip_test("%s", reason);
 }
 

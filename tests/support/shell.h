@@ -51,6 +51,8 @@ size_t occurrences(const char *text, const char *part);
 const char *survivors(void);
 void await_no_survivors(void);
 
+/* A line for whoever runs the tests. */
+void remark(const char *text);
 /* Skips the test with this reason. In CI it fails instead. */
 void skip(const char *reason);
 void need_root(void);
