@@ -94,7 +94,7 @@ Test(signals, one_for_trainboxs_whole_group_arrives_once)
 Test(signals, a_timeout_sends_the_stop_signal_then_kills)
 {
     const struct outcome asked = sh("trainbox run --timeout 2s --stop-signal USR2 -- "
-                                    "perl -e '$SIG{USR2} = sub { print q(asked); exit }; sleep 600'");
+                                    "perl -e '$SIG{USR2} = sub { print q(asked); exit }; sleep 1 while 1'");
     assert_status(asked, 124);
     assert_text(asked.out, "asked");
     const struct outcome killed =

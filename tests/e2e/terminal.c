@@ -184,8 +184,9 @@ Test(terminal, an_orphaned_job_gets_an_error_from_it_as_it_would_outside)
 Test(terminal, a_ctrl_c_that_the_job_catches_is_no_failure_to_restart_and_reaches_the_script)
 {
     need_root();
-    write_file("catch.pl",
-               "$| = 1; $SIG{INT} = sub { exit 1 }; print qq(ARMED\\n); print uc while <STDIN>;\n");
+    // Perl puts off a handler in %SIG, so a signal just before the read would wait for the next line.
+    write_file("catch.pl", "use POSIX; $| = 1; sigaction SIGINT, POSIX::SigAction->new(sub { _exit 1 }); "
+                           "print qq(ARMED\\n); print uc while <STDIN>;\n");
     struct child shell = open_shell("root");
     type_and_await(&shell, "trainbox run --restart 2 perl catch.pl\n", "ARMED");
     type_and_await(&shell, CTRL_C, PROMPT);
@@ -207,9 +208,8 @@ Test(terminal, a_job_that_interrupts_itself_does_not_interrupt_the_script)
 Test(terminal, a_trainer_behind_a_wrapper_saves_after_ctrl_c)
 {
     need_root();
-    write_file(
-        "slow.pl",
-        "$| = 1; $SIG{INT} = sub { sleep 3; print qq(SAVED\\n); exit }; print qq(ARMED\\n); sleep 600\n");
+    write_file("slow.pl", "$| = 1; $SIG{INT} = sub { sleep 3; print qq(SAVED\\n); exit }; "
+                          "print qq(ARMED\\n); sleep 1 while 1\n");
     struct child shell = open_shell("root");
     type_and_await(&shell, "trainbox run flock lock perl slow.pl; echo\n", "ARMED");
     type_and_await(&shell, CTRL_C, PROMPT);
@@ -220,7 +220,7 @@ Test(terminal, ctrl_c_cuts_the_teardown_short_and_ends_a_loop)
 {
     need_root();
     write_file("stubborn.pl",
-               "$| = 1; $SIG{TERM} = sub { print qq(ASKED\\n) }; exit if fork; sleep 600 while 1\n");
+               "$| = 1; $SIG{TERM} = sub { print qq(ASKED\\n) }; exit if fork; sleep 1 while 1\n");
     struct child shell = open_shell("root");
     type_and_await(&shell, "for i in 1 2; do trainbox run --stop-timeout 1h perl stubborn.pl; done\n",
                    "ASKED");
