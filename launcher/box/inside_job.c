@@ -5,9 +5,25 @@
 #include "box/environment.h"
 #include "box/resources.h"
 #include "init/terminal.h"
+#include "settings/paths.h"
 
+#include <limits.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+
+/* Init entered the working folder with the caller's rights, perhaps through a folder that is closed to the
+ * job's user. */
+static bool check_workdir(const char *bound, struct error *err)
+{
+    char folder[PATH_MAX];
+    if (!getcwd(folder, sizeof folder))
+        return fail_errno(err, "cannot find the working folder");
+    if (path_within(folder, bound) || chdir(folder) == 0)
+        return true;
+    fail_errno(err, "the job's user cannot enter %.400s, where a profile that was found would start it",
+               folder);
+    return fail_advising(err, "if you trust the profile, name it with --profile");
+}
 
 static bool set_up(const struct inside *inside, struct error *err)
 {
@@ -20,7 +36,8 @@ static bool set_up(const struct inside *inside, struct error *err)
             resources_set_affinity(settings->cpuset_cpus, err)) &&
            environment_apply(inside->request, plan, err) && resources_set_ulimits(settings, err) &&
            (settings->thp != THP_OFF || resources_deny_huge_pages(err)) &&
-           sandbox_enter(inside->request->sandbox, plan->namespaces.user, err);
+           sandbox_enter(inside->request->sandbox, plan->namespaces.user, err) &&
+           (!settings->workdir_bound || check_workdir(settings->workdir_bound, err));
 }
 
 static void explain_exec_failure(const char *program, struct error *err)

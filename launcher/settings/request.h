@@ -65,6 +65,8 @@ void request_add_variables(struct request *request, char *const *environment);
 bool request_add_profile(struct request *request, struct error *err);
 /* Refuses what only a profile that the caller named may ask for. */
 bool request_check_trust(const struct request *request, const struct settings *settings, struct error *err);
+/* Sets `workdir_bound` where a found profile could choose the working folder of another user's job. */
+void request_bound_workdir(const struct request *request, struct settings *settings);
 
 /* settings_load() in two steps, for a caller that wants to know where each value came from. */
 bool request_gather(struct request *request, char *const *argv, struct error *err);

@@ -136,6 +136,7 @@ bool request_resolve(const struct request *request, usable_memory_fn *usable_mem
         strings_add(&settings->command, request->command.items[i]);
     if (!read_values(request, reading, err) || !request_check_trust(request, settings, err))
         return false;
+    request_bound_workdir(request, settings);
     settle_verbosity(request, settings);
     if (!settle_swap(request, settings, err) || !settle_workdir(request, settings, err) ||
         !check_shm(request, settings, err))
@@ -165,9 +166,10 @@ void settings_free(struct settings *settings)
     }
     for (size_t i = 0; i < settings->tmpfs.count; i++)
         free(settings->tmpfs.items[i].target);
-    void *const owned[] = {settings->cpuset_cpus,  settings->heartbeat,     settings->name,
-                           settings->report,       settings->workdir,       settings->user,
-                           settings->seccomp.file, settings->volumes.items, settings->tmpfs.items};
+    void *const owned[] = {settings->cpuset_cpus, settings->heartbeat,    settings->name,
+                           settings->report,      settings->workdir,      settings->workdir_bound,
+                           settings->user,        settings->seccomp.file, settings->volumes.items,
+                           settings->tmpfs.items};
     for (size_t i = 0; i < COUNT_OF(owned); i++)
         free(owned[i]);
     strings_free(&settings->command);

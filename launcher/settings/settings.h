@@ -74,7 +74,8 @@ struct settings {
     struct strings env;          /* NAME=VALUE, from env files and then from --env; a later one wins */
     struct strings env_defaults; /* from shipped profiles, for variables that are otherwise unset */
     char *workdir;
-    char *user; /* NAME or UID, then perhaps :GROUP or :GID */
+    char *workdir_bound; /* if set, the job starts outside this folder only where its user could go */
+    char *user;          /* NAME or UID, then perhaps :GROUP or :GID */
 
     struct {
         struct volume *items;

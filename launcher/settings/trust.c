@@ -85,3 +85,11 @@ bool request_check_trust(const struct request *request, const struct settings *s
     }
     return true;
 }
+
+/* Its `workdir`, or a link in a volume that covers the working folder, can lead anywhere, and only the built
+ * box shows where. */
+void request_bound_workdir(const struct request *request, struct settings *settings)
+{
+    if (request->found_folder && caller_gave(request, OPTION_USER) && !caller_gave(request, OPTION_WORKDIR))
+        settings->workdir_bound = xstrdup(request->found_folder);
+}

@@ -23,6 +23,7 @@ Test(profiles, config_shows_each_value_and_its_source)
     assert_lacks(shown.out, "secret");
     assert_text(sh(SHM_OF("trainbox config -e A=$'\\xff'")).out, FROM_PROFILE);
     assert_text(sh(SHM_OF("trainbox-static config --profile <(echo)")).out, FROM_DEFAULT);
+    assert_contains(sh("trainbox config -e A=$'é\\n'").out, textf(" A=é\\n%25s  -e\n", ""));
     assert_contains(sh("trainbox config --help").out, "Examples:");
     assert_status(sh("trainbox config >/dev/full"), 125);
 }
@@ -104,6 +105,30 @@ Test(profiles, what_a_found_file_reads_must_be_trusted_too)
         assert_contains(refused.err, "other.yaml: other users can write it");
         assert_status(sh("trainbox config --profile trainbox.yaml"), 0);
     }
+}
+
+Test(profiles, a_found_file_cannot_start_another_users_job_behind_a_closed_folder)
+{
+    need_root();
+    assert_status(sh("mkdir -m 700 closed && umask 022 && mkdir -p closed/{notes,project/{src,decoy}} && "
+                     "echo secret >closed/notes/file && echo own >closed/project/src/file && "
+                     "ln -s $PWD/closed/notes closed/project/decoy/src"),
+                  0);
+    const char *run = "cd closed/project/src && chmod 644 ../trainbox.yaml && trainbox run -u 4242";
+    const char *const escapes[] = {"workdir: ../notes",
+                                   textf("volume: ./decoy:%s/closed/project", scratch())};
+    for (size_t i = 0; i < sizeof escapes / sizeof *escapes; i++) {
+        write_file("closed/project/trainbox.yaml", escapes[i]);
+        const struct outcome refused = sh("%s cat file", run);
+        assert_status(refused, 125);
+        assert_contains(refused.err, "name it with --profile");
+        assert_prints(sh("%s --profile ../trainbox.yaml cat file", run), "secret\n");
+    }
+    write_file("closed/project/trainbox.yaml", "workdir: src");
+    assert_prints(sh("%s cat file", run), "own\n");
+    assert_prints(sh("%s -w ../../notes cat file", run), "secret\n");
+    write_file("closed/project/trainbox.yaml", "workdir: /usr");
+    assert_prints(sh("%s pwd", run), "/usr\n");
 }
 
 Test(profiles, a_shipped_profile_leaves_the_users_variables_alone)
