@@ -69,6 +69,14 @@ size_t utf8_length(const char *bytes)
     return code < smallest[length] || code > 0x10ffff || surrogate ? 0 : length;
 }
 
+size_t utf8_count(const char *bytes)
+{
+    size_t count = 0;
+    for (; *bytes; bytes++)
+        count += ((uint8_t)*bytes & 0xc0) != 0x80;
+    return count;
+}
+
 /* 0 if the next character must be escaped. U+0080 to U+009F are control characters too. */
 static size_t printable_length(const char *raw)
 {
@@ -113,6 +121,12 @@ void text_append_quoted(struct text *text, const char *word)
     } else {
         text_printf(text, bare ? "%s" : "'%s'", word);
     }
+}
+
+void text_append_padded(struct text *text, const char *cell, size_t width)
+{
+    const size_t count = utf8_count(cell);
+    text_printf(text, "%s%*s", cell, count < width ? (int)(width - count) : 0, "");
 }
 
 const char *text_string(const struct text *text)

@@ -23,11 +23,15 @@ void text_append_character(struct text *text, uint32_t code);
 void text_append_printable(struct text *text, const char *raw);
 /* Appends a printable word that a shell reads back as `word`. */
 void text_append_quoted(struct text *text, const char *word);
+/* Appends `cell`, and spaces to make it `width` characters. */
+void text_append_padded(struct text *text, const char *cell, size_t width);
 const char *text_string(const struct text *text);
 void text_free(struct text *text);
 
 /* The length of the UTF-8 character that `bytes` starts with, or 0 if it is not a valid one. */
 size_t utf8_length(const char *bytes);
+/* The number of characters in valid UTF-8. */
+size_t utf8_count(const char *bytes);
 
 /* Reads a whole string of decimal digits. */
 bool parse_uint64(const char *digits, uint64_t *value);

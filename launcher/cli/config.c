@@ -24,10 +24,12 @@ static const char help[] = "Usage: trainbox config [--json] [FLAGS] [[--] COMMAN
 
 static void print_row(const char *name, const char *value, const char *origin)
 {
-    CLEANUP(text_free) struct text padded = {0};
-    CLEANUP(text_free) struct text row = {0};
-    text_printf(&padded, "%-18s %-30s  %s", name, value, origin);
-    text_append_printable(&row, padded.data);
+    CLEANUP(text_free) struct text printable = {0}, row = {0};
+    text_append_printable(&printable, value);
+    text_printf(&row, "%-18s ", name);
+    text_append_padded(&row, text_string(&printable), 30);
+    text_printf(&row, "  ");
+    text_append_printable(&row, origin);
     puts(row.data);
 }
 

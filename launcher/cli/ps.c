@@ -47,12 +47,12 @@ static void print_json(const struct live_boxes *boxes, const struct box_status *
     json_print(list);
 }
 
-static void print_row(const struct live_box *box, const struct box_status *status, int name_width)
+static void print_row(const struct live_box *box, const struct box_status *status, size_t name_width)
 {
-    CLEANUP(text_free) struct text name = {0}, command = {0};
+    CLEANUP(text_free) struct text name = {0}, padded = {0}, command = {0};
     text_append_printable(&name, status->name ? status->name : "-");
-    printf("%-*s  %7d  %7s  ", name_width, text_string(&name), box->supervisor.pid,
-           format_duration(age_ms(box)).text);
+    text_append_padded(&padded, text_string(&name), name_width);
+    printf("%s  %7d  %7s  ", padded.data, box->supervisor.pid, format_duration(age_ms(box)).text);
     if (!status->name) {
         printf("%9s  %9s  (%s)\n", "-", "-", box->supervisor.state == 'T' ? "suspended" : "no answer");
         return;
@@ -69,12 +69,12 @@ static void print_table(const struct live_boxes *boxes, const struct box_status 
 {
     size_t width = strlen("NAME");
     for (size_t i = 0; i < boxes->count; i++)
-        if (statuses[i].name && strlen(statuses[i].name) > width)
-            width = strlen(statuses[i].name);
+        if (statuses[i].name && utf8_count(statuses[i].name) > width)
+            width = utf8_count(statuses[i].name);
     printf("%-*s  %7s  %7s  %9s  %9s  %s\n", (int)width, "NAME", "PID", "AGE", "PROCESSES", "MEMORY",
            "COMMAND");
     for (size_t i = 0; i < boxes->count; i++)
-        print_row(&boxes->items[i], &statuses[i], (int)width);
+        print_row(&boxes->items[i], &statuses[i], width);
 }
 
 /* Leaves out the boxes that end meanwhile. */

@@ -117,6 +117,7 @@ Test(boxes, odd_arguments_and_process_names_stay_text, .init = isolate)
     assert_contains(sh("trainbox ps").out, " sh job $'x\\n\\x1b[2J' $'\\xff'\n");
     assert_prints(sh("trainbox ps --json | jq -c '.[] | [.name, .command[2:]]'"),
                   "[\"modèle 2\",[\"x\\n\\u001b[2J\",\"\\\\xff\"]]\n");
+    assert_contains(sh("trainbox ps").out, "NAME          PID");
     assert_contains(sh("trainbox dump 'modèle 2'").out, "  a\\n\\x1b[2J (pid ");
     finish(&box);
 }

@@ -13,6 +13,14 @@ Test(text, printable_escapes_what_a_terminal_would_act_on)
     cr_assert_str_eq(text.data, "caf\xc3\xa9 \\x1b[2J\\n\\xff\\xc2\\x9b\\xed\\xa0\\x80\\xc0\\xaf\\xe2\\x96");
 }
 
+Test(text, padding_counts_characters_and_never_cuts)
+{
+    CLEANUP(text_free) struct text text = {0};
+    text_append_padded(&text, "café", 6);
+    text_append_padded(&text, "too long", 3);
+    cr_assert_str_eq(text.data, "café  too long");
+}
+
 Test(text, quoted_words_read_back_in_a_shell)
 {
     static const char *const cases[][2] = {

@@ -26,14 +26,13 @@ static void append_table(struct text *out, const struct table *table, size_t max
     cleanup_free size_t *widths = xcalloc(table->columns, sizeof *widths);
     for (size_t i = 0; i < cells; i++)
         widths[i % table->columns] =
-            MAX(widths[i % table->columns], strnlen(table->cells.items[i], MAX_PADDED_WIDTH));
+            MAX(widths[i % table->columns], MIN(utf8_count(table->cells.items[i]), (size_t)MAX_PADDED_WIDTH));
     if (cells > 0)
         text_printf(out, "\n");
     for (size_t i = 0; i < cells; i++) {
-        if ((i + 1) % table->columns == 0)
-            text_printf(out, "%s\n", table->cells.items[i]);
-        else
-            text_printf(out, "%-*s  ", (int)widths[i % table->columns], table->cells.items[i]);
+        const bool last = (i + 1) % table->columns == 0;
+        text_append_padded(out, table->cells.items[i], last ? 0 : widths[i % table->columns]);
+        text_printf(out, last ? "\n" : "  ");
     }
 }
 
