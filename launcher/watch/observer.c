@@ -34,13 +34,13 @@ static void note_throttling(struct observer *observer, const struct counters *no
 }
 
 /* The job's own groups count from its start. What the enclosing ones show at first sight is old, and a kill
- * that found no victim in time was a neighbour's. */
+ * in them that found no victim in time was a neighbour's. */
 static void set_baseline(struct observer *observer, int64_t at_ms, const struct counters *now)
 {
     if (!observer->has_counters && !observer->owns_container)
         observer->first.enclosing = observer->last.enclosing = now->enclosing;
     observer->has_counters = true;
-    if (at_ms - observer->unclaimed_kill.at_ms > VICTIM_WAIT_MS)
+    if (!now->own.has_memory && at_ms - observer->unclaimed_kill.at_ms > VICTIM_WAIT_MS)
         observer->unclaimed_kill.seen = false;
     if (!observer->unclaimed_kill.seen)
         observer->settled = observer->last;

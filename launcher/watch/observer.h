@@ -14,7 +14,7 @@ struct observer {
     struct memory_history memory;
     bool has_counters;
     struct counters first, last;
-    /* The kernel counts a kill before its victim shrinks, so one in a shared group waits a while for it. */
+    /* The kernel counts a kill before its victim shrinks, so it waits a while for one to show. */
     struct shortage unclaimed_kill;
     struct counters settled; /* the last without such a kill */
     struct processes job;    /* at the last sample */

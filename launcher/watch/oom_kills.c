@@ -8,6 +8,8 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+enum { OWN_VICTIM_WAIT_MS = 200 };
+
 static struct ceiling fatal_ceiling(const struct observer *observer, const struct counters *now)
 {
     const struct counters *before = observer->settled.host.total > 0 ? &observer->settled : now;
@@ -36,6 +38,12 @@ static uint64_t new_kills(const struct observer *observer, const struct counters
                                : excess(now->enclosing.oom_kills, observer->settled.enclosing.oom_kills);
 }
 
+/* A small process that has ended may have ended by itself. */
+static bool is_sizeable(const struct process *victim, const struct ceiling *ceiling)
+{
+    return process_resident_bytes(victim) >= ceiling->size / 20;
+}
+
 /* Kills that follow each other closely are one event, and the time before the first tells its story. */
 static void record_kills(struct observer *observer, int64_t at_ms, const struct counters *now,
                          struct process victim)
@@ -44,9 +52,7 @@ static void record_kills(struct observer *observer, int64_t at_ms, const struct 
     if (!oom->shortage.seen || at_ms - oom->shortage.at_ms > 10 * SECOND_MS) {
         oom->before = observer->memory;
         oom->before.ceiling = fatal_ceiling(observer, now);
-        /* A small process that has ended may have ended by itself. */
-        oom->victim =
-            process_resident_bytes(&victim) >= oom->before.ceiling.size / 20 ? victim : (struct process){0};
+        oom->victim = is_sizeable(&victim, &oom->before.ceiling) ? victim : (struct process){0};
     }
     oom->shortage = (struct shortage){true, at_ms};
     oom->kills += new_kills(observer, now);
@@ -74,12 +80,17 @@ void oom_kills_take_sample(struct observer *observer, const struct sample *sampl
         return;
     const struct process victim = find_victim(&observer->job, &sample->job);
     const struct ceiling ceiling = fatal_ceiling(observer, now);
-    if (!now->own.has_memory && !could_be_victim(observer, &victim, &ceiling)) {
-        if (!observer->unclaimed_kill.seen)
-            observer->unclaimed_kill = (struct shortage){true, sample->at_ms};
+    const int64_t counted_ms = observer->unclaimed_kill.seen ? observer->unclaimed_kill.at_ms : sample->at_ms;
+    /* The kernel counts a kill before its victim dies. One in the job's own group is the job's in any case,
+     * so it waits only a moment for a victim, which may have lived between two samples. */
+    const bool claimed = now->own.has_memory ? is_sizeable(&victim, &ceiling) ||
+                                                   sample->at_ms - counted_ms >= OWN_VICTIM_WAIT_MS
+                                             : could_be_victim(observer, &victim, &ceiling);
+    if (!claimed) {
+        observer->unclaimed_kill = (struct shortage){true, counted_ms};
         return;
     }
-    record_kills(observer, sample->at_ms, now, victim);
+    record_kills(observer, now->own.has_memory ? counted_ms : sample->at_ms, now, victim);
     observer->evidence.oom.took_main |= !sample->main_alive || victim.pid == sample->main;
 }
 
@@ -98,22 +109,25 @@ static bool ended_like_victim(const struct observer *observer, const struct coun
     return ending->wait_status != 0 && size >= ceiling / (died_of_sigkill(ending->wait_status) ? 5 : 2);
 }
 
-/* With several of about one size, any may have been the one. */
-static struct process last_victim(const struct observer *observer)
+/* With several of about one size, any may have been the one. A lone process is the main one, whose status
+ * tells. */
+static struct process last_victim(const struct observer *observer, const struct ending *ending)
 {
     const struct process largest = find_victim(&observer->job, &(struct processes){0});
+    if (observer->job.count == 1)
+        return died_of_sigkill(ending->wait_status) ? largest : (struct process){0};
     for (size_t i = 0; i < observer->job.count; i++) {
         const struct process *other = &observer->job.items[i];
         if (other->pid != largest.pid && other->resident_pages > largest.resident_pages / 2)
             return (struct process){0};
     }
     const bool was_close = process_resident_bytes(&largest) >= observer->memory.ceiling.room;
-    return was_close || observer->job.count == 1 ? largest : (struct process){0};
+    return was_close ? largest : (struct process){0};
 }
 
 void oom_kills_take_ending(struct observer *observer, const struct counters *now, const struct ending *ending)
 {
     if (new_kills(observer, now) > 0 && ending->reason != END_MEMORY &&
         (now->own.has_memory || ended_like_victim(observer, now, ending)))
-        record_kills(observer, ending->duration_ms, now, last_victim(observer));
+        record_kills(observer, ending->duration_ms, now, last_victim(observer, ending));
 }

@@ -5,6 +5,7 @@
 
 #include <criterion/criterion.h>
 #include <signal.h>
+#include <sys/wait.h>
 
 static const struct settings no_settings;
 
@@ -58,6 +59,61 @@ Test(observer, a_kill_that_finds_no_victim_in_time_was_a_neighbours)
     see(&observer, 1100, 1, 40);
     see(&observer, 1300, 1, 0);
     cr_expect_eq(observer.evidence.oom.kills, 0);
+}
+
+/* A lone main process in a group of its own. */
+static void see_alone(struct observer *observer, int64_t at_ms, uint64_t kills, uint64_t mib)
+{
+    struct process job[] = {{.pid = 2, .resident_pages = mib * MIB / (uint64_t)getpagesize()}};
+    const struct counters counters = {.own = in_container(kills).enclosing, .host = in_container(kills).host};
+    observer_take_sample(observer, &(struct sample){.at_ms = at_ms,
+                                                    .counters = counters,
+                                                    .job = {job, 1},
+                                                    .main = 2,
+                                                    .main_alive = true,
+                                                    .memory.heap = mib * MIB});
+}
+
+static const struct settings limited = {.memory = 100 * MIB};
+
+static struct oom_evidence after_ending(struct observer *observer, int wait_status)
+{
+    const struct counters counters = observer->last;
+    observer_take_ending(observer, &counters,
+                         &(struct ending){.wait_status = wait_status, .duration_ms = 230});
+    return observer->evidence.oom;
+}
+
+Test(observer, a_main_process_that_is_seen_after_its_kill_is_not_said_to_go_on)
+{
+    CLEANUP(observer_free) struct observer observer = {.settings = &limited};
+    see_alone(&observer, 100, 0, 40);
+    see_alone(&observer, 200, 1, 95);
+    see_alone(&observer, 220, 1, 95);
+    cr_expect_eq(observer.evidence.oom.kills, 0);
+    const struct oom_evidence oom = after_ending(&observer, SIGKILL);
+    cr_expect(oom.kills == 1 && oom.victim.pid == 2);
+}
+
+Test(observer, a_main_process_that_exits_by_itself_was_not_the_victim)
+{
+    CLEANUP(observer_free) struct observer observer = {.settings = &limited};
+    see_alone(&observer, 100, 0, 20);
+    see_alone(&observer, 200, 1, 20);
+    const struct oom_evidence oom = after_ending(&observer, W_EXITCODE(1, 0));
+    cr_expect(oom.kills == 1 && oom.victim.pid == 0);
+}
+
+Test(observer, a_kill_in_the_jobs_own_group_counts_without_a_victim_however_late_the_next_look)
+{
+    for (int64_t next_ms = 450; next_ms < 10000; next_ms *= 4) {
+        CLEANUP(observer_free) struct observer observer = {.settings = &limited};
+        see_alone(&observer, 100, 0, 20);
+        see_alone(&observer, 200, 1, 20);
+        see_alone(&observer, next_ms, 1, 20);
+        const struct oom_evidence *oom = &observer.evidence.oom;
+        cr_expect(oom->kills == 1 && oom->victim.pid == 0 && oom->shortage.at_ms == 200 && !oom->took_main);
+    }
 }
 
 static enum limit_owner blamed_at(uint64_t peak)
