@@ -87,9 +87,12 @@ bool request_check_trust(const struct request *request, const struct settings *s
 }
 
 /* Its `workdir`, or a link in a volume that covers the working folder, can lead anywhere, and only the built
- * box shows where. */
+ * box shows where. A folder that the caller named is the bound as the host resolves it, if it is there. */
 void request_bound_workdir(const struct request *request, struct settings *settings)
 {
-    if (request->found_folder && caller_gave(request, OPTION_USER) && !caller_gave(request, OPTION_WORKDIR))
-        settings->workdir_bound = xstrdup(request->found_folder);
+    if (!request->found_folder || !caller_gave(request, OPTION_USER))
+        return;
+    settings->workdir_bound = caller_gave(request, OPTION_WORKDIR)
+                                  ? realpath(settings->workdir, NULL) ?: xstrdup(settings->workdir)
+                                  : xstrdup(request->found_folder);
 }

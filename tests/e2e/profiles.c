@@ -124,7 +124,9 @@ Test(profiles, a_found_file_cannot_start_another_users_job_behind_a_closed_folde
         assert_contains(refused.err, "name it with --profile");
         assert_prints(sh("%s --profile ../trainbox.yaml cat file", run), "secret\n");
     }
+    assert_status(sh("%s -w . cat file", run), 125);
     write_file("closed/project/trainbox.yaml", "workdir: src");
+    assert_prints(sh("%s -w . cat file", run), "own\n");
     assert_prints(sh("%s cat file", run), "own\n");
     assert_prints(sh("%s -w ../../notes cat file", run), "secret\n");
     write_file("closed/project/trainbox.yaml", "workdir: /usr");
