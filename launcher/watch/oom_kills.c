@@ -44,6 +44,12 @@ static bool is_sizeable(const struct process *victim, const struct ceiling *ceil
     return process_resident_bytes(victim) >= ceiling->size / 20;
 }
 
+/* A victim that outlived the count of its kill has been seen at its full size. */
+static bool is_large(const struct process *victim, const struct ceiling *ceiling)
+{
+    return process_resident_bytes(victim) >= ceiling->size / 5;
+}
+
 /* Kills that follow each other closely are one event, and the time before the first tells its story. */
 static void record_kills(struct observer *observer, int64_t at_ms, const struct counters *now,
                          struct process victim)
@@ -61,14 +67,13 @@ static void record_kills(struct observer *observer, int64_t at_ms, const struct 
 }
 
 /* Without a group of its own, a kill is the job's only if the job lost a process that could have been the
- * largest: one that was large already, or any sizeable one where the job had no neighbour to speak of. A
- * victim that outlived the count of its kill has been seen at its full size. */
+ * largest: one that was large already, or any sizeable one where the job had no neighbour to speak of. */
 static bool could_be_victim(const struct observer *observer, const struct process *victim,
                             const struct ceiling *ceiling)
 {
     const uint64_t neighbours =
         excess(ceiling->size, ceiling->room + footprint_total(&observer->memory.latest));
-    return process_resident_bytes(victim) >= ceiling->size / 5 ||
+    return is_large(victim, ceiling) ||
            (!observer->unclaimed_kill.seen && process_resident_bytes(victim) >= 4 * MIB &&
             neighbours < ceiling->size / 10);
 }
@@ -83,14 +88,15 @@ void oom_kills_take_sample(struct observer *observer, const struct sample *sampl
     const int64_t counted_ms = observer->unclaimed_kill.seen ? observer->unclaimed_kill.at_ms : sample->at_ms;
     /* The kernel counts a kill before its victim dies. One in the job's own group is the job's in any case,
      * so it waits only a moment for a victim, which may have lived between two samples. */
-    const bool claimed = now->own.has_memory ? is_sizeable(&victim, &ceiling) ||
-                                                   sample->at_ms - counted_ms >= OWN_VICTIM_WAIT_MS
-                                             : could_be_victim(observer, &victim, &ceiling);
-    if (!claimed) {
+    const bool found = !now->own.has_memory            ? could_be_victim(observer, &victim, &ceiling)
+                       : observer->unclaimed_kill.seen ? is_large(&victim, &ceiling)
+                                                       : is_sizeable(&victim, &ceiling);
+    if (!found && (!now->own.has_memory || sample->at_ms - counted_ms < OWN_VICTIM_WAIT_MS)) {
         observer->unclaimed_kill = (struct shortage){true, counted_ms};
         return;
     }
-    record_kills(observer, now->own.has_memory ? counted_ms : sample->at_ms, now, victim);
+    record_kills(observer, now->own.has_memory ? counted_ms : sample->at_ms, now,
+                 found ? victim : (struct process){0});
     observer->evidence.oom.took_main |= !sample->main_alive || victim.pid == sample->main;
 }
 

@@ -16,17 +16,27 @@ static struct counters in_container(uint64_t kills)
         .host = {.total = 8 * GIB, .available = 4 * GIB}};
 }
 
+static struct counters in_own_group(uint64_t kills)
+{
+    return (struct counters){.own = in_container(kills).enclosing, .host = in_container(kills).host};
+}
+
 /* A small main process and one worker. */
-static void see(struct observer *observer, int64_t at_ms, uint64_t kills, uint64_t worker_mib)
+static void see_in(struct observer *observer, struct counters counters, int64_t at_ms, uint64_t worker_mib)
 {
     struct process job[] = {{.pid = 2, .resident_pages = 10},
                             {.pid = 3, .resident_pages = worker_mib * MIB / (uint64_t)getpagesize()}};
     observer_take_sample(observer, &(struct sample){.at_ms = at_ms,
-                                                    .counters = in_container(kills),
+                                                    .counters = counters,
                                                     .job = {job, 2},
                                                     .main = 2,
                                                     .main_alive = true,
                                                     .memory.heap = worker_mib * MIB});
+}
+
+static void see(struct observer *observer, int64_t at_ms, uint64_t kills, uint64_t worker_mib)
+{
+    see_in(observer, in_container(kills), at_ms, worker_mib);
 }
 
 Test(observer, a_kill_that_is_counted_before_its_victim_shrinks)
@@ -65,9 +75,8 @@ Test(observer, a_kill_that_finds_no_victim_in_time_was_a_neighbours)
 static void see_alone(struct observer *observer, int64_t at_ms, uint64_t kills, uint64_t mib)
 {
     struct process job[] = {{.pid = 2, .resident_pages = mib * MIB / (uint64_t)getpagesize()}};
-    const struct counters counters = {.own = in_container(kills).enclosing, .host = in_container(kills).host};
     observer_take_sample(observer, &(struct sample){.at_ms = at_ms,
-                                                    .counters = counters,
+                                                    .counters = in_own_group(kills),
                                                     .job = {job, 1},
                                                     .main = 2,
                                                     .main_alive = true,
@@ -114,6 +123,24 @@ Test(observer, a_kill_in_the_jobs_own_group_counts_without_a_victim_however_late
         const struct oom_evidence *oom = &observer.evidence.oom;
         cr_expect(oom->kills == 1 && oom->victim.pid == 0 && oom->shortage.at_ms == 200 && !oom->took_main);
     }
+}
+
+Test(observer, a_modest_process_that_ends_while_a_kill_waits_is_not_named)
+{
+    CLEANUP(observer_free) struct observer observer = {.settings = &limited};
+    see_in(&observer, in_own_group(0), 100, 0);
+    see_in(&observer, in_own_group(1), 200, 12);
+    see_in(&observer, in_own_group(1), 450, 0);
+    cr_expect(observer.evidence.oom.kills == 1 && observer.evidence.oom.victim.pid == 0);
+}
+
+Test(observer, a_large_worker_that_outlives_the_count_of_its_kill_is_named)
+{
+    CLEANUP(observer_free) struct observer observer = {.settings = &limited};
+    see_in(&observer, in_own_group(0), 100, 0);
+    see_in(&observer, in_own_group(1), 200, 95);
+    see_in(&observer, in_own_group(1), 450, 0);
+    cr_expect(observer.evidence.oom.kills == 1 && observer.evidence.oom.victim.pid == 3);
 }
 
 static enum limit_owner blamed_at(uint64_t peak)
