@@ -1,9 +1,9 @@
 /* Picks the command, and prints the error that it comes back with. */
 #include "base/cleanup.h"
 #include "base/log.h"
+#include "base/signals.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "init/signals.h"
 #include "settings/spelling.h"
 
 #include <fcntl.h>

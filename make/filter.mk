@@ -12,4 +12,4 @@ $(BUILD)/generated/deny-list.inc: $(BUILD)/tools/compile-filter
 	@mkdir -p $(@D)
 	$< >$@
 
-$(BUILD)/launcher/box/filter.o $(BUILD)/sanitized/launcher/box/filter.o: $(BUILD)/generated/deny-list.inc
+$(BUILD)/launcher/box/privileges/filter.o $(BUILD)/sanitized/launcher/box/privileges/filter.o: $(BUILD)/generated/deny-list.inc

@@ -8,4 +8,4 @@ $(BUILD)/generated/profiles.inc: $(PROFILES) profiles
 		echo "{\"$$(basename $$file .yaml)\","; sed 's/^ *#.*//; s/[\\"]/\\&/g; s/.*/"&\\n"/' $$file; echo '},'; \
 	done >$@
 
-$(addsuffix /launcher/settings/profile_search.o,$(BUILD) $(BUILD)/sanitized): $(BUILD)/generated/profiles.inc
+$(addsuffix /launcher/settings/profile/search.o,$(BUILD) $(BUILD)/sanitized): $(BUILD)/generated/profiles.inc

@@ -1,7 +1,7 @@
 /* Prints the default seccomp filter as C initialisers, so that no launch pays for compiling it.
  * It runs on the build machine and prints every architecture's filter; the preprocessor picks one.
  *
- * Each denial is compiled as TRACE(capability). launcher/box/filter.c turns that into EPERM, or allows the
+ * Each denial is compiled as TRACE(capability). box/privileges/filter.c turns that into EPERM, or allows the
  * call where --cap-add names the capability. */
 #include "base/cleanup.h"
 

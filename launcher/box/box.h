@@ -5,12 +5,12 @@
  *   box_destroy() */
 #pragma once
 
-#include "base/proc.h"
-#include "box/sandbox.h"
-#include "init/signals.h"
-#include "limits/limits.h"
+#include "base/signals.h"
+#include "box/privileges/sandbox.h"
+#include "broker/broker.h"
+#include "cgroup/limits.h"
 #include "plan/plan.h"
-#include "shm/broker.h"
+#include "proc/process.h"
 
 struct box_request {
     const struct settings *settings;

@@ -2,9 +2,9 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
-#include "box/view.h"
+#include "box/files/view.h"
+#include "box/tmpfs.h"
 #include "init/init.h"
-#include "shm/tmpfs.h"
 
 #include <limits.h>
 #include <net/if.h>

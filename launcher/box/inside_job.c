@@ -1,11 +1,11 @@
 #include "box/inside.h"
 
 #include "base/cleanup.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "box/environment.h"
 #include "box/resources.h"
-#include "init/terminal.h"
-#include "settings/paths.h"
+#include "run/terminal.h"
 
 #include <limits.h>
 #include <sys/prctl.h>

@@ -3,7 +3,7 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/format.h"
-#include "base/proc.h"
+#include "proc/process.h"
 
 #include <stdio.h>
 

@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/format.h"
 #include "base/text.h"
+#include "cgroup/limits.h"
 #include "cli/commands.h"
-#include "limits/limits.h"
 #include "settings/describe.h"
 
 #include <stdio.h>

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/format.h"
 #include "base/json.h"
-#include "watch/registry/client.h"
+#include "control/client.h"
 
 #include <inttypes.h>
 #include <stdio.h>

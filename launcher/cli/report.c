@@ -1,10 +1,10 @@
 /* trainbox report: saved reports as text, or as a page with plots. */
 #include "base/cleanup.h"
 #include "cli/commands.h"
-#include "explain/report/html.h"
-#include "explain/report/json.h"
-#include "explain/report/target.h"
-#include "explain/report/text.h"
+#include "report/codec.h"
+#include "report/html.h"
+#include "report/plain_text.h"
+#include "report/target.h"
 
 #include <stdio.h>
 #include <sys/stat.h>

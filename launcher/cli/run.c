@@ -2,10 +2,10 @@
 
 #include "base/cleanup.h"
 #include "base/log.h"
-#include "init/signals.h"
-#include "limits/limits.h"
+#include "base/signals.h"
+#include "cgroup/limits.h"
+#include "run/supervisor.h"
 #include "settings/help.h"
-#include "watch/attempts.h"
 
 int command_run(char *const *argv, struct error *err)
 {

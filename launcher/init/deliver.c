@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/file.h"
-#include "init/signals.h"
+#include "base/signals.h"
 
 #include <limits.h>
 #include <poll.h>

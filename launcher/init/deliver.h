@@ -1,7 +1,7 @@
 /* Finding who must get a signal when a shell stands in front of the trainer. */
 #pragma once
 
-#include "base/proc.h"
+#include "proc/process.h"
 
 enum delivery {
     DELIVER_STOP,       /* shells get it too, so that a script does not go on to its next command */

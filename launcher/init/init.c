@@ -4,10 +4,10 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/retry.h"
+#include "base/signals.h"
 #include "init/deliver.h"
 #include "init/kill.h"
 #include "init/protocol.h"
-#include "init/signals.h"
 #include "init/teardown.h"
 
 #include <poll.h>

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "init/signals.h"
+#include "base/signals.h"
 
 /* A process that is running is freeing its memory, which takes long if it has a great deal. */
 #define STUCK_AFTER_MS (10 * SECOND_MS)

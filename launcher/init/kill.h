@@ -1,7 +1,7 @@
 /* The last step of every ending: SIGKILL for the whole tree. */
 #pragma once
 
-#include "base/proc.h"
+#include "proc/process.h"
 
 /* Reaps the children that have ended, and returns whether any child is left. */
 typedef bool reap_fn(void *context);

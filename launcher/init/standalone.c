@@ -2,7 +2,7 @@
 
 #include "base/format.h"
 #include "base/log.h"
-#include "init/signals.h"
+#include "base/signals.h"
 
 #include <errno.h>
 #include <sys/ioctl.h>

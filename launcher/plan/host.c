@@ -2,8 +2,8 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "broker/broker.h"
 #include "plan/plan.h"
-#include "shm/broker.h"
 
 #include <sched.h>
 #include <sys/statvfs.h>

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "limits/limits.h"
+#include "cgroup/limits.h"
 #include "plan/rank.h"
 #include "settings/settings.h"
 

@@ -4,8 +4,8 @@
 #include "base/clock.h"
 #include "base/format.h"
 #include "base/log.h"
+#include "base/paths.h"
 #include "base/text.h"
-#include "settings/paths.h"
 #include "settings/values.h"
 
 #include <signal.h>

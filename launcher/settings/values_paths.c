@@ -1,7 +1,7 @@
 /* The values that are paths and names. */
 #include "base/cleanup.h"
+#include "base/paths.h"
 #include "base/text.h"
-#include "settings/paths.h"
 #include "settings/spelling.h"
 #include "settings/units.h"
 #include "settings/values.h"

@@ -1,6 +1,6 @@
 /* What `trainbox dump` says about real jobs. Boxes are named after the test's pid, since tests run side by
  * side. */
-#include "explain/python/layout.h"
+#include "dump/python/layout.h"
 #include "support/shell.h"
 
 #include <unistd.h>

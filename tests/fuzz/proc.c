@@ -1,8 +1,8 @@
 /* The kernel's files in which a job chooses some of the text, and the escaping of that text. */
-#include "base/proc.h"
 #include "base/file.h"
-#include "base/mounts.h"
 #include "fuzz.h"
+#include "proc/mounts.h"
+#include "proc/process.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,5 +1,5 @@
 /* The text of a profile. */
-#include "settings/profile.h"
+#include "settings/profile/profile.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

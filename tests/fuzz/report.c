@@ -1,8 +1,8 @@
 /* Saved reports, separated by NULs: read, ranked, shown as text and as a page, and written again. */
-#include "explain/report/html.h"
-#include "explain/report/json.h"
-#include "explain/report/text.h"
 #include "fuzz.h"
+#include "report/codec.h"
+#include "report/html.h"
+#include "report/plain_text.h"
 
 static void check_is_plain_text(const char *text)
 {

@@ -1,5 +1,5 @@
 /* A seccomp profile is either refused with a reason, or becomes a filter of a size that the kernel takes. */
-#include "box/filter.h"
+#include "box/privileges/filter.h"
 
 #include "fuzz.h"
 

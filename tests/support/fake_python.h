@@ -2,7 +2,7 @@
  * and one thread that is at line 7 of "a.py", in "step". */
 #pragma once
 
-#include "explain/python/stacks.h"
+#include "dump/python/stacks.h"
 
 #include <elf.h>
 #include <string.h>

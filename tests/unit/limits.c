@@ -2,7 +2,7 @@
 #include "base/cleanup.h"
 #include "base/cpus.h"
 #include "base/file.h"
-#include "limits/group.h"
+#include "cgroup/group.h"
 
 #include <criterion/criterion.h>
 #include <ftw.h>

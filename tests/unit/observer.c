@@ -1,7 +1,7 @@
 /* Whose OOM kill it was, and at which limit. */
-#include "watch/observer.h"
 #include "base/cleanup.h"
 #include "base/format.h"
+#include "verdict/gather.h"
 
 #include <criterion/criterion.h>
 #include <signal.h>

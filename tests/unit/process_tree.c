@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/file.h"
-#include "explain/tree/tree.h"
+#include "dump/dump.h"
 
 #include <criterion/criterion.h>
 #include <ftw.h>

@@ -1,9 +1,9 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "explain/report/html.h"
-#include "explain/report/json.h"
-#include "explain/report/target.h"
-#include "explain/report/text.h"
+#include "report/codec.h"
+#include "report/html.h"
+#include "report/plain_text.h"
+#include "report/target.h"
 
 #include <criterion/criterion.h>
 #include <fcntl.h>

@@ -1,10 +1,10 @@
 /* The parts of the sandbox that need no privilege: users, the capability plan and seccomp filters. */
 #include "base/cleanup.h"
+#include "base/paths.h"
 #include "base/text.h"
-#include "box/capabilities.h"
-#include "box/filter.h"
-#include "box/user.h"
-#include "settings/paths.h"
+#include "box/privileges/capabilities.h"
+#include "box/privileges/filter.h"
+#include "box/privileges/user.h"
 
 #include <criterion/criterion.h>
 #include <linux/seccomp.h>

@@ -2,7 +2,7 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/format.h"
-#include "base/mounts.h"
+#include "proc/mounts.h"
 
 #include <criterion/criterion.h>
 

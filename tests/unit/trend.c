@@ -1,4 +1,4 @@
-#include "explain/trend.h"
+#include "verdict/trend.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/format.h"

@@ -1,8 +1,8 @@
-#include "explain/verdict.h"
+#include "verdict/verdict.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/format.h"
-#include "explain/explanation.h"
+#include "verdict/explanation.h"
 
 #include <criterion/criterion.h>
 #include <signal.h>

@@ -2,11 +2,11 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/format.h"
-#include "explain/report/report.h"
-#include "limits/watchdog.h"
-#include "watch/observer.h"
-#include "watch/shm_watch.h"
-#include "watch/stall.h"
+#include "monitor/progress.h"
+#include "monitor/shm_tracker.h"
+#include "monitor/watchdog.h"
+#include "report/report.h"
+#include "verdict/gather.h"
 
 #include <criterion/criterion.h>
 #include <fcntl.h>

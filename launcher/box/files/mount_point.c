@@ -1,0 +1,140 @@
+#include "box/files/mount_point.h"
+
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "box/files/mount_tree.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+enum { MAX_ENTRIES = 4096 };
+
+/* A job that works elsewhere keeps no files directly in these, so they get a stand-in even for root. */
+static const char *const system_folders[] = {"/", "/home", "/media", "/mnt", "/opt", "/srv", "/usr", "/var"};
+
+static bool make_entry(int dir, const char *name, bool folder)
+{
+    const mode_t mask = umask(0); /* the job may be another user */
+    const bool made = (folder ? mkdirat(dir, name, 0755) : mknodat(dir, name, S_IFREG | 0644, 0)) == 0;
+    umask(mask);
+    return made || errno == EEXIST;
+}
+
+bool show_entry(int original, int cover, const char *name)
+{
+    char link[PATH_MAX] = {0};
+    if (readlinkat(original, name, link, sizeof link - 1) >= 0)
+        return symlinkat(link, cover, name) == 0;
+    struct stat status;
+    cleanup_close int tree = tree_copy(original, name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT);
+    if (tree < 0 || fstat(tree, &status) != 0)
+        return errno == ENOENT || errno == EACCES; /* just removed, or another user's FUSE mount */
+    return make_entry(cover, name, S_ISDIR(status.st_mode)) && tree_attach(tree, cover, name);
+}
+
+static bool show_entries(DIR *original, int cover, const char *folder, struct error *err)
+{
+    size_t count = 0;
+    for (const char *name; (name = next_name(original));) {
+        if (++count > MAX_ENTRIES)
+            return fail(err, "%s has more than %d entries to mount again", folder, MAX_ENTRIES);
+        if (!show_entry(dirfd(original), cover, name))
+            return fail_errno(err, "cannot mount \"%s\" of %s again", name, folder);
+    }
+    return errno == 0 || fail_errno(err, "cannot read %s", folder);
+}
+
+bool cover_keeping_entries(const char *folder, struct error *err)
+{
+    cleanup_dir DIR *original = opendir(folder);
+    struct stat status;
+    if (!original || fstat(dirfd(original), &status) != 0)
+        return fail_errno(err, "cannot read %s", folder);
+    cleanup_free char *options = xasprintf("mode=%o", status.st_mode & ALLPERMS);
+    if (mount("tmpfs", folder, "tmpfs", MS_NOSUID | MS_NODEV, options) != 0)
+        return fail_errno(err, "cannot mount a tmpfs on %s", folder);
+
+    /* A lookup starts beneath what is mounted on our root, but ".." steps onto it. */
+    const bool is_root = equal(folder, "/");
+    cleanup_close int cover = open(is_root ? "/.." : folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    /* EINVAL: the owner has no id in this user namespace. */
+    if (cover < 0 || (fchown(cover, status.st_uid, status.st_gid) != 0 && errno != EINVAL && errno != EPERM))
+        return fail_errno(err, "cannot cover %s", folder);
+    if (!show_entries(original, cover, folder, err))
+        return false;
+    return !is_root || chroot("/..") == 0 || fail_errno(err, "cannot change the root");
+}
+
+static bool is_stand_in(const struct stand_ins *stand_ins, const char *folder)
+{
+    struct stat status, other;
+    for (size_t i = 0; i < stand_ins->count; i++)
+        if (stat(folder, &status) == 0 && fstat(stand_ins->items[i], &other) == 0 &&
+            status.st_dev == other.st_dev)
+            return true;
+    return false;
+}
+
+static bool wants_stand_in(const char *folder, const char *working_folder)
+{
+    for (size_t i = 0; i < COUNT_OF(system_folders); i++)
+        if (equal(folder, system_folders[i]) && !equal(folder, working_folder))
+            return true;
+    return access(folder, W_OK) != 0;
+}
+
+static bool make_room(struct stand_ins *stand_ins, const char *folder, struct error *err)
+{
+    struct statfs system;
+    if (statfs(folder, &system) == 0 &&
+        (system.f_type == AUTOFS_SUPER_MAGIC || system.f_type == PROC_SUPER_MAGIC))
+        return fail(err, "nothing can be added to %s, whose entries come and go", folder);
+    if (is_stand_in(stand_ins, folder) || !wants_stand_in(folder, stand_ins->working_folder))
+        return true;
+    if (!cover_keeping_entries(folder, err))
+        return false;
+    const int root = open(folder, O_PATH | O_CLOEXEC);
+    if (root < 0)
+        return fail_errno(err, "cannot open %s", folder);
+    LIST_APPEND(stand_ins, root);
+    return true;
+}
+
+char *mount_point_make(struct stand_ins *stand_ins, const char *target, bool folder, struct error *err)
+{
+    char *point = realpath(target, NULL);
+    const char *slash = strrchr(target, '/');
+    if (!point && errno == ENOENT && slash) {
+        cleanup_free char *above = xstrndup(target, slash == target ? 1 : (size_t)(slash - target));
+        cleanup_free char *parent = mount_point_make(stand_ins, above, true, err);
+        if (!parent || !make_room(stand_ins, parent, err))
+            return NULL;
+        point = make_entry(AT_FDCWD, target, folder) ? realpath(target, NULL) : NULL;
+    }
+    if (!point)
+        fail_errno(err, "cannot make %s", target);
+    return point;
+}
+
+bool stand_ins_seal(const struct stand_ins *stand_ins, struct error *err)
+{
+    for (size_t i = 0; i < stand_ins->count; i++) {
+        /* By descriptor, since a later mount may have covered it. */
+        cleanup_free char *path = xasprintf("/proc/self/fd/%d", stand_ins->items[i]);
+        if (!mount_add_flags(path, MS_RDONLY))
+            return fail_errno(err, "cannot make the folder around a new mount point read-only");
+    }
+    return true;
+}
+
+void stand_ins_free(struct stand_ins *stand_ins)
+{
+    for (size_t i = 0; i < stand_ins->count; i++)
+        close(stand_ins->items[i]);
+    free(stand_ins->items);
+}

@@ -1,0 +1,124 @@
+#include "box/files/read_only.h"
+
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "box/files/mount_point.h"
+#include "box/files/mount_tree.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+/* How the names of accelerators, fast networks and terminals begin in /dev. */
+static const char *const needed_devices[] = {"nvidia",     "nvhost", "nvgpu", "nvmap", "gdrdrv",
+                                             "dri",        "kfd",    "dxg",   "accel", "neuron",
+                                             "infiniband", "cxi",    "hfi1",  "pts",   "shm"};
+
+static bool is_needed_device(const char *path)
+{
+    for (size_t i = 0; i < COUNT_OF(needed_devices); i++)
+        if (starts_with(path + strlen("/dev/"), needed_devices[i]))
+            return true;
+    return false;
+}
+
+static bool bind_in_place(const char *path, struct error *err)
+{
+    return mount(path, path, NULL, MS_BIND | MS_REC, NULL) == 0 || fail_errno(err, "cannot protect %s", path);
+}
+
+typedef bool protect_fn(const char *path, mode_t mode, struct error *err);
+
+/* What we may not look at, the job cannot reach. Any other failure could leave something open. */
+static bool protect_entries(const char *folder, protect_fn *protect, struct error *err)
+{
+    cleanup_dir DIR *dir = opendir(folder);
+    if (!dir)
+        return errno == EACCES || errno == ENOENT || fail_errno(err, "cannot read %s", folder);
+    for (const char *name; (name = next_name(dir));) {
+        cleanup_free char *path = xasprintf("%s/%s", folder, name);
+        struct stat status;
+        const bool found = lstat(path, &status) == 0;
+        if (!found && errno != EACCES && errno != ENOENT)
+            return fail_errno(err, "cannot look at %s", path);
+        if (found && !protect(path, status.st_mode, err))
+            return false;
+    }
+    return errno == 0 || fail_errno(err, "cannot read %s", folder);
+}
+
+/* A read-only mount still lets devices be written, and uid 0 owns the disks and the watchdog. So those that
+ * are not open to every user are closed one by one. */
+static bool close_device(const char *path, mode_t mode, struct error *err)
+{
+    if (is_needed_device(path))
+        return true;
+    if (S_ISDIR(mode))
+        return protect_entries(path, close_device, err);
+    if (!S_ISBLK(mode) && !(S_ISCHR(mode) && !(mode & S_IWOTH)))
+        return true;
+    return bind_in_place(path, err) &&
+           (mount_add_flags(path, MS_NODEV) || fail_errno(err, "cannot protect %s", path));
+}
+
+/* CUDA writes under /proc/self. All else there that can be written is a setting of the whole machine. */
+static bool close_kernel_setting(const char *path, mode_t mode, struct error *err)
+{
+    if (isdigit((unsigned char)path[strlen("/proc/")]) ||
+        !(S_ISDIR(mode) || (S_ISREG(mode) && mode & S_IWUSR)))
+        return true;
+    return bind_in_place(path, err) && tree_make_read_only(path, false, err);
+}
+
+/* Brings back the entry of the host's /tmp that holds `path`. */
+static bool keep_from_tmp(int host_tmp, const char *path, struct error *err)
+{
+    if (!starts_with(path, "/tmp/"))
+        return true;
+    path += strlen("/tmp/");
+    cleanup_free char *name = xstrndup(path, strcspn(path, "/"));
+    cleanup_close int tmp = open("/tmp", O_PATH | O_CLOEXEC);
+    struct stat status;
+    return fstatat(tmp, name, &status, AT_SYMLINK_NOFOLLOW) == 0 || show_entry(host_tmp, tmp, name) ||
+           fail_errno(err, "cannot keep /tmp/%s in view", name);
+}
+
+/* The project and the program may be in /tmp. They stay, as read-only as the rest. */
+static bool make_private_tmp(const char *program, const char *folder, struct error *err)
+{
+    if (equal(folder, "/tmp"))
+        return cover_keeping_entries("/tmp", err);
+    cleanup_free char *resolved = realpath(program, NULL);
+    cleanup_close int host_tmp = open("/tmp", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (host_tmp < 0 || mount("tmpfs", "/tmp", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777") != 0)
+        return fail_errno(err, "cannot mount a private /tmp");
+    cleanup_free char *search_path = xstrdup(getenv("PATH") ?: "");
+    for (char *rest = search_path; rest;)
+        if (!keep_from_tmp(host_tmp, strsep(&rest, ":"), err))
+            return false;
+    return keep_from_tmp(host_tmp, folder, err) && keep_from_tmp(host_tmp, program, err) &&
+           keep_from_tmp(host_tmp, resolved ?: "", err);
+}
+
+static bool put_back(int tree, const char *path, struct error *err)
+{
+    cleanup_free char *point = realpath(path, NULL);
+    return (point && tree_attach(tree, AT_FDCWD, point)) || fail_errno(err, "cannot put %s back", path);
+}
+
+bool read_only_apply(const char *program, const char *folder, bool private_tmp, struct error *err)
+{
+    cleanup_close int dev = tree_copy(AT_FDCWD, "/dev", 0);
+    cleanup_close int proc = tree_copy(AT_FDCWD, "/proc", 0);
+    if (dev < 0 || proc < 0)
+        return fail_errno(err, "cannot copy the mounts of /dev and /proc");
+    cleanup_close int shm = tree_copy(AT_FDCWD, "/dev/shm", 0);
+    if (shm < 0 && errno != ENOENT)
+        return fail_errno(err, "cannot copy the mount of /dev/shm");
+    return tree_make_read_only("/", true, err) && put_back(proc, "/proc", err) &&
+           protect_entries("/proc", close_kernel_setting, err) && put_back(dev, "/dev", err) &&
+           tree_make_read_only("/dev", false, err) && protect_entries("/dev", close_device, err) &&
+           (shm < 0 || put_back(shm, "/dev/shm", err)) &&
+           (!private_tmp || make_private_tmp(program, folder, err));
+}

@@ -1,0 +1,97 @@
+#include "box/privileges/capabilities.h"
+
+#include "base/cleanup.h"
+
+enum { MASK_BITS = 64 };
+
+/* Docker's set; then pinned memory, thread priorities, and debuggers and profilers. */
+static const uint64_t default_set =
+    CAPABILITY(CAP_AUDIT_WRITE) | CAPABILITY(CAP_CHOWN) | CAPABILITY(CAP_DAC_OVERRIDE) |
+    CAPABILITY(CAP_FOWNER) | CAPABILITY(CAP_FSETID) | CAPABILITY(CAP_KILL) | CAPABILITY(CAP_MKNOD) |
+    CAPABILITY(CAP_NET_BIND_SERVICE) | CAPABILITY(CAP_NET_RAW) | CAPABILITY(CAP_SETFCAP) |
+    CAPABILITY(CAP_SETGID) | CAPABILITY(CAP_SETPCAP) | CAPABILITY(CAP_SETUID) | CAPABILITY(CAP_SYS_CHROOT) |
+    CAPABILITY(CAP_IPC_LOCK) | CAPABILITY(CAP_SYS_NICE) | CAPABILITY(CAP_SYS_PTRACE);
+
+static bool refuse_missing(uint64_t missing, struct error *err)
+{
+    char *name = cap_to_name(__builtin_ctzll(missing));
+    fail(err,
+         "--cap-add: trainbox does not hold %s itself, so it cannot give it to the job; run as root, or add "
+         "it to the container",
+         name ? name : "it");
+    cap_free(name);
+    return false;
+}
+
+/* As in Docker: adding a name beats dropping it, and dropping a name beats adding ALL. */
+static uint64_t apply_changes(uint64_t set, const struct capability_changes *changes)
+{
+    const uint64_t start = changes->add_all ? UINT64_MAX : changes->drop_all ? 0 : set;
+    return (start & ~changes->dropped) | changes->added;
+}
+
+bool capabilities_plan(const struct capability_changes *changes, uint64_t held, bool caller_is_root,
+                       bool job_is_root, struct capability_plan *plan, struct error *err)
+{
+    if (changes->added & ~held)
+        return refuse_missing(changes->added & ~held, err);
+    plan->kept = apply_changes(default_set, changes) & held;
+    plan->asked = apply_changes(0, changes) & held;
+    plan->ambient = job_is_root ? 0 : caller_is_root ? plan->asked : plan->kept;
+    /* An ordinary user's sudo is left whole unless a flag says otherwise. */
+    plan->bounding = caller_is_root ? plan->kept : apply_changes(UINT64_MAX, changes);
+    return true;
+}
+
+static void free_state(cap_t *state)
+{
+    cap_free(*state);
+}
+
+bool capabilities_held(uint64_t *held, struct error *err)
+{
+    CLEANUP(free_state) cap_t state = cap_get_proc();
+    *held = 0;
+    if (!state)
+        return fail_errno(err, "cannot read the capabilities");
+    for (cap_value_t number = 0; number < MASK_BITS; number++) {
+        cap_flag_value_t value = CAP_CLEAR;
+        if (cap_get_flag(state, number, CAP_PERMITTED, &value) == 0 && value == CAP_SET)
+            *held |= CAPABILITY(number);
+    }
+    return true;
+}
+
+/* The kernel says where its capabilities end, with EINVAL. cap_max_bits() would take any failure for that. */
+bool capabilities_bound(uint64_t bounding)
+{
+    for (cap_value_t number = 0; number < MASK_BITS; number++) {
+        if (bounding & CAPABILITY(number) || cap_drop_bound(number) == 0)
+            continue;
+        const int is_set = cap_get_bound(number);
+        if (is_set != 0)
+            return is_set < 0 && errno == EINVAL;
+    }
+    return true;
+}
+
+static void raise_flags(cap_t state, cap_flag_t flag, uint64_t mask)
+{
+    for (cap_value_t number = 0; number < MASK_BITS; number++)
+        if (mask & CAPABILITY(number))
+            cap_set_flag(state, flag, 1, &number, CAP_SET);
+}
+
+bool capabilities_set(uint64_t held, uint64_t ambient, struct error *err)
+{
+    CLEANUP(free_state) cap_t state = cap_init();
+    raise_flags(state, CAP_PERMITTED, held);
+    raise_flags(state, CAP_EFFECTIVE, held);
+    raise_flags(state, CAP_INHERITABLE, ambient);
+    if (cap_set_proc(state) != 0)
+        return fail_errno(err, "cannot drop capabilities");
+    for (cap_value_t number = 0; number < MASK_BITS; number++)
+        if (ambient & CAPABILITY(number) && cap_set_ambient(number, CAP_SET) != 0)
+            return fail_errno(err, "cannot pass capabilities on to a job that is not root");
+    return true;
+}

@@ -1,0 +1,131 @@
+#include "broker/broker.h"
+
+#include "base/alloc.h"
+#include "base/channel.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "broker/calls.h"
+#include "broker/job_access.h"
+#include "broker/notify.h"
+#include "broker/server.h"
+#include "broker/thread_capabilities.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/statfs.h>
+#include <sys/wait.h>
+
+#define STOP_PATIENCE_MS (5 * SECOND_MS)
+
+struct broker {
+    pid_t pid;
+    int channel;
+    struct broker_state *state;
+};
+
+static bool fork_server(const struct broker_request *request, int relay, struct broker **broker,
+                        struct error *err)
+{
+    cleanup_close int ours = -1;
+    cleanup_close int theirs = -1;
+    if (!channel_open(&ours, &theirs, err))
+        return false;
+    struct broker_state *state =
+        mmap(NULL, sizeof *state, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    const pid_t pid = state == MAP_FAILED ? -1 : fork();
+    if (pid == 0)
+        server_run(request, theirs, relay, state);
+    if (pid < 0) {
+        fail_errno(err, "cannot start the shared-memory broker");
+        if (state != MAP_FAILED)
+            munmap(state, sizeof *state);
+        return false;
+    }
+    *broker = xcalloc(1, sizeof **broker);
+    **broker = (struct broker){.pid = pid, .channel = take_descriptor(&ours), .state = state};
+    return true;
+}
+
+bool broker_start(const struct broker_request *request, struct broker **broker, struct error *err)
+{
+    cleanup_close int relay = -1;
+    return relay_start(request->uid, request->gid, &relay, err) && fork_server(request, relay, broker, err);
+}
+
+pid_t broker_pid(const struct broker *broker)
+{
+    return broker->pid;
+}
+
+static bool greet(const struct broker *broker, struct error *err)
+{
+    const struct greeting greeting = {
+        .pid = getpid(), .capabilities = thread_capabilities_after_exec(), .address = &greeting};
+    struct welcome welcome;
+    /* A change of user closed this process to the broker. The exec would open it again anyway. */
+    prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
+    if (!channel_send(broker->channel, &greeting, sizeof greeting, -1) ||
+        !channel_receive(broker->channel, &welcome, sizeof welcome, 0, NULL))
+        return fail(err, "the broker ended before the job began");
+    if (!welcome.ready) {
+        *err = welcome.err;
+        return false;
+    }
+    cleanup_close int reached = open(welcome.door.text, O_PATH | O_CLOEXEC);
+    return reached >= 0 || fail_errno(err, "the job cannot reach the broker's descriptors through /proc");
+}
+
+bool broker_attach(const struct broker *broker, struct error *err)
+{
+    cleanup_close int listener = -1;
+    if (!greet(broker, err) || !listener_create(&listener, err))
+        return false;
+    return (channel_send(broker->channel, "", 1, listener) && channel_await_nod(broker->channel)) ||
+           fail_errno(err, "cannot hand over the seccomp listener");
+}
+
+uint64_t broker_named_bytes(const struct broker *broker)
+{
+    return broker->state->named_bytes;
+}
+
+/* Goes by the channel, not the pid, because the supervisor may have reaped the broker already. */
+static void await_exit(const struct broker *broker)
+{
+    const int64_t deadline = now_ms() + STOP_PATIENCE_MS;
+    struct pollfd hang_up = {.fd = broker->channel};
+    if (TEMP_FAILURE_RETRY(poll(&hang_up, 1, ms_until(deadline))) == 0)
+        kill(broker->pid, SIGKILL);
+    while (waitpid(broker->pid, NULL, WNOHANG) == 0 && now_ms() < deadline + SECOND_MS)
+        usleep(50);
+}
+
+static void sweep_after_crash(void)
+{
+    cleanup_close int folder = open(SHM_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    links_sweep(folder, 0);
+}
+
+void broker_stop(struct broker *broker)
+{
+    if (!broker)
+        return;
+    channel_nod(broker->channel);
+    await_exit(broker);
+    if (!broker->state->swept)
+        sweep_after_crash();
+    close(broker->channel);
+    munmap(broker->state, sizeof *broker->state);
+    free(broker);
+}
+
+bool broker_is_inherited(void)
+{
+    struct statfs report;
+    return TEMP_FAILURE_RETRY(statfs(SHM_FOLDER, &report)) == 0 &&
+           memcmp(&report.f_fsid, &(fsid_t){{BROKER_FSID, BROKER_FSID}}, sizeof(fsid_t)) == 0;
+}

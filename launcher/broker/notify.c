@@ -1,0 +1,94 @@
+#include "broker/notify.h"
+
+#include "base/cleanup.h"
+
+#include <fcntl.h>
+#include <linux/audit.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stddef.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV /* Linux 5.19 */
+#define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
+#endif
+
+#if defined(__x86_64__)
+#define NATIVE_ARCH AUDIT_ARCH_X86_64
+#elif defined(__aarch64__)
+#define NATIVE_ARCH AUDIT_ARCH_AARCH64
+#else
+#error "trainbox runs on x86-64 and aarch64"
+#endif
+
+#define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
+#define ALLOW BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
+#define NOTIFY BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF)
+#define IF_EQUAL(value, action) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, 1), action
+#define UNLESS_EQUAL(value, action) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 1, 0), action
+#define IF_ANY_OF(bits, action) BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, bits, 0, 1), action
+
+/* shm_open() shows by O_NOFOLLOW, and mkstemp() by its three flags. An ordinary open must stay out, because a
+ * notified call can fail with EINTR. */
+#define JUDGE_OPEN(flags)                                                                                    \
+    LOAD(flags), IF_ANY_OF(O_DIRECTORY | O_PATH, ALLOW), IF_ANY_OF(O_NOFOLLOW, NOTIFY),                      \
+        BPF_STMT(BPF_ALU | BPF_AND | BPF_K, O_ACCMODE | O_CREAT | O_EXCL),                                   \
+        IF_EQUAL(O_RDWR | O_CREAT | O_EXCL, NOTIFY), ALLOW
+#define LENGTH_OF(...) (sizeof((struct sock_filter[]){__VA_ARGS__}) / sizeof(struct sock_filter))
+#define IF_CALL(number, ...)                                                                                 \
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, LENGTH_OF(__VA_ARGS__)), __VA_ARGS__
+
+static int install(struct sock_fprog *program, unsigned long flags)
+{
+    /* Without SPEC_ALLOW, kernels before 5.16 turn on a Spectre mitigation that slows all of the job's code.
+     */
+    flags |= SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+    const long listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, program);
+    if (listener >= 0 || errno != EACCES || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return (int)listener;
+    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, program);
+}
+
+static bool listen_with(struct sock_fprog program, int *listener, struct error *err)
+{
+    /* With this flag a signal can interrupt a call only until the broker has received it. */
+    *listener = install(&program, SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
+    if (*listener < 0 && errno == EINVAL)
+        *listener = install(&program, 0);
+    if (*listener < 0 && errno == EBUSY)
+        return fail(err, "another program already has the one seccomp listener that a process may have");
+    return *listener >= 0 || fail_errno(err, "cannot get a seccomp listener");
+}
+
+bool listener_probe(struct error *err)
+{
+    struct sock_filter code[] = {ALLOW};
+    cleanup_close int listener = -1;
+    if (!listen_with((struct sock_fprog){COUNT_OF(code), code}, &listener, err))
+        return false;
+    struct seccomp_notif_addfd to_nobody = {.srcfd = (__u32)listener};
+    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &to_nobody) < 0 && errno != ENOENT)
+        return fail(err, "a seccomp listener cannot hand out descriptors here, which takes Linux 5.9");
+    return true;
+}
+
+bool listener_create(int *listener, struct error *err)
+{
+    struct sock_filter code[] = {
+        LOAD(arch),
+        UNLESS_EQUAL(NATIVE_ARCH, ALLOW),
+        LOAD(nr),
+        IF_CALL(SYS_openat, JUDGE_OPEN(args[2])),
+        IF_CALL(SYS_statfs, NOTIFY),
+        IF_CALL(SYS_fstatfs, NOTIFY),
+        IF_CALL(SYS_symlinkat, NOTIFY),
+#ifdef SYS_open
+        IF_CALL(SYS_open, JUDGE_OPEN(args[1])),
+        IF_CALL(SYS_symlink, NOTIFY),
+#endif
+        ALLOW,
+    };
+    return listen_with((struct sock_fprog){COUNT_OF(code), code}, listener, err);
+}

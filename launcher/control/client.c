@@ -1,0 +1,196 @@
+#include "control/client.h"
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "proc/sockets.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#define LISTENING "00010000"
+enum { LONGEST_TABLE = 1 << 30, LONGEST_ANSWER = 4 << 20, STATUS_PATIENCE_MS = 5000, PATIENCE_MS = 60000 };
+
+/* Returns -1 unless a live process of this user listens there; errno is EAGAIN if whoever does has a full
+ * queue. One outside this PID namespace is passed over: it belongs to the host or to another container that
+ * shares the network. */
+static int connect_to(const struct live_box *box, struct process *listener)
+{
+    const struct address address = address_of(box->key, box->salt);
+    /* Blocking, it would wait for ever on a squatter who never accepts. */
+    cleanup_close int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || connect(fd, (const struct sockaddr *)&address.path, address.size) < 0)
+        return -1;
+    pid_t pid = 0;
+    if (peer_is_mine(fd, &pid) && pid > 0 && process_read(pid, listener) && !process_is_dead(listener))
+        return take_descriptor(&fd);
+    errno = ESRCH;
+    return -1;
+}
+
+/* A suspended box accepts nothing, so each look for it takes a place in its queue, until no connection can
+ * tell who listens. The socket's holder then does. A forked child may hold it too, but has not exec'd. */
+static bool find_suspended_holder(uint32_t inode, struct process *holder)
+{
+    cleanup_dir DIR *proc = opendir("/proc");
+    for (const char *name; proc && (name = next_name(proc));) {
+        uint64_t pid = 0;
+        struct stat owner;
+        if (!parse_uint64(name, &pid) || fstatat(dirfd(proc), name, &owner, 0) < 0 ||
+            owner.st_uid != geteuid() || !process_read((pid_t)pid, holder) || holder->state != 'T' ||
+            holder->forked_without_exec)
+            continue;
+        CLEANUP(sockets_free) struct sockets held = {0};
+        sockets_add_held(holder->pid, &held);
+        for (size_t i = 0; i < held.count; i++)
+            if (held.items[i] == inode)
+                return true;
+    }
+    return false;
+}
+
+/* An address may hold a newline, and so pass for a line of the table. That socket's real line is there too.
+ */
+static bool is_listed_once(const char *table, uint32_t inode)
+{
+    cleanup_free char *column = xasprintf(" %" PRIu32 " ", inode);
+    const char *first = strstr(table, column);
+    return first && !strstr(first + 1, column);
+}
+
+/* The line is "NUMBER REFERENCES PROTOCOL FLAGS TYPE STATE INODE @ADDRESS". Connections have a line each too.
+ */
+static void add_box(const char *table, const char *line, struct live_boxes *boxes)
+{
+    char flags[16], inode_digits[16], address[128], *end = NULL;
+    const struct address_prefix prefix = address_prefix();
+    if (sscanf(line, "%*s %*s %*s %15s %*s %*s %15s @%127s", flags, inode_digits, address) != 3 ||
+        !equal(flags, LISTENING) || !starts_with(address, prefix.text))
+        return;
+    struct live_box box = {.key = strtoull(address + strlen(prefix.text), &end, 16)};
+    box.salt = *end == '/' ? strtoull(end + 1, NULL, 16) : 0;
+    /* A table that changes while it is read may repeat a line. */
+    for (size_t i = 0; i < boxes->count; i++)
+        if (boxes->items[i].key == box.key && boxes->items[i].salt == box.salt)
+            return;
+    const uint32_t inode = (uint32_t)strtoul(inode_digits, NULL, 10);
+    cleanup_close int fd = connect_to(&box, &box.supervisor);
+    if (fd >= 0 ||
+        (errno == EAGAIN && is_listed_once(table, inode) && find_suspended_holder(inode, &box.supervisor)))
+        LIST_APPEND(boxes, box);
+}
+
+static int compare_ages(const void *a, const void *b)
+{
+    const struct process *left = &((const struct live_box *)a)->supervisor;
+    const struct process *right = &((const struct live_box *)b)->supervisor;
+    if (left->start_ticks == right->start_ticks)
+        return left->pid - right->pid;
+    return left->start_ticks < right->start_ticks ? -1 : 1;
+}
+
+bool live_boxes_list(struct live_boxes *boxes, struct error *err)
+{
+    CLEANUP(text_free) struct text table = {0};
+    if (!read_file(AT_FDCWD, "/proc/net/unix", LONGEST_TABLE, &table))
+        return fail_errno(err, "cannot look for boxes in /proc/net/unix");
+    cleanup_free char *lines = xstrdup(text_string(&table));
+    for (char *rest = lines; rest;)
+        add_box(text_string(&table), strsep(&rest, "\n"), boxes);
+    if (boxes->count > 0)
+        qsort(boxes->items, boxes->count, sizeof *boxes->items, compare_ages);
+    return true;
+}
+
+void live_boxes_free(struct live_boxes *boxes)
+{
+    free(boxes->items);
+    *boxes = (struct live_boxes){0};
+}
+
+static bool read_supervisor(const struct live_box *box, struct process *now)
+{
+    return process_read(box->supervisor.pid, now) && now->start_ticks == box->supervisor.start_ticks &&
+           !process_is_dead(now);
+}
+
+bool live_box_exists(const struct live_box *box)
+{
+    struct process now;
+    return read_supervisor(box, &now);
+}
+
+static bool read_answer(int fd, int64_t deadline, struct text *answer)
+{
+    while (answer->length < LONGEST_ANSWER) {
+        struct pollfd input = {.fd = fd, .events = POLLIN};
+        char chunk[4096];
+        if (TEMP_FAILURE_RETRY(poll(&input, 1, ms_until(deadline))) <= 0)
+            return false;
+        const ssize_t length = read(fd, chunk, sizeof chunk);
+        if (length <= 0)
+            return length == 0 && answer->length > 0;
+        text_append(answer, chunk, (size_t)length);
+    }
+    return false;
+}
+
+/* A full queue drains only once the box runs. */
+static int connect_waking(const struct live_box *box, int64_t deadline, struct process *listener)
+{
+    int fd = connect_to(box, listener);
+    if (fd >= 0 || errno != EAGAIN)
+        return fd;
+    process_signal(&box->supervisor, SIGCONT);
+    do
+        usleep(10000);
+    while ((fd = connect_to(box, listener)) < 0 && errno == EAGAIN && now_ms() < deadline);
+    return fd;
+}
+
+bool live_box_ask(const struct live_box *box, enum request request, struct text *answer, struct error *err)
+{
+    const pid_t pid = box->supervisor.pid;
+    const int64_t deadline = now_ms() + (request == REQUEST_STATUS ? STATUS_PATIENCE_MS : PATIENCE_MS);
+    struct process supervisor;
+    if (request != REQUEST_STOP && read_supervisor(box, &supervisor) && supervisor.state == 'T')
+        return fail(err, "the box is suspended and cannot answer; resume it with `fg` or `kill -CONT %d`",
+                    pid);
+    cleanup_close int fd =
+        request == REQUEST_STOP ? connect_waking(box, deadline, &supervisor) : connect_to(box, &supervisor);
+    if (fd < 0 ? errno != EAGAIN : supervisor.pid != pid)
+        return fail(err, "the box has just ended");
+    const char byte = (char)request;
+    const bool sent = fd >= 0 && send(fd, &byte, 1, MSG_NOSIGNAL) == 1;
+    if (sent && request == REQUEST_STOP && supervisor.state == 'T')
+        process_signal(&supervisor, SIGCONT);
+    return (sent && read_answer(fd, deadline, answer)) ||
+           fail(err, "the box gave no answer; try again, or signal its supervisor, pid %d", pid);
+}
+
+void live_box_status(const struct live_box *box, struct box_status *status)
+{
+    enum { NAME, PROCESSES, MEMORY, COMMAND };
+    struct error ignored;
+    if (!live_box_ask(box, REQUEST_STATUS, &status->answer, &ignored))
+        return;
+    const char *end = status->answer.data + status->answer.length;
+    size_t index = NAME;
+    for (const char *word = status->answer.data; word < end; word += strlen(word) + 1, index++) {
+        if (index == NAME)
+            status->name = word;
+        else if (index < COMMAND)
+            parse_uint64(word, index == PROCESSES ? &status->processes : &status->memory);
+        else
+            strings_add(&status->command, word);
+    }
+}
+
+void box_status_free(struct box_status *status)
+{
+    text_free(&status->answer);
+    strings_free(&status->command);
+}

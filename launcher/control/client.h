@@ -1,0 +1,35 @@
+/* Finding the caller's live boxes, and asking them. */
+#pragma once
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "control/address.h"
+#include "proc/process.h"
+
+struct live_box {
+    uint64_t key, salt;
+    struct process supervisor;
+};
+
+struct live_boxes {
+    struct live_box *items;
+    size_t count;
+};
+
+/* The oldest comes first. No box has to answer for this. */
+bool live_boxes_list(struct live_boxes *boxes, struct error *err);
+void live_boxes_free(struct live_boxes *boxes);
+
+bool live_box_exists(const struct live_box *box);
+/* Appends the whole answer to `answer`. */
+bool live_box_ask(const struct live_box *box, enum request request, struct text *answer, struct error *err);
+
+struct box_status {
+    struct text answer; /* holds the strings */
+    const char *name;   /* NULL for a box that gave no answer, as a suspended one cannot */
+    uint64_t processes, memory;
+    struct strings command;
+};
+
+void live_box_status(const struct live_box *box, struct box_status *status);
+void box_status_free(struct box_status *status);

@@ -1,0 +1,174 @@
+#include "control/control.h"
+
+#include "base/cleanup.h"
+#include "control/client.h"
+#include "control/reply.h"
+
+#include <stdatomic.h>
+#include <sys/epoll.h>
+#include <sys/random.h>
+
+enum { LONGEST_STEM = 24, NAMING_ATTEMPTS = 8 };
+
+struct registry {
+    char *name;
+    const struct strings *command;
+    _Atomic uint64_t memory;
+    int listener;
+    int events; /* an epoll of the listener, and of the clients that have yet to say what they want */
+};
+
+static uint64_t random_number(void)
+{
+    uint64_t number = 0;
+    return getrandom(&number, sizeof number, GRND_NONBLOCK) == sizeof number ? number : (uint64_t)getpid();
+}
+
+/* "train-3f9a" for `python -u train.py`: the first script, or else the program. */
+static char *generate_name(const struct strings *command)
+{
+    const char *word = command->count > 0 ? command->items[0] : "";
+    for (size_t i = command->count; i-- > 0;) {
+        const char *extension = strrchr(command->items[i], '.');
+        if (extension && (equal(extension, ".py") || equal(extension, ".sh")))
+            word = command->items[i];
+    }
+    const char *stem = strrchr(word, '/') ? strrchr(word, '/') + 1 : word;
+    const size_t length = strspn(stem, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
+    return xasprintf("%.*s-%04x", (int)(length > 0 && length < LONGEST_STEM ? length : LONGEST_STEM),
+                     length > 0 ? stem : "box", (unsigned)(random_number() & 0xffff));
+}
+
+static bool listen_at(int listener, uint64_t key, uint64_t salt)
+{
+    const struct address address = address_of(key, salt);
+    return bind(listener, (const struct sockaddr *)&address.path, address.size) == 0 &&
+           listen(listener, SOMAXCONN) == 0;
+}
+
+/* The supervisor of this user's box with that key, or 0. */
+static pid_t find_owner(uint64_t key)
+{
+    CLEANUP(live_boxes_free) struct live_boxes boxes = {0};
+    struct error ignored;
+    live_boxes_list(&boxes, &ignored);
+    for (size_t i = 0; i < boxes.count; i++)
+        if (boxes.items[i].key == key)
+            return boxes.items[i].supervisor.pid;
+    return 0;
+}
+
+/* Returns the pid of the box that has the name already, or 0. If it cannot listen, it closes the listener. */
+static pid_t claim_name(struct registry *registry)
+{
+    const uint64_t key = name_key(registry->name);
+    if (listen_at(registry->listener, key, 0))
+        return 0;
+    const bool taken = errno == EADDRINUSE;
+    pid_t owner = taken ? find_owner(key) : 0;
+    /* A twin that started at the same moment may have been between its bind() and its listen(). */
+    if (taken && !owner && usleep(20000) == 0)
+        owner = find_owner(key);
+    if (!owner && !(taken && listen_at(registry->listener, key, random_number())))
+        close_descriptor(&registry->listener);
+    return owner;
+}
+
+static bool watch_descriptor(const struct registry *registry, int fd)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.fd = fd};
+    return epoll_ctl(registry->events, EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
+struct registry *registry_add(const char *name, const struct strings *command, struct error *err)
+{
+    struct registry *registry = xcalloc(1, sizeof *registry);
+    registry->command = command;
+    registry->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    registry->events = epoll_create1(EPOLL_CLOEXEC);
+    pid_t owner = 0;
+    int attempts = name ? 1 : NAMING_ATTEMPTS;
+    do {
+        free(registry->name);
+        registry->name = name ? xstrdup(name) : generate_name(command);
+        owner = claim_name(registry);
+    } while (owner && --attempts > 0);
+    if (owner && name) {
+        registry_remove(registry);
+        fail(err,
+             "a box named '%s' is already running (pid %d); choose another --name, or end it with `trainbox "
+             "stop`",
+             name, owner);
+        return NULL;
+    }
+    if (owner || !watch_descriptor(registry, registry->listener)) {
+        close_descriptor(&registry->listener);
+        close_descriptor(&registry->events);
+    }
+    return registry;
+}
+
+const char *registry_name(const struct registry *registry)
+{
+    return registry->name;
+}
+
+void registry_note_memory(struct registry *registry, uint64_t bytes)
+{
+    registry->memory = bytes;
+}
+
+int registry_fd(const struct registry *registry)
+{
+    return registry->events;
+}
+
+/* Root in a container that shares the host's network can reach this socket, and is not to command the host.
+ */
+static bool is_contained(pid_t peer)
+{
+    struct inner_pid inner;
+    return peer > 0 && !(process_inner_pid(peer, &inner) && inner.depth == 0);
+}
+
+static void accept_client(const struct registry *registry)
+{
+    const int client = accept4(registry->listener, NULL, NULL, SOCK_CLOEXEC);
+    pid_t peer = 0;
+    if (client >= 0 &&
+        !(peer_is_mine(client, &peer) && !is_contained(peer) && watch_descriptor(registry, client)))
+        close(client);
+}
+
+bool registry_answer(struct registry *registry, pid_t init)
+{
+    struct epoll_event event;
+    if (epoll_wait(registry->events, &event, 1, 0) != 1)
+        return false;
+    if (event.data.fd == registry->listener) {
+        accept_client(registry);
+        return false;
+    }
+    cleanup_close int client = event.data.fd;
+    epoll_ctl(registry->events, EPOLL_CTL_DEL, client, NULL);
+    char request = '\0';
+    recv(client, &request, 1, MSG_DONTWAIT);
+    if (request == REQUEST_STATUS || request == REQUEST_DUMP) {
+        const struct box_facts facts = {registry->name, registry->command, registry->memory, init};
+        reply_start(take_descriptor(&client), (enum request)request, &facts);
+    } else if (request == REQUEST_STOP) {
+        send(client, &request, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+        shutdown(client, SHUT_RDWR);
+    }
+    return request == REQUEST_STOP;
+}
+
+void registry_remove(struct registry *registry)
+{
+    if (!registry)
+        return;
+    close_descriptor(&registry->listener);
+    close_descriptor(&registry->events);
+    free(registry->name);
+    free(registry);
+}

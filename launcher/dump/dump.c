@@ -1,0 +1,155 @@
+/* Walks the tree, and folds identical processes under identical parents into one entry. */
+#include "dump/dump.h"
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "dump/findings.h"
+#include "dump/process_text.h"
+
+#include <sys/param.h>
+
+enum { MOST_ENTRIES = 200, DEEPEST_INDENT = 12, PIDS_SHOWN = 4, TREE_LIMIT = 48 << 10, PATIENCE_MS = 5000 };
+
+/* In place of an entry's index. */
+enum { ENTRY_TOP = -1, ENTRY_LEFT_OUT = -2 };
+
+struct entry {
+    int parent;
+    const char *name;
+    char *body;
+    size_t count;
+    pid_t pids[PIDS_SHOWN];
+};
+
+struct entries {
+    struct entry *items;
+    size_t count;
+};
+
+static int fold(struct entries *entries, int parent, const struct process *process, const char *body)
+{
+    size_t i = 0;
+    while (i < entries->count &&
+           !(entries->items[i].parent == parent && equal(entries->items[i].name, process->name) &&
+             equal(entries->items[i].body, body)))
+        i++;
+    if (parent == ENTRY_LEFT_OUT || i == MOST_ENTRIES)
+        return ENTRY_LEFT_OUT;
+    if (i == entries->count)
+        LIST_APPEND(entries,
+                    ((struct entry){.parent = parent, .name = process->name, .body = xstrdup(body)}));
+    struct entry *entry = &entries->items[i];
+    if (entry->count < PIDS_SHOWN)
+        entry->pids[entry->count] = process->pid;
+    entry->count++;
+    return (int)i;
+}
+
+static void append_entry(struct text *out, const struct entry *entry, int indent)
+{
+    text_printf(out, "%*s", indent, "");
+    if (entry->count > 1)
+        text_printf(out, "%zu x ", entry->count);
+    text_append_printable(out, entry->name);
+    text_printf(out, entry->count > 1 ? " (pids" : " (pid");
+    for (size_t i = 0; i < entry->count && i < PIDS_SHOWN; i++)
+        text_printf(out, " %d", entry->pids[i]);
+    text_printf(out, entry->count > PIDS_SHOWN ? " ...): " : "): ");
+    for (const char *line = entry->body; *line;) {
+        const int length = (int)strcspn(line, "\n");
+        text_printf(out, "%*s%.*s\n", line == entry->body ? 0 : indent, "", length, line);
+        line += length + 1;
+    }
+}
+
+/* Returns how many processes it showed. */
+static size_t append_entries(struct text *out, const struct entries *entries, int parent, int depth)
+{
+    size_t shown = 0;
+    for (size_t i = 0; i < entries->count && out->length < TREE_LIMIT; i++) {
+        if (entries->items[i].parent != parent)
+            continue;
+        append_entry(out, &entries->items[i], 2 * MIN(depth, DEEPEST_INDENT));
+        shown += entries->items[i].count + append_entries(out, entries, (int)i, depth + 1);
+    }
+    return shown;
+}
+
+/* The list is breadth-first, so the children of each process in turn come together, from `*next` on. */
+static struct processes take_children(const struct processes *job, pid_t parent, size_t *next)
+{
+    struct processes children = {.items = job->items + *next};
+    for (; *next < job->count && job->items[*next].parent == parent; ++*next)
+        children.count++;
+    return children;
+}
+
+static void inspect(const struct process *process, struct processes children, struct text *body,
+                    struct tree_description *description)
+{
+    CLEANUP(snapshot_free) struct snapshot snapshot = {0};
+    if (!process_is_dead(process))
+        snapshot_take(process->pid, true, &snapshot);
+    describe_process(&snapshot, body);
+    findings_add(process, &snapshot, children, description);
+}
+
+static void fold_all(pid_t init, const struct processes *job, struct entries *entries,
+                     struct tree_description *description)
+{
+    const int64_t deadline = now_ms() + PATIENCE_MS;
+    cleanup_free int *parent_entries = xcalloc(job->count, sizeof *parent_entries);
+    size_t next = 0;
+    for (size_t i = take_children(job, init, &next).count; i > 0; i--)
+        parent_entries[i - 1] = ENTRY_TOP;
+    for (size_t i = 0; i < job->count; i++) {
+        const struct processes children = take_children(job, job->items[i].pid, &next);
+        CLEANUP(text_free) struct text body = {0};
+        if (now_ms() < deadline)
+            inspect(&job->items[i], children, &body, description);
+        else
+            text_printf(&body, "not examined, for lack of time\n");
+        const int entry = fold(entries, parent_entries[i], &job->items[i], text_string(&body));
+        for (size_t child = next - children.count; child < next; child++)
+            parent_entries[child] = entry;
+    }
+}
+
+void tree_describe(pid_t init, struct tree_description *description)
+{
+    CLEANUP(processes_free) struct processes job = {0};
+    process_descendants(init, &job);
+    if (job.count == 0)
+        return;
+    struct entries entries = {0};
+    fold_all(init, &job, &entries, description);
+    const size_t shown = append_entries(&description->tree, &entries, ENTRY_TOP, 1);
+    if (shown < job.count)
+        text_printf(&description->tree, "  ... %zu more processes\n", job.count - shown);
+    for (size_t i = 0; i < entries.count; i++)
+        free(entries.items[i].body);
+    free(entries.items);
+}
+
+void tree_description_free(struct tree_description *description)
+{
+    text_free(&description->tree);
+    text_free(&description->findings);
+    text_free(&description->advice);
+    text_free(&description->location);
+    description->finding = TREE_NOTHING_FOUND;
+}
+
+bool tree_waits_at_prompt(const struct processes *job)
+{
+    const int64_t deadline = now_ms() + PATIENCE_MS;
+    for (size_t i = 0; i < job->count && now_ms() < deadline; i++) {
+        CLEANUP(snapshot_free) struct snapshot snapshot = {0};
+        snapshot_take(job->items[i].pid, false, &snapshot);
+        for (size_t t = 0; t < snapshot.threads.count; t++)
+            if (thread_is_at_prompt(&snapshot.threads.items[t]))
+                return true;
+    }
+    return false;
+}

@@ -1,0 +1,141 @@
+#include "dump/findings.h"
+
+#include "base/cleanup.h"
+#include "base/format.h"
+#include "dump/process_text.h"
+
+#include <sys/wait.h>
+
+enum { FINDINGS_LIMIT = 2048 };
+
+static const char *const advice[] = {
+    [TREE_ZOMBIES] = "",
+    [TREE_DEAD_WORKER] =
+        "  Find out why the worker ended, and make its parent wait with a timeout, or check is_alive().\n",
+    [TREE_FORK_DEADLOCK] =
+        "  fork() copies locks but not threads: the lock was probably held by a thread of the parent, or "
+        "belongs\n"
+        "  to a thread pool (OpenCV, OpenMP) that the child lacks. Start workers with \"spawn\" or "
+        "\"forkserver\"\n"
+        "  (DataLoader: multiprocessing_context=\"spawn\"), or turn such pools off with --threads 1.\n",
+};
+
+static bool is_library(const char *file)
+{
+    return strstr(file, "/lib/python3") || strstr(file, "/lib64/python3") || strstr(file, "-packages/") ||
+           starts_with(file, "<frozen ");
+}
+
+/* The main thread's innermost frame in the user's own code, else its innermost; or NULL. */
+static const struct python_frame *telling_frame(const struct snapshot *snapshot)
+{
+    const struct python_stack *stack =
+        snapshot->threads.count > 0 ? stack_of(snapshot, snapshot->threads.items) : NULL;
+    for (size_t i = 0; stack && i < stack->count; i++)
+        if (!is_library(stack->items[i].file))
+            return &stack->items[i];
+    return stack ? stack->items : NULL;
+}
+
+/* A forked child in which every thread waits for another of its threads. An idle worker is no such case: its
+ * queue's lock is shared between processes, so its futex is not private. */
+static bool is_deadlocked_fork(const struct process *process, const struct snapshot *snapshot)
+{
+    for (size_t i = 0; i < snapshot->threads.count; i++)
+        if (!snapshot->threads.items[i].needs_sibling)
+            return false;
+    return snapshot->threads.count == process->threads && process->forked_without_exec;
+}
+
+static void set_location(const struct python_frame *frame, struct tree_description *description)
+{
+    if (!frame)
+        return;
+    text_free(&description->location);
+    append_place(&description->location, frame);
+}
+
+/* Ends `line` with where the process is. The first of a graver kind is kept however many came before it. */
+static void record(enum tree_finding finding, const struct text *line, const struct python_frame *frame,
+                   struct tree_description *description)
+{
+    if (finding <= description->finding && description->findings.length > FINDINGS_LIMIT)
+        return;
+    text_printf(&description->findings, "  %s", text_string(line));
+    if (frame) {
+        text_printf(&description->findings, ", at ");
+        append_place(&description->findings, frame);
+    }
+    text_printf(&description->findings, "\n");
+    if (finding <= description->finding)
+        return;
+    description->finding = finding;
+    text_free(&description->advice);
+    text_printf(&description->advice, "%s", advice[finding]);
+    set_location(frame, description);
+}
+
+static void add_deadlock(const struct process *process, const struct snapshot *snapshot,
+                         struct tree_description *description)
+{
+    CLEANUP(text_free) struct text line = {0};
+    name_process(process, &line);
+    text_printf(
+        &line,
+        " is probably deadlocked: a forked child, it waits on a lock that no thread is left to release");
+    record(TREE_FORK_DEADLOCK, &line, telling_frame(snapshot), description);
+}
+
+/* A parent that computes, sleeps or waits for its user has merely not looked at its children yet. */
+static bool waits_for_peer(const struct snapshot *snapshot)
+{
+    const struct thread *thread = snapshot->threads.items;
+    return snapshot->threads.count > 0 && !thread_is_at_prompt(thread) &&
+           (thread->wait == WAIT_LOCK || (thread->waits_on & (ON_PIPE | ON_SOCKET)));
+}
+
+static void add_dead_worker(const struct process *parent, const struct snapshot *snapshot,
+                            const struct process *worker, struct tree_description *description)
+{
+    const int status = worker->wait_status;
+    CLEANUP(text_free) struct text line = {0};
+    name_process(worker, &line);
+    if (WIFSIGNALED(status))
+        text_printf(&line, " died of %s", format_signal(WTERMSIG(status)).text);
+    else
+        text_printf(&line, " exited with status %d", WEXITSTATUS(status));
+    text_printf(&line, ", and its parent ");
+    name_process(parent, &line);
+    text_printf(&line, " probably still waits for it");
+    record(TREE_DEAD_WORKER, &line, telling_frame(snapshot), description);
+}
+
+static void add_zombies(const struct process *parent, size_t count, struct tree_description *description)
+{
+    CLEANUP(text_free) struct text line = {0};
+    name_process(parent, &line);
+    text_printf(&line,
+                " has not collected %zu ended %s: a zombie holds no memory, and goes when its parent does",
+                count, count == 1 ? "child" : "children");
+    record(TREE_ZOMBIES, &line, NULL, description);
+}
+
+void findings_add(const struct process *process, const struct snapshot *snapshot, struct processes children,
+                  struct tree_description *description)
+{
+    if (description->location.length == 0)
+        set_location(telling_frame(snapshot), description);
+    if (is_deadlocked_fork(process, snapshot))
+        add_deadlock(process, snapshot, description);
+    size_t zombies = 0;
+    for (const struct process *child = children.items; child < children.items + children.count; child++) {
+        if (!process_is_dead(child))
+            continue;
+        if (child->wait_status != 0 && waits_for_peer(snapshot))
+            add_dead_worker(process, snapshot, child, description);
+        else
+            zombies++;
+    }
+    if (zombies > 0)
+        add_zombies(process, zombies, description);
+}

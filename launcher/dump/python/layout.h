@@ -1,0 +1,50 @@
+/* Where each version of CPython keeps what a stack is made of. */
+#pragma once
+
+#include "dump/python/memory.h"
+
+/* Offsets in bytes, the same on x86-64 and aarch64. */
+enum python_field {
+    RUNTIME_INTERPRETERS,
+    INTERPRETER_NEXT,
+    INTERPRETER_THREADS,
+    THREAD_NEXT,
+    THREAD_FRAME,     /* in 3.11 and 3.12 it leads to a _PyCFrame */
+    THREAD_PTHREAD,   /* needed before 3.11 */
+    THREAD_NATIVE_ID, /* from 3.11 */
+    CFRAME_FRAME,     /* 3.11 and 3.12 */
+    FRAME_PREVIOUS,
+    FRAME_CODE,
+    FRAME_INSTRUCTION,   /* an index before 3.11, then a pointer */
+    FRAME_OWNER,         /* from 3.11 */
+    FRAME_BYTECODE_COPY, /* free-threaded */
+    CODE_FILE,
+    CODE_NAME,
+    CODE_FIRST_LINE,
+    CODE_LINE_TABLE,
+    CODE_BYTECODE,        /* from 3.11 */
+    CODE_BYTECODE_COPIES, /* free-threaded */
+    OBJECT_TYPE,
+    TYPE_NAME,
+    BYTES_LENGTH,
+    BYTES_DATA,
+    STRING_LENGTH,
+    STRING_STATE,
+    STRING_ASCII_DATA,
+    PYTHON_FIELD_COUNT,
+};
+
+struct python_layout {
+    uint8_t minor; /* 12 for Python 3.12 */
+    bool free_threaded;
+    uint64_t runtime; /* the address of _PyRuntime */
+    uint64_t at[PYTHON_FIELD_COUNT];
+};
+
+enum python_match { NOT_PYTHON, UNKNOWN_PYTHON, KNOWN_PYTHON };
+
+/* Looks for an interpreter in the ELF object that is mapped at `image`. */
+enum python_match python_find_layout(struct memory *memory, uint64_t image, struct python_layout *layout);
+
+/* The built-in table, for a known version. From 3.13 it gives places in _Py_DebugOffsets. */
+uint16_t python_table_entry(uint8_t minor, enum python_field field);

@@ -1,0 +1,101 @@
+#include "monitor/progress.h"
+
+#include "base/amount.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "proc/traffic.h"
+
+/* A stalled job still wakes now and then, so less CPU than one part in IDLE_SHARE does not count. */
+enum { IDLE_SHARE = 100, IDLE_CPU_MS = 30, STARVED_STREAK = 3, MOST_HEARTBEAT_FILES = 10000 };
+
+/* Only a change counts, and never the age, since the clock may be stepped or be another machine's. */
+static uint64_t file_digest(int dir, const char *path)
+{
+    struct stat status;
+    if (fstatat(dir, path, &status, 0) < 0)
+        return 0;
+    return (uint64_t)status.st_ctim.tv_sec * 1000000000 + (uint64_t)status.st_ctim.tv_nsec +
+           (uint64_t)status.st_size + status.st_ino;
+}
+
+static uint64_t heartbeat_digest(const char *path)
+{
+    uint64_t digest = file_digest(AT_FDCWD, path);
+    cleanup_dir DIR *folder = opendir(path);
+    const struct dirent *entry = NULL;
+    for (int i = 0; folder && i < MOST_HEARTBEAT_FILES && (entry = readdir(folder)); i++)
+        if (!equal(entry->d_name, ".."))
+            digest += file_digest(dirfd(folder), entry->d_name);
+    return digest;
+}
+
+/* The job may have mounts of its own, such as its /dev/shm. */
+static uint64_t heartbeat_in_both_views(const char *path, pid_t main)
+{
+    cleanup_free char *inside = xasprintf("%s%s", proc_path(main, "root").text, path);
+    return heartbeat_digest(path) + heartbeat_digest(inside);
+}
+
+static bool changes(uint64_t *known, uint64_t now)
+{
+    const bool changed = *known != now;
+    *known = now;
+    return changed;
+}
+
+static bool computes(struct stall_watch *watch, const struct sample *sample)
+{
+    const int64_t span_ms = sample->at_ms - watch->cpu_since_ms;
+    const uint64_t used_ms = excess(sample->activity.cpu_ms, watch->cpu_ms);
+    const bool busy = used_ms > (uint64_t)MAX(IDLE_CPU_MS, span_ms / IDLE_SHARE);
+    if (busy || span_ms > MINUTE_MS) {
+        watch->cpu_since_ms = sample->at_ms;
+        watch->cpu_ms = sample->activity.cpu_ms;
+    }
+    /* A job that wants the CPU and hardly gets it is slow, not stalled. */
+    watch->runnable_streak = sample->activity.runnable ? watch->runnable_streak + 1 : 0;
+    return busy || watch->runnable_streak >= STARVED_STREAK;
+}
+
+static bool shows_progress(struct stall_watch *watch, const struct settings *settings,
+                           const struct sample *sample)
+{
+    if (settings->heartbeat)
+        return changes(&watch->heartbeat, heartbeat_in_both_views(settings->heartbeat, sample->main));
+    const bool moves_data = changes(&watch->io, sample->activity.io);
+    return computes(watch, sample) || moves_data;
+}
+
+/* The dearer questions, asked only of a job that has been still for a while. */
+static bool has_excuse(struct stall_watch *watch, const struct settings *settings,
+                       const struct sample *sample)
+{
+    const int64_t still_ms = sample->at_ms - watch->progress_ms;
+    const bool overdue = still_ms >= settings->stall_ms;
+    if (!watch->traffic_known) {
+        watch->traffic_known = still_ms >= settings->stall_ms / 5;
+        watch->traffic = watch->traffic_known ? traffic_digest(&sample->job) : 0;
+        return false;
+    }
+    if (overdue && changes(&watch->traffic, traffic_digest(&sample->job)))
+        return true;
+    if (!overdue || watch->stalled)
+        return false;
+    watch->stalled = !tree_waits_at_prompt(&sample->job);
+    return !watch->stalled;
+}
+
+void stall_watch_update(struct stall_watch *watch, const struct settings *settings,
+                        const struct sample *sample, int64_t late_ms)
+{
+    /* Ctrl-Z and `docker pause` stop trainbox along with the job. */
+    const bool was_paused = !watch->stalled && late_ms > MIN(settings->stall_ms / 2, 5 * SECOND_MS);
+    if (settings->stall_ms == 0 || shows_progress(watch, settings, sample) || sample->activity.suspended ||
+        was_paused || (!settings->heartbeat && has_excuse(watch, settings, sample))) {
+        watch->progress_ms = sample->at_ms;
+        watch->stalled = watch->traffic_known = false;
+    } else if (settings->heartbeat) {
+        watch->stalled = sample->at_ms - watch->progress_ms >= settings->stall_ms;
+    }
+}

@@ -1,0 +1,111 @@
+#include "verdict/sample.h"
+
+#include "base/amount.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/file.h"
+
+#include <sys/resource.h>
+
+/* Sampling takes one part in USUAL_SHARE of a CPU, and at most one in LARGEST_SHARE where that would leave
+ * too long between samples. */
+enum { USUAL_SHARE = 2500, LARGEST_SHARE = 200, SHORTEST_INTERVAL_MS = 20, LONGEST_INTERVAL_MS = 15000 };
+
+/* A small job is sampled closely while it is young, so that a short life has a history too. */
+int64_t sample_interval_ms(int64_t age_ms, int64_t cost_us, int64_t stall_ms)
+{
+    const int64_t free_us = age_ms < 30 * SECOND_MS ? 1500 : 0;
+    const int64_t wanted = MIN(MAX(age_ms / 16, SHORTEST_INTERVAL_MS), SECOND_MS);
+    const int64_t usual = MAX(wanted, (cost_us - free_us) * USUAL_SHARE / 1000);
+    const int64_t longest = stall_ms > 0 ? MIN(stall_ms / 5, LONGEST_INTERVAL_MS) : LONGEST_INTERVAL_MS;
+    return MAX(MAX(MIN(usual, longest), SHORTEST_INTERVAL_MS), cost_us * LARGEST_SHARE / 1000);
+}
+
+static uint64_t sum_of_fields(const char *lines, const char *const *keys)
+{
+    uint64_t sum = 0;
+    for (uint64_t value = 0; *keys; keys++)
+        if (find_field(lines, *keys, &value))
+            sum += value;
+    return sum;
+}
+
+/* Another user's I/O is secret. Any waking then has to pass for it, or a download would look like a stall. */
+static uint64_t read_io(pid_t pid)
+{
+    char lines[8192];
+    if (read_into(AT_FDCWD, proc_path(pid, "io").text, lines, sizeof lines))
+        return sum_of_fields(lines, (const char *const[]){"rchar", "wchar", "read_bytes", NULL});
+    read_into(AT_FDCWD, proc_path(pid, "status").text, lines, sizeof lines);
+    return sum_of_fields(lines, (const char *const[]){"voluntary_ctxt_switches", NULL});
+}
+
+/* Since Linux 6.2 the folder's size is the count. */
+static uint64_t count_descriptors(pid_t pid)
+{
+    const struct proc_path path = proc_path(pid, "fd");
+    struct stat status;
+    if (stat(path.text, &status) == 0 && status.st_size > 0)
+        return (uint64_t)status.st_size;
+    cleanup_dir DIR *descriptors = opendir(path.text);
+    uint64_t count = 0;
+    while (descriptors && next_name(descriptors))
+        count++;
+    return count;
+}
+
+struct open_files open_files_read(const struct process *process)
+{
+    struct rlimit limit;
+    if (prlimit(process->pid, RLIMIT_NOFILE, NULL, &limit) < 0)
+        return (struct open_files){0};
+    return (struct open_files){*process, count_descriptors(process->pid), limit.rlim_cur};
+}
+
+/* Of two that are about as full, the later is the likelier to be the trainer and not its shell. */
+static void keep_fuller(struct open_files *fullest, struct open_files other)
+{
+    enum { SHELL_DESCRIPTORS = 2 };
+    if (other.limit > 0 &&
+        (fullest->limit == 0 ||
+         excess(other.limit, other.count) <= excess(fullest->limit, fullest->count) + SHELL_DESCRIPTORS))
+        *fullest = other;
+}
+
+static struct footprint charged_memory(const struct usage *own, const struct footprint *estimate)
+{
+    return (struct footprint){.heap = own->anonymous,
+                              .shared = own->shared,
+                              .swap = own->swap,
+                              .huge = own->huge,
+                              .heap_apart = estimate->heap_apart};
+}
+
+void sample_processes(const struct sample_source *source, struct sample *sample)
+{
+    struct activity *activity = &sample->activity;
+    struct process init;
+    uint64_t ticks = process_read(source->init, &init) ? init.reaped_cpu_ticks : 0;
+    sample->main = source->main;
+    process_descendants(source->init, &sample->job);
+    for (size_t i = 0; i < sample->job.count; i++) {
+        const struct process *process = &sample->job.items[i];
+        ticks += process->cpu_ticks + process->reaped_cpu_ticks;
+        activity->io += read_io(process->pid);
+        activity->runnable |= process->state == 'R';
+        keep_fuller(&sample->fullest, open_files_read(process));
+        if (process->pid == source->main) {
+            sample->main_alive = process->resident_pages > 0 || process->threads > 1;
+            activity->suspended = process->state == 'T' || process->state == 't';
+        }
+    }
+    activity->cpu_ms = ticks * SECOND_MS / (uint64_t)sysconf(_SC_CLK_TCK);
+    sample->memory = meter_estimate(&source->meter, &sample->job, source->brokered);
+    if (sample->counters.own.has_memory)
+        sample->memory = charged_memory(&sample->counters.own, &sample->memory);
+}
+
+void sample_free(struct sample *sample)
+{
+    processes_free(&sample->job);
+}

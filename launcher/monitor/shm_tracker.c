@@ -1,0 +1,126 @@
+#include "monitor/shm_tracker.h"
+
+#include "base/amount.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/format.h"
+#include "proc/meminfo.h"
+
+#include <stdio.h>
+#include <sys/inotify.h>
+
+enum {
+    FASTEST_BYTES_PER_MS = 8 * MIB,
+    SHORTEST_WAIT_MS = 2,
+    LONGEST_WAIT_MS = 15000,
+    WAIT_WITHOUT_EVENTS_MS = 50,
+    SEARCH_INTERVAL_MS = 50,
+    MOST_SEARCHED = 256,
+};
+
+/* With more room than this, looking a few times a second is enough, and saves one of the user's 128 inotify
+ * instances. */
+#define PLENTY (2 * GIB)
+
+struct shm_watch shm_watch_create(struct shm_folder folder, bool huge_pages)
+{
+    const uint64_t used = shm_space(&folder).used;
+    return (struct shm_watch){
+        .folder = folder, .huge_pages = huge_pages, .events = -1, .used = used, .used_at_start = used};
+}
+
+void shm_watch_free(struct shm_watch *watch)
+{
+    close_descriptor(&watch->events);
+    close_descriptor(&watch->folder.fd);
+}
+
+/* Filling a mapping makes no event, but the ftruncate() before it does. */
+static int open_events(int folder)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", folder);
+    cleanup_close int events = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+    if (events < 0 || inotify_add_watch(events, path, IN_MODIFY | IN_CLOSE_WRITE) < 0)
+        return -1;
+    return take_descriptor(&events);
+}
+
+static bool drain_events(int events)
+{
+    char ignored[16384];
+    return events >= 0 && read(events, ignored, sizeof ignored) > 0;
+}
+
+static bool folder_has_changed(struct shm_watch *watch)
+{
+    struct stat status;
+    if (fstat(watch->folder.fd, &status) < 0)
+        return false;
+    const bool changed = memcmp(&status.st_mtim, &watch->folder_changed, sizeof status.st_mtim) != 0;
+    watch->folder_changed = status.st_mtim;
+    return changed;
+}
+
+static void keep_largest_empty(const struct shm_file *file, void *largest)
+{
+    if (file->status.st_blocks == 0)
+        *(uint64_t *)largest = MAX(*(uint64_t *)largest, (uint64_t)file->status.st_size);
+}
+
+/* When fallocate() fails, PyTorch leaves the segment behind: named, at its full size, and without a page. */
+static uint64_t find_refused_segment(struct shm_watch *watch, int64_t at_ms, uint64_t room)
+{
+    uint64_t largest = 0;
+    if (at_ms < watch->search_ms || !(folder_has_changed(watch) || at_ms < watch->busy_until_ms))
+        return 0;
+    watch->search_ms = at_ms + SEARCH_INTERVAL_MS;
+    shm_visit_new_files(&watch->folder, MOST_SEARCHED, keep_largest_empty, &largest);
+    return largest > room ? largest : 0;
+}
+
+/* A /dev/shm that is full and unused, as with staged data, is nobody's shortage. Returns the room left. */
+static uint64_t inspect(struct shm_watch *watch, int64_t at_ms, struct shm_evidence *evidence)
+{
+    const bool written = drain_events(watch->events);
+    const struct shm_space space = shm_space(&watch->folder);
+    if (space.size == 0)
+        return UINT64_MAX;
+    const uint64_t room = space.size - space.used;
+    const bool active = written || space.used > watch->used;
+    watch->used = space.used;
+    if (active)
+        watch->busy_until_ms = at_ms + SECOND_MS;
+    const uint64_t refused = find_refused_segment(watch, at_ms, room);
+    if (refused > 0 || (active && room <= MIN(space.size / 32, 32 * MIB))) {
+        evidence->shortage = (struct shortage){true, at_ms};
+        evidence->size = space.size;
+        evidence->used = space.used;
+        evidence->refused = refused;
+        evidence->huge = watch->huge_pages ? MIN(meminfo_read().huge_shared, space.used) : 0;
+    }
+    return room;
+}
+
+void shm_watch_look(struct shm_watch *watch, int64_t at_ms, struct shm_evidence *evidence)
+{
+    const uint64_t room = inspect(watch, at_ms, evidence);
+    if (watch->events < 0 && room < PLENTY)
+        watch->events = open_events(watch->folder.fd);
+    const int64_t shortest_ms = at_ms < watch->busy_until_ms ? SHORTEST_WAIT_MS
+                                : watch->events < 0          ? WAIT_WITHOUT_EVENTS_MS
+                                                             : LONGEST_WAIT_MS;
+    watch->look_ms = at_ms + pace_ms(room, FASTEST_BYTES_PER_MS, shortest_ms, LONGEST_WAIT_MS);
+}
+
+void shm_watch_last_look(struct shm_watch *watch, int64_t at_ms, struct shm_evidence *evidence)
+{
+    watch->search_ms = 0;
+    inspect(watch, at_ms, evidence);
+}
+
+/* A busy job makes events without end, and is looked at by the clock. */
+int shm_watch_fd(const struct shm_watch *watch)
+{
+    return watch->look_ms < watch->busy_until_ms ? -1 : watch->events;
+}

@@ -1,0 +1,26 @@
+/* Catching /dev/shm full, which may last only milliseconds: a worker that dies of it, or a fallocate() that
+ * fails, gives the space back at once. Times are since the job started. */
+#pragma once
+
+#include "verdict/evidence.h"
+
+struct shm_watch {
+    struct shm_folder folder;
+    bool huge_pages;
+    int events; /* inotify; -1 while there is plenty of room */
+    uint64_t used, used_at_start;
+    struct timespec folder_changed;
+    int64_t look_ms, busy_until_ms, search_ms;
+};
+
+/* Before the job starts. It takes over the folder's descriptor. */
+struct shm_watch shm_watch_create(struct shm_folder folder, bool huge_pages);
+void shm_watch_free(struct shm_watch *watch);
+
+/* Looks, and sets `look_ms` to when to look again. */
+void shm_watch_look(struct shm_watch *watch, int64_t at_ms, struct shm_evidence *evidence);
+/* Once the job is gone. */
+void shm_watch_last_look(struct shm_watch *watch, int64_t at_ms, struct shm_evidence *evidence);
+
+/* Readable when it is worth looking before `look_ms`; or -1. */
+int shm_watch_fd(const struct shm_watch *watch);

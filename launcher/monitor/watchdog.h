@@ -1,0 +1,39 @@
+/* --memory and --pids-limit from user space, where no cgroup can be made.
+ *
+ * Measuring a job is dear, but it cannot grow without the whole machine growing. So the watchdog glances
+ * often at the machine's totals, and measures when those have risen by as much as the job had left. */
+#pragma once
+
+#include "proc/footprint.h"
+
+/* A limit for a job whose memory is only to be measured. */
+#define MEASURE_ONLY (UINT64_MAX / 2)
+
+enum breach { BREACH_NONE, BREACH_MEMORY, BREACH_PIDS };
+
+struct leash {
+    uint64_t limit;         /* 0 for none */
+    uint64_t used;          /* when last measured */
+    uint64_t machine_least; /* the lowest of the machine's total since */
+    int64_t measure_at;     /* however the machine's total moves: a neighbour's shrinking can hide growth */
+};
+
+struct watchdog {
+    pid_t init;
+    struct leash memory, pids;
+    struct meter meter;
+    int64_t check_at;
+    int64_t rested_at; /* from when a measurement that is merely wished for is cheap enough */
+};
+
+/* Checks the descendants of `init`, and sets `check_at`. It may block, as meter_measure() does. */
+enum breach watchdog_check(struct watchdog *watchdog, uint64_t brokered);
+
+/* Asks the next check to measure the memory. Returns false if it is too soon after the last time. */
+bool watchdog_refresh(struct watchdog *watchdog);
+
+/* Processes and threads, as the pids cgroup counts them. */
+uint64_t count_tasks(const struct processes *job);
+
+/* The CPU time that the calling thread has used, for pacing work by its cost. */
+int64_t thread_cpu_us(void);

@@ -1,0 +1,41 @@
+/* How much memory a tree of processes holds, where no cgroup counts it. Page cache is left out, and whatever
+ * is in doubt is left out too: a job must not be ended for memory that is not its own. */
+#pragma once
+
+#include "proc/process.h"
+#include "proc/shm_files.h"
+
+struct footprint {
+    uint64_t heap, shared, swap; /* each page once */
+    uint64_t huge;               /* how much of that is in huge pages */
+    uint64_t heap_apart;         /* what `heap` would be if forked processes shared no page */
+};
+
+static inline uint64_t footprint_total(const struct footprint *footprint)
+{
+    return footprint->heap + footprint->shared + footprint->swap;
+}
+
+/* What one measurement leaves for the next. */
+struct meter {
+    struct shm_folder shm;
+    uint64_t foreign_shm; /* what was in a shared /dev/shm before the job */
+    uint64_t new_files, written, own_files;
+    struct footprint measured, guessed;
+};
+
+/* Before the job starts. */
+struct meter meter_create(const struct shm_folder *shm);
+
+/* Sets `measured`. `job` lists parents before their children, and `brokered` is what the broker holds by
+ * name. This walks page tables: it takes about 10 ms for each GiB mapped, and blocks on a wedged process. */
+void meter_measure(struct meter *meter, const struct processes *job, uint64_t brokered);
+
+/* Whether one process's heap and the files alone come to more than `limit`, which takes no walk of page
+ * tables. If so, that stands as the measurement. */
+bool meter_plainly_exceeds(struct meter *meter, const struct processes *job, uint64_t brokered,
+                           uint64_t limit);
+
+/* The last measurement, moved by what the kernel's cheap counters have shown since. It never blocks, and does
+ * not see forked processes unshare their pages. */
+struct footprint meter_estimate(const struct meter *meter, const struct processes *job, uint64_t brokered);

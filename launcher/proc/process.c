@@ -1,0 +1,233 @@
+#include "proc/process.h"
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/file.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+
+/* Numbered as in proc(5). */
+enum stat_field {
+    STAT_PARENT = 4,
+    STAT_GROUP = 5,
+    STAT_SESSION = 6,
+    STAT_FLAGS = 9,
+    STAT_MINOR_FAULTS = 10,
+    STAT_MAJOR_FAULTS = 12,
+    STAT_USER_TIME = 14,
+    STAT_SYSTEM_TIME = 15,
+    STAT_REAPED_USER_TIME = 16,
+    STAT_REAPED_SYSTEM_TIME = 17,
+    STAT_THREADS = 20,
+    STAT_START_TIME = 22,
+    STAT_RESIDENT = 24,
+    STAT_EXIT_CODE = 52,
+};
+
+enum { FLAG_FORKED_WITHOUT_EXEC = 0x40 };
+
+/* The kernel's own ceiling on pids. It bounds a walk through a tree that changes under it. */
+enum { MOST_PROCESSES = 1 << 22 };
+
+static const char *root = "/proc";
+
+void proc_set_root(const char *path)
+{
+    root = path;
+}
+
+struct proc_path proc_path(pid_t pid, const char *file)
+{
+    struct proc_path path;
+    snprintf(path.text, sizeof path.text, "%s/%d/%s", root, pid, file);
+    return path;
+}
+
+bool process_parse(const char *stat, struct process *process)
+{
+    /* The name may hold anything, parentheses included, so it ends at the last one. */
+    const char *name = strchr(stat, '(');
+    const char *name_end = strrchr(stat, ')');
+    if (!name || !name_end || name_end < name || strlen(name_end) < strlen(") S"))
+        return false;
+    uint64_t field[STAT_EXIT_CODE + 1];
+    const char *next = name_end + strlen(") S");
+    for (size_t i = STAT_PARENT; i < COUNT_OF(field); i++) {
+        char *end = NULL;
+        field[i] = strtoull(next, &end, 10);
+        if (end == next && i <= STAT_RESIDENT)
+            return false;
+        next = end;
+    }
+    *process = (struct process){
+        .pid = (pid_t)strtol(stat, NULL, 10),
+        .parent = (pid_t)field[STAT_PARENT],
+        .group = (pid_t)field[STAT_GROUP],
+        .session = (pid_t)field[STAT_SESSION],
+        .state = name_end[2],
+        .threads = (uint32_t)field[STAT_THREADS],
+        .start_ticks = field[STAT_START_TIME],
+        .cpu_ticks = field[STAT_USER_TIME] + field[STAT_SYSTEM_TIME],
+        .reaped_cpu_ticks = field[STAT_REAPED_USER_TIME] + field[STAT_REAPED_SYSTEM_TIME],
+        .minor_faults = field[STAT_MINOR_FAULTS],
+        .major_faults = field[STAT_MAJOR_FAULTS],
+        .resident_pages = field[STAT_RESIDENT],
+        .forked_without_exec = (field[STAT_FLAGS] & FLAG_FORKED_WITHOUT_EXEC) != 0,
+        .wait_status = (int)field[STAT_EXIT_CODE],
+    };
+    snprintf(process->name, sizeof process->name, "%.*s", (int)(name_end - name - 1), name + 1);
+    return true;
+}
+
+static bool read_stat(int dir, const char *path, struct process *process)
+{
+    char stat[1536];
+    return read_into(dir, path, stat, sizeof stat) && process_parse(stat, process);
+}
+
+bool process_read(pid_t pid, struct process *process)
+{
+    return read_stat(AT_FDCWD, proc_path(pid, "stat").text, process);
+}
+
+bool process_is_dead(const struct process *process)
+{
+    return (process->state == 'Z' || process->state == 'X') && process->threads <= 1;
+}
+
+uint64_t process_resident_bytes(const struct process *process)
+{
+    return process->resident_pages * (uint64_t)getpagesize();
+}
+
+bool process_inner_pid(pid_t pid, struct inner_pid *inner)
+{
+    static const char key[] = "\nNSpid:\t";
+    CLEANUP(text_free) struct text status = {0};
+    *inner = (struct inner_pid){.pid = pid};
+    if (!read_file(AT_FDCWD, proc_path(pid, "status").text, 1 << 20, &status))
+        return false;
+    char *line = strstr(status.data, key);
+    for (char *next = line ? strpbrk(line + strlen(key), "\t\n") : NULL; next && *next == '\t';
+         inner->depth++)
+        inner->pid = (pid_t)strtol(next + 1, &next, 10);
+    return true;
+}
+
+static bool next_pid(DIR *dir, pid_t *pid)
+{
+    uint64_t number = 0;
+    for (const struct dirent *entry; dir && (entry = readdir(dir));) {
+        if (parse_uint64(entry->d_name, &number)) {
+            *pid = (pid_t)number;
+            return true;
+        }
+    }
+    return false;
+}
+
+static void add_thread_children(pid_t pid, pid_t thread, size_t most, struct processes *list)
+{
+    char file[64];
+    snprintf(file, sizeof file, "task/%d/children", thread);
+    CLEANUP(text_free) struct text pids = {0};
+    if (!read_file(AT_FDCWD, proc_path(pid, file).text, (size_t)MOST_PROCESSES * 8, &pids))
+        return;
+    char *next = pids.data;
+    for (long number; list->count < most && (number = strtol(next, &next, 10)) > 0;) {
+        struct process child;
+        /* The parent is checked because the pid may have been reused since it was listed. */
+        if (process_read((pid_t)number, &child) && child.parent == pid)
+            LIST_APPEND(list, child);
+    }
+}
+
+/* The kernel lists children by the thread that forked them. */
+static void add_listed_children(pid_t pid, bool single_threaded, size_t most, struct processes *list)
+{
+    if (single_threaded) {
+        add_thread_children(pid, pid, most, list);
+        return;
+    }
+    cleanup_dir DIR *threads = opendir(proc_path(pid, "task").text);
+    for (pid_t thread; next_pid(threads, &thread);)
+        add_thread_children(pid, thread, most, list);
+}
+
+/* A kernel without CONFIG_PROC_CHILDREN lists no children. There, `everyone` gets all processes to pick from.
+ */
+static bool read_everyone_if_needed(struct processes *everyone)
+{
+    char path[sizeof(struct proc_path)];
+    snprintf(path, sizeof path, "%s/thread-self/children", root);
+    if (access(path, F_OK) == 0)
+        return false;
+    cleanup_dir DIR *pids = opendir(root);
+    struct process process;
+    for (pid_t pid; next_pid(pids, &pid);)
+        if (process_read(pid, &process))
+            LIST_APPEND(everyone, process);
+    return true;
+}
+
+static void walk(pid_t pid, bool deep, size_t most, struct processes *list)
+{
+    CLEANUP(processes_free) struct processes everyone = {0};
+    const bool scanned = read_everyone_if_needed(&everyone);
+    bool single_threaded = false;
+    for (size_t next = list->count; list->count < most; next++) {
+        if (!scanned)
+            add_listed_children(pid, single_threaded, most, list);
+        for (size_t i = 0; i < everyone.count; i++)
+            if (everyone.items[i].parent == pid)
+                LIST_APPEND(list, everyone.items[i]);
+        if (!deep || next == list->count)
+            return;
+        pid = list->items[next].pid;
+        single_threaded = list->items[next].threads <= 1;
+    }
+}
+
+void process_children(pid_t pid, struct processes *list)
+{
+    walk(pid, false, MOST_PROCESSES, list);
+}
+
+void process_descendants(pid_t pid, struct processes *list)
+{
+    walk(pid, true, MOST_PROCESSES, list);
+}
+
+void process_first_descendants(pid_t pid, size_t most, struct processes *list)
+{
+    walk(pid, true, most, list);
+}
+
+bool processes_contain(const struct processes *list, const struct process *process)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i].pid == process->pid && list->items[i].start_ticks == process->start_ticks)
+            return true;
+    return false;
+}
+
+void processes_free(struct processes *list)
+{
+    free(list->items);
+    *list = (struct processes){0};
+}
+
+bool process_signal(const struct process *process, int signal)
+{
+    /* An open /proc/PID stays tied to one process, and serves as its pidfd. */
+    cleanup_close int dir = open(proc_path(process->pid, "").text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct process current;
+    if (dir < 0 || !read_stat(dir, "stat", &current) || current.start_ticks != process->start_ticks)
+        return false;
+    if (syscall(SYS_pidfd_send_signal, dir, signal, NULL, 0) == 0)
+        return true;
+    /* Old container profiles refuse that call. The check above was made microseconds ago. */
+    return errno != ESRCH && kill(process->pid, signal) == 0;
+}

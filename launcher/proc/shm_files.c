@@ -1,0 +1,54 @@
+#include "proc/shm_files.h"
+
+#include "base/cleanup.h"
+#include "base/file.h"
+
+#include <sys/statfs.h>
+
+enum { DEEPEST = 6 };
+
+struct shm_space shm_space(const struct shm_folder *folder)
+{
+    struct statfs status;
+    if (fstatfs(folder->fd, &status) < 0)
+        return (struct shm_space){0};
+    const uint64_t block = (uint64_t)status.f_bsize;
+    return (struct shm_space){status.f_blocks * block, (status.f_blocks - status.f_bfree) * block};
+}
+
+bool shm_file_is_new(const struct shm_folder *folder, const struct stat *status)
+{
+    const struct timespec changed = status->st_mtim, since = folder->since;
+    const bool later =
+        changed.tv_sec != since.tv_sec ? changed.tv_sec > since.tv_sec : changed.tv_nsec >= since.tv_nsec;
+    return folder->is_private || (later && status->st_uid == folder->job_uid);
+}
+
+struct walk {
+    const struct shm_folder *folder;
+    size_t entries_left;
+    shm_visit_fn *visit;
+    void *context;
+};
+
+static void walk_folder(struct walk *walk, int parent, const char *name, const char *top, int depth)
+{
+    cleanup_dir DIR *dir = depth <= DEEPEST ? open_listing(parent, name) : NULL;
+    for (const struct dirent *entry; dir && walk->entries_left > 0 && (entry = readdir(dir));) {
+        struct shm_file file = {
+            .parent = dirfd(dir), .name = entry->d_name, .top = top ? top : entry->d_name};
+        walk->entries_left--;
+        if (entry->d_type == DT_DIR && !equal(file.name, ".") && !equal(file.name, ".."))
+            walk_folder(walk, file.parent, file.name, file.top, depth + 1);
+        else if (entry->d_type == DT_REG &&
+                 fstatat(file.parent, file.name, &file.status, AT_SYMLINK_NOFOLLOW) == 0 &&
+                 shm_file_is_new(walk->folder, &file.status))
+            walk->visit(&file, walk->context);
+    }
+}
+
+void shm_visit_new_files(const struct shm_folder *folder, size_t most_entries, shm_visit_fn *visit,
+                         void *context)
+{
+    walk_folder(&(struct walk){folder, most_entries, visit, context}, folder->fd, ".", NULL, 0);
+}

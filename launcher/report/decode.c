@@ -1,0 +1,220 @@
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "base/format.h"
+#include "report/codec.h"
+
+#include <jansson.h>
+
+/* These keep all later arithmetic in range. */
+#define MAX_SECONDS 1e11 /* some 3,000 years */
+#define MAX_AMOUNT 0x1p63
+#define MAX_CPUS 1e9
+
+/* Only the first fault is kept, so that fields can be read in a row and checked once. A field that is absent
+ * or null reads as empty, since an earlier release may not have had it. */
+struct reader {
+    bool failed;
+    struct error *err;
+};
+
+static void refuse(struct reader *reader, const char *key, const char *expected)
+{
+    if (!reader->failed)
+        fail(reader->err, "the report is damaged: \"%.100s\" is not %s", key, expected);
+    reader->failed = true;
+}
+
+static json_t *field(const json_t *object, const char *key)
+{
+    json_t *value = json_object_get(object, key);
+    return json_is_null(value) ? NULL : value;
+}
+
+static json_t *typed(struct reader *reader, const json_t *object, const char *key, json_type type)
+{
+    json_t *value = field(object, key);
+    if (!value || json_typeof(value) == type)
+        return value;
+    refuse(reader, key, type == JSON_STRING ? "a string" : type == JSON_ARRAY ? "a list" : "an object");
+    return NULL;
+}
+
+static const json_t *list_of(struct reader *reader, const json_t *object, const char *key, json_type type)
+{
+    const json_t *list = typed(reader, object, key, JSON_ARRAY);
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (json_typeof(json_array_get(list, i)) != type) {
+            refuse(reader, key, type == JSON_STRING ? "a list of strings" : "a list of objects");
+            return NULL;
+        }
+    return list;
+}
+
+static double number(struct reader *reader, const json_t *object, const char *key, double max)
+{
+    const json_t *value = field(object, key);
+    const double result = json_number_value(value);
+    if (!value || (json_is_number(value) && result >= 0 && result <= max))
+        return result;
+    refuse(reader, key, json_is_number(value) ? "in range" : "a number");
+    return 0;
+}
+
+static uint64_t amount(struct reader *reader, const json_t *object, const char *key)
+{
+    return (uint64_t)number(reader, object, key, MAX_AMOUNT);
+}
+
+static int64_t milliseconds(struct reader *reader, const json_t *object, const char *key)
+{
+    return (int64_t)(number(reader, object, key, MAX_SECONDS) * 1000 + 0.5);
+}
+
+static char *string(struct reader *reader, const json_t *object, const char *key, const char *otherwise)
+{
+    const json_t *value = typed(reader, object, key, JSON_STRING);
+    const char *text = value ? json_string_value(value) : otherwise;
+    return text ? xstrdup(text) : NULL;
+}
+
+static void read_strings(struct reader *reader, const json_t *object, const char *key, struct strings *out)
+{
+    const json_t *list = list_of(reader, object, key, JSON_STRING);
+    for (size_t i = 0; i < json_array_size(list); i++)
+        strings_add(out, json_string_value(json_array_get(list, i)));
+}
+
+static int exit_code(struct reader *reader, const json_t *object)
+{
+    if (!field(object, "exit_code"))
+        refuse(reader, "exit_code", "there");
+    return (int)number(reader, object, "exit_code", UINT8_MAX);
+}
+
+static enum cause cause(struct reader *reader, const json_t *object)
+{
+    cleanup_free char *name = string(reader, object, "cause", "");
+    for (enum cause known = 0; known < CAUSE_COUNT; known++)
+        if (equal(name, cause_name(known)))
+            return known;
+    refuse(reader, "cause", "one of the causes that this trainbox knows");
+    return CAUSE_FAILED;
+}
+
+static void read_identity(struct reader *reader, const json_t *root, struct report *report)
+{
+    report->name = string(reader, root, "name", NULL);
+    read_strings(reader, root, "command", &report->command);
+    report->host = string(reader, root, "host", NULL);
+    report->job = string(reader, root, "job", NULL);
+    report->has_rank = field(root, "rank") != NULL;
+    report->rank = (uint32_t)number(reader, root, "rank", INT32_MAX);
+    report->ranks = (uint32_t)number(reader, root, "ranks", INT32_MAX);
+    report->started_at = milliseconds(reader, root, "started_at");
+    report->ended_at = milliseconds(reader, root, "ended_at");
+    report->failed_at = milliseconds(reader, root, field(root, "failed_at") ? "failed_at" : "ended_at");
+}
+
+static void read_mechanisms(struct reader *reader, const json_t *root, struct report *report)
+{
+    json_t *object = typed(reader, root, "mechanisms", JSON_OBJECT);
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+        const char *feature = json_object_iter_key(at);
+        const struct report_mechanism item = {xstrdup(feature), string(reader, object, feature, "none")};
+        LIST_APPEND(&report->mechanisms, item);
+    }
+}
+
+static void read_amounts(struct reader *reader, const json_t *root, struct report *report)
+{
+    const json_t *peak = typed(reader, root, "peak", JSON_OBJECT);
+    report->peak.memory = amount(reader, peak, "memory");
+    report->peak.shm = amount(reader, peak, "shm");
+    report->peak.pids = amount(reader, peak, "pids");
+    const json_t *limits = typed(reader, root, "limits", JSON_OBJECT);
+    report->limits.memory = amount(reader, limits, "memory");
+    report->limits.shm = amount(reader, limits, "shm");
+    report->limits.pids = amount(reader, limits, "pids");
+    report->limits.cpus = number(reader, limits, "cpus", MAX_CPUS);
+}
+
+static void read_attempts(struct reader *reader, const json_t *root, struct report *report)
+{
+    const json_t *list = list_of(reader, root, "attempts", JSON_OBJECT);
+    for (size_t i = 0; i < json_array_size(list) && !reader->failed; i++) {
+        const json_t *item = json_array_get(list, i);
+        const struct report_attempt attempt = {.number = amount(reader, item, "number"),
+                                               .exit_code = exit_code(reader, item),
+                                               .cause = cause(reader, item),
+                                               .summary = string(reader, item, "summary", ""),
+                                               .start_ms = milliseconds(reader, item, "start"),
+                                               .end_ms = milliseconds(reader, item, "end")};
+        LIST_APPEND(&report->attempts, attempt);
+    }
+}
+
+static void read_timeline(struct reader *reader, const json_t *root, struct report *report)
+{
+    const json_t *list = list_of(reader, root, "timeline", JSON_OBJECT);
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *item = json_array_get(list, i);
+        report_add_sample(report, (struct timeline_point){.time_ms = milliseconds(reader, item, "time"),
+                                                          .memory = amount(reader, item, "memory"),
+                                                          .shm = amount(reader, item, "shm"),
+                                                          .cpus = number(reader, item, "cpus", MAX_CPUS),
+                                                          .pids = amount(reader, item, "pids")});
+    }
+}
+
+static bool check_version(const json_t *root, struct error *err)
+{
+    const json_int_t version = json_integer_value(field(root, "version"));
+    if (version > REPORT_VERSION)
+        return fail(err, "it has version %lld, and this trainbox reads version %d; use a newer trainbox",
+                    (long long)version, REPORT_VERSION);
+    return version == REPORT_VERSION ||
+           fail(err,
+                "it has no \"version\": 1, so it is not a report; `trainbox run --report FILE` writes one");
+}
+
+bool report_decode(const char *json, size_t length, struct report *report, struct error *err)
+{
+    if (length == 0)
+        return fail(err, "it is empty; `trainbox run --report FILE` writes a report when the job ends");
+    json_error_t fault;
+    json_auto_t *root = json_loadb(json, length, 0, &fault);
+    if (!root)
+        return fail(err, "it is not JSON: line %d, column %d: %s", fault.line, fault.column, fault.text);
+    if (!check_version(root, err))
+        return false;
+    struct reader reader = {.err = err};
+    report->exit_code = exit_code(&reader, root);
+    report->cause = cause(&reader, root);
+    report->summary = string(&reader, root, "summary", "");
+    read_strings(&reader, root, "evidence", &report->evidence);
+    read_strings(&reader, root, "advice", &report->advice);
+    read_identity(&reader, root, report);
+    read_mechanisms(&reader, root, report);
+    read_amounts(&reader, root, report);
+    read_attempts(&reader, root, report);
+    read_timeline(&reader, root, report);
+    return !reader.failed;
+}
+
+/* A stdin that is a socket, or another user's pipe, cannot be opened anew. */
+static bool read_json(const char *path, struct text *json)
+{
+    return equal(path, "/dev/stdin") ? read_all(STDIN_FILENO, REPORT_MAX_BYTES, json)
+                                     : read_file(AT_FDCWD, path, REPORT_MAX_BYTES, json);
+}
+
+bool report_read(const char *path, struct report *report, struct error *err)
+{
+    CLEANUP(text_free) struct text json = {0};
+    if (read_json(path, &json))
+        return report_decode(json.data, json.length, report, err) || fail_within(err, "%.300s", path);
+    if (errno == EFBIG)
+        return fail(err, "%.300s: it is over %s, which no report is", path,
+                    format_size(REPORT_MAX_BYTES).text);
+    return fail_errno(err, "cannot read %.300s", path);
+}

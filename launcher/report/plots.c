@@ -1,0 +1,198 @@
+#include "report/plots.h"
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/format.h"
+
+#include <stdio.h>
+#include <sys/param.h>
+
+/* The drawing, and the part of it that the curve may use. */
+enum { WIDTH = 540, HEIGHT = 200, LEFT = 64, RIGHT = 520, TOP = 20, BOTTOM = 176 };
+enum { MAX_TICKS = 5 };
+/* A limit further above the peak than this would flatten the curve, so only the caption names it. */
+enum { MAX_LIMIT_OVER_PEAK = 10 };
+
+enum quantity { MEMORY, SHM, CPUS, PIDS };
+
+struct plot {
+    const struct report *report;
+    enum quantity quantity;
+    const char *title;
+    double peak, limit;
+    double top, step; /* of the vertical axis */
+    int ticks;
+    int64_t span_ms;
+};
+
+static bool is_size(const struct plot *plot)
+{
+    return plot->quantity == MEMORY || plot->quantity == SHM;
+}
+
+static double value_at(const struct plot *plot, size_t index)
+{
+    const struct timeline_point *point = &plot->report->timeline.items[index];
+    const double values[] = {[MEMORY] = (double)point->memory,
+                             [SHM] = (double)point->shm,
+                             [CPUS] = point->cpus,
+                             [PIDS] = (double)point->pids};
+    return values[plot->quantity];
+}
+
+static struct label format_value(const struct plot *plot, double value)
+{
+    if (is_size(plot) && value > 0)
+        return format_size((uint64_t)value);
+    struct label label;
+    snprintf(label.text, sizeof label.text, "%g",
+             value < 1e15 ? (double)(int64_t)(value * 100 + 0.5) / 100 : value);
+    return label;
+}
+
+static double x_of(const struct plot *plot, int64_t time_ms)
+{
+    return LEFT + (RIGHT - LEFT) * (double)time_ms / (double)plot->span_ms;
+}
+
+static double y_of(const struct plot *plot, double value)
+{
+    return BOTTOM - (BOTTOM - TOP) * value / plot->top;
+}
+
+/* Sizes go by powers of two, and counts by 1, 2 and 5. */
+static double round_step(const struct plot *plot, double least)
+{
+    double step = plot->quantity == CPUS ? 0.1 : 1;
+    for (unsigned i = 0; step < least; i++)
+        step *= !is_size(plot) && i % 3 == 1 ? 2.5 : 2;
+    return step;
+}
+
+static int64_t time_step(int64_t span_ms)
+{
+    static const int64_t seconds[] = {1,   2,   5,    10,   15,   30,    60,    120,  300,
+                                      600, 900, 1800, 3600, 7200, 10800, 21600, 43200};
+    for (size_t i = 0; i < COUNT_OF(seconds); i++)
+        if (seconds[i] * SECOND_MS * (MAX_TICKS + 1) >= span_ms)
+            return seconds[i] * SECOND_MS;
+    return (span_ms / (24 * HOUR_MS * (MAX_TICKS + 1)) + 1) * 24 * HOUR_MS;
+}
+
+static bool limit_fits(const struct plot *plot)
+{
+    return plot->limit > 0 && (plot->peak == 0 || plot->limit <= MAX_LIMIT_OVER_PEAK * plot->peak);
+}
+
+static void choose_scales(struct plot *plot)
+{
+    const struct report *report = plot->report;
+    for (size_t i = 0; i < report->timeline.count; i++)
+        plot->peak = MAX(plot->peak, value_at(plot, i));
+    const double highest = MAX(plot->peak, limit_fits(plot) ? plot->limit : 0);
+    plot->top = MAX(highest, is_size(plot) ? MIB : 1);
+    plot->step = round_step(plot, plot->top / MAX_TICKS);
+    while (plot->ticks * plot->step < plot->top)
+        plot->ticks++;
+    plot->top = plot->ticks * plot->step;
+    plot->span_ms = MAX(report->timeline.items[report->timeline.count - 1].time_ms, SECOND_MS);
+    for (size_t i = 0; i < report->attempts.count; i++)
+        plot->span_ms = MAX(plot->span_ms, report->attempts.items[i].end_ms);
+}
+
+static void draw_line(struct text *out, const char *class, double x1, double y1, double x2, double y2)
+{
+    text_printf(out, "<line class=\"%s\" x1=\"%.1f\" y1=\"%.1f\" x2=\"%.1f\" y2=\"%.1f\"/>\n", class, x1, y1,
+                x2, y2);
+}
+
+static void draw_label(struct text *out, const char *anchor, double x, double y, struct label label)
+{
+    text_printf(out, "<text text-anchor=\"%s\" x=\"%.1f\" y=\"%.1f\">%s</text>\n", anchor, x, y, label.text);
+}
+
+static void draw_axes(struct text *out, const struct plot *plot)
+{
+    for (int tick = 0; tick <= plot->ticks; tick++) {
+        const double value = tick * plot->step, y = y_of(plot, value);
+        draw_line(out, "grid", LEFT, y, RIGHT, y);
+        draw_label(out, "end", LEFT - 8, y + 4, format_value(plot, value));
+    }
+    for (int64_t time_ms = 0; time_ms <= plot->span_ms; time_ms += time_step(plot->span_ms)) {
+        const double x = x_of(plot, time_ms);
+        draw_line(out, "grid", x, BOTTOM, x, BOTTOM + 5);
+        draw_label(out, "middle", x, BOTTOM + 19,
+                   time_ms > 0 ? format_duration(time_ms) : (struct label){"0"});
+    }
+}
+
+static void draw_curve(struct text *out, const struct plot *plot)
+{
+    const struct timeline *timeline = &plot->report->timeline;
+    CLEANUP(text_free) struct text points = {0};
+    for (size_t i = 0; i < timeline->count; i++)
+        text_printf(&points, " %.1f,%.1f", x_of(plot, timeline->items[i].time_ms),
+                    y_of(plot, value_at(plot, i)));
+    const double first_x = x_of(plot, timeline->items[0].time_ms);
+    const double last_x = x_of(plot, timeline->items[timeline->count - 1].time_ms);
+    text_printf(out, "<polygon class=\"area\" points=\"%.1f,%d%s %.1f,%d\"/>\n", first_x, BOTTOM, points.data,
+                last_x, BOTTOM);
+    text_printf(out, "<polyline class=\"use\" points=\"%s\"/>\n", points.data + 1);
+    text_printf(out, "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"3\"/>\n", last_x,
+                y_of(plot, value_at(plot, timeline->count - 1)));
+}
+
+static void draw_marks(struct text *out, const struct plot *plot)
+{
+    for (size_t i = 1; i < plot->report->attempts.count; i++) {
+        const double x = x_of(plot, MIN(plot->report->attempts.items[i].start_ms, plot->span_ms));
+        draw_line(out, "restart", x, TOP, x, BOTTOM);
+    }
+    if (!limit_fits(plot))
+        return;
+    const double y = y_of(plot, plot->limit);
+    draw_line(out, "limit", LEFT, y, RIGHT, y);
+    text_printf(out, "<text class=\"limit\" x=\"%d\" y=\"%.1f\">limit</text>\n", LEFT + 4, y - 5);
+}
+
+static void draw_plot(struct text *out, struct plot *plot)
+{
+    choose_scales(plot);
+    text_printf(out, "<figure>\n<figcaption><b>%s</b> <span>peak %s, ", plot->title,
+                format_value(plot, plot->peak).text);
+    text_printf(out, plot->limit > 0 ? "limit %s" : "no limit", format_value(plot, plot->limit).text);
+    text_printf(
+        out, "</span></figcaption>\n<svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"%s over time\">\n",
+        WIDTH, HEIGHT, plot->title);
+    draw_axes(out, plot);
+    draw_curve(out, plot);
+    draw_marks(out, plot);
+    text_printf(out, "</svg>\n</figure>\n");
+}
+
+void html_plots(const struct report *report, struct text *out)
+{
+    if (report->timeline.count == 0) {
+        text_printf(out, "<p>There is nothing to plot: the run ended before its first sample.</p>\n");
+        return;
+    }
+    struct plot plots[] = {
+        [MEMORY] = {.title = "Memory",
+                    .peak = (double)report->peak.memory,
+                    .limit = (double)report->limits.memory},
+        [SHM] = {.title = "/dev/shm", .peak = (double)report->peak.shm, .limit = (double)report->limits.shm},
+        [CPUS] = {.title = "CPUs busy", .limit = report->limits.cpus},
+        [PIDS] = {.title = "Processes and threads",
+                  .peak = (double)report->peak.pids,
+                  .limit = (double)report->limits.pids},
+    };
+    text_printf(out, "<div class=\"plots\">\n");
+    for (enum quantity quantity = MEMORY; quantity <= PIDS; quantity++) {
+        plots[quantity].report = report;
+        plots[quantity].quantity = quantity;
+        draw_plot(out, &plots[quantity]);
+    }
+    text_printf(out, "</div>\n");
+    if (report->attempts.count > 1)
+        text_printf(out, "<p>Each dotted upright line is a restart.</p>\n");
+}

@@ -1,0 +1,102 @@
+#include "report/report.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/utsname.h>
+
+int64_t wall_clock_ms(void)
+{
+    struct timespec now = {0};
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec * SECOND_MS + now.tv_nsec / 1000000;
+}
+
+static void replace(char **string, const char *value)
+{
+    char *copy = value ? xstrdup(value) : NULL;
+    free(*string);
+    *string = copy;
+}
+
+void report_begin(struct report *report, const char *name, const struct strings *command,
+                  const struct rank *rank)
+{
+    struct utsname host;
+    replace(&report->name, name);
+    replace(&report->host, uname(&host) == 0 ? host.nodename : NULL);
+    replace(&report->job, rank->job);
+    for (size_t i = 0; i < command->count; i++)
+        strings_add(&report->command, command->items[i]);
+    report->has_rank = rank->known;
+    report->rank = rank->number;
+    report->ranks = rank->total;
+    report->started_at = wall_clock_ms();
+}
+
+void report_add_sample(struct report *report, struct timeline_point sample)
+{
+    report->peak.memory = MAX(report->peak.memory, sample.memory);
+    report->peak.shm = MAX(report->peak.shm, sample.shm);
+    report->peak.pids = MAX(report->peak.pids, sample.pids);
+    timeline_append(&report->timeline, sample);
+}
+
+void report_set_mechanism(struct report *report, const char *feature, const char *mechanism)
+{
+    for (size_t i = 0; i < report->mechanisms.count; i++)
+        if (equal(report->mechanisms.items[i].feature, feature)) {
+            replace(&report->mechanisms.items[i].mechanism, mechanism);
+            return;
+        }
+    LIST_APPEND(&report->mechanisms, ((struct report_mechanism){xstrdup(feature), xstrdup(mechanism)}));
+}
+
+/* The first attempt stays, since later ones often fail only because of what it left. */
+static void forget_second_attempt(struct report *report)
+{
+    struct report_attempt *attempts = report->attempts.items;
+    free(attempts[1].summary);
+    report->attempts.count--;
+    memmove(&attempts[1], &attempts[2], (report->attempts.count - 1) * sizeof *attempts);
+}
+
+void report_end_attempt(struct report *report, int exit_code, enum cause cause, const char *summary,
+                        int64_t start_ms, int64_t end_ms)
+{
+    const size_t earlier = report->attempts.count;
+    const uint64_t number = earlier > 0 ? report->attempts.items[earlier - 1].number + 1 : 1;
+    const struct report_attempt attempt = {number, exit_code, cause, xstrdup(summary), start_ms, end_ms};
+    if (earlier == REPORT_MAX_ATTEMPTS)
+        forget_second_attempt(report);
+    LIST_APPEND(&report->attempts, attempt);
+    report->exit_code = exit_code;
+    report->cause = cause;
+    replace(&report->summary, summary);
+    strings_free(&report->evidence);
+    strings_free(&report->advice);
+    report->failed_at = report->ended_at = wall_clock_ms();
+}
+
+void report_free(struct report *report)
+{
+    for (size_t i = 0; i < report->mechanisms.count; i++) {
+        free(report->mechanisms.items[i].feature);
+        free(report->mechanisms.items[i].mechanism);
+    }
+    for (size_t i = 0; i < report->attempts.count; i++)
+        free(report->attempts.items[i].summary);
+    free(report->mechanisms.items);
+    free(report->attempts.items);
+    free(report->summary);
+    free(report->name);
+    free(report->host);
+    free(report->job);
+    strings_free(&report->evidence);
+    strings_free(&report->advice);
+    strings_free(&report->command);
+    timeline_free(&report->timeline);
+    *report = (struct report){0};
+}

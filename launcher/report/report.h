@@ -1,0 +1,72 @@
+/* How a run ended, as --report saves it. docs/reports.md describes the format. */
+#pragma once
+
+#include "base/alloc.h"
+#include "plan/rank.h"
+#include "report/timeline.h"
+#include "verdict/cause.h"
+
+enum { REPORT_MAX_ATTEMPTS = 100 };
+
+struct report_attempt {
+    uint64_t number; /* from 1 */
+    int exit_code;
+    enum cause cause;
+    char *summary;
+    int64_t start_ms, end_ms; /* on the timeline */
+};
+
+struct report_mechanism {
+    char *feature, *mechanism;
+};
+
+/* Starts as {0}, and owns its strings. They may hold any bytes, but never a value from the environment.
+ * Times that end in `_at` are wall_clock_ms(). */
+struct report {
+    /* Of the last attempt. */
+    int exit_code; /* 128+N for signal N */
+    enum cause cause;
+    char *summary;
+    struct strings evidence, advice; /* one line each */
+    int64_t failed_at;               /* of the failure itself, which may be long before the end */
+    struct {
+        struct report_mechanism *items;
+        size_t count;
+    } mechanisms;
+
+    struct {
+        uint64_t memory, shm, pids;
+    } peak; /* report_add_sample() raises these; so may the caller, from the kernel's own figures */
+    struct {
+        uint64_t memory, shm, pids;
+        double cpus;
+    } limits; /* 0 for none */
+    struct timeline timeline;
+    struct {
+        struct report_attempt *items; /* the first and the latest, REPORT_MAX_ATTEMPTS in all */
+        size_t count;
+    } attempts;
+
+    /* From report_begin(). */
+    char *name, *host;
+    struct strings command;
+    char *job; /* NULL outside a scheduler */
+    bool has_rank;
+    uint32_t rank, ranks; /* `ranks` counts all nodes, and is 0 if unknown */
+    int64_t started_at, ended_at;
+};
+
+/* Milliseconds since 1970. For a failure at `then` by now_ms(): wall_clock_ms() - (now_ms() - then). */
+int64_t wall_clock_ms(void);
+
+/* `name` may be NULL. */
+void report_begin(struct report *report, const char *name, const struct strings *command,
+                  const struct rank *rank);
+void report_add_sample(struct report *report, struct timeline_point sample);
+/* Replaces what an earlier attempt set for that feature. */
+void report_set_mechanism(struct report *report, const char *feature, const char *mechanism);
+/* Adds the attempt and makes it the outcome of the run. It empties `evidence` and `advice` and sets
+ * `failed_at` to now, so fill those in afterwards. The two times are on the timeline. */
+void report_end_attempt(struct report *report, int exit_code, enum cause cause, const char *summary,
+                        int64_t start_ms, int64_t end_ms);
+void report_free(struct report *report);

@@ -1,0 +1,171 @@
+#include "report/tables.h"
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/format.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+static void add_cell(struct table *table, const char *raw)
+{
+    CLEANUP(text_free) struct text printable = {0};
+    text_append_printable(&printable, raw);
+    strings_add(&table->cells, text_string(&printable));
+}
+
+static void add_number(struct table *table, uint64_t number)
+{
+    cleanup_free char *digits = xasprintf("%" PRIu64, number);
+    add_cell(table, digits);
+}
+
+static void add_outcome(struct table *table, enum cause cause, int exit_code, const char *summary)
+{
+    add_cell(table, cause_name(cause));
+    add_number(table, (uint64_t)exit_code);
+    add_cell(table, summary);
+}
+
+static struct table headed_table(const char *const *names, size_t count)
+{
+    struct table table = {.columns = count, .has_heading = true};
+    for (size_t i = 0; i < count; i++)
+        strings_add(&table.cells, names[i]);
+    return table;
+}
+
+static const char *comma(const struct text *text)
+{
+    return text->length > 0 ? ", " : "";
+}
+
+static void describe_ending(const struct report *report, struct text *text)
+{
+    text_printf(text, "%s, exit status %d", cause_name(report->cause), report->exit_code);
+}
+
+static void describe_command(const struct report *report, struct text *text)
+{
+    for (size_t i = 0; i < report->command.count; i++) {
+        text_printf(text, "%s", i > 0 ? " " : "");
+        text_append_quoted(text, report->command.items[i]);
+    }
+}
+
+static void describe_box(const struct report *report, struct text *text)
+{
+    if (report->name)
+        text_printf(text, "%s", report->name);
+    if (report->has_rank)
+        text_printf(text, report->ranks ? "%srank %u of %u" : "%srank %u", comma(text), report->rank,
+                    report->ranks);
+    if (report->host)
+        text_printf(text, "%son %s", comma(text), report->host);
+    if (report->job)
+        text_printf(text, "%sjob %s", comma(text), report->job);
+}
+
+static void describe_time(const struct report *report, struct text *text)
+{
+    const time_t seconds = report->started_at / SECOND_MS;
+    struct tm date;
+    char start[64];
+    if (seconds == 0 || !gmtime_r(&seconds, &date) || !strftime(start, sizeof start, "%F %T UTC", &date))
+        return;
+    /* The attempts' own clock cannot have been stepped. */
+    const size_t attempts = report->attempts.count;
+    const int64_t duration =
+        attempts > 0 ? report->attempts.items[attempts - 1].end_ms : report->ended_at - report->started_at;
+    text_printf(text, "%s from %s", format_duration(MAX(duration, 0)).text, start);
+}
+
+static void describe_size(struct text *text, const char *name, uint64_t peak, uint64_t limit)
+{
+    text_printf(text, "%s%s %s", comma(text), name, format_size(peak).text);
+    if (limit > 0)
+        text_printf(text, " of %s", format_size(limit).text);
+}
+
+static void describe_peak(const struct report *report, struct text *text)
+{
+    if (report->peak.memory == 0 && report->peak.pids == 0) /* it ended before the first sample */
+        return;
+    describe_size(text, "memory", report->peak.memory, report->limits.memory);
+    describe_size(text, "/dev/shm", report->peak.shm, report->limits.shm);
+    text_printf(text, ", processes and threads %" PRIu64, report->peak.pids);
+    if (report->limits.pids > 0)
+        text_printf(text, " of %" PRIu64, report->limits.pids);
+}
+
+static void describe_mechanisms(const struct report *report, struct text *text)
+{
+    for (size_t i = 0; i < report->mechanisms.count; i++) {
+        const struct report_mechanism *item = &report->mechanisms.items[i];
+        /* For the network, "none" is the mechanism. */
+        if (!equal(item->mechanism, "none") || equal(item->feature, "network"))
+            text_printf(text, "%s%s: %s", comma(text), item->feature, item->mechanism);
+    }
+}
+
+struct table report_facts(const struct report *report)
+{
+    static const struct {
+        const char *name;
+        void (*describe)(const struct report *, struct text *);
+    } facts[] = {
+        {"cause", describe_ending}, {"command", describe_command}, {"box", describe_box},
+        {"ran", describe_time},     {"peak", describe_peak},       {"mechanisms", describe_mechanisms},
+    };
+    struct table table = {.columns = 2};
+    for (size_t i = 0; i < COUNT_OF(facts); i++) {
+        CLEANUP(text_free) struct text value = {0};
+        facts[i].describe(report, &value);
+        if (value.length > 0) {
+            add_cell(&table, facts[i].name);
+            add_cell(&table, value.data);
+        }
+    }
+    return table;
+}
+
+struct table report_attempts(const struct report *report)
+{
+    static const char *const names[] = {"attempt", "ran", "cause", "status", "summary"};
+    if (report->attempts.count < 2)
+        return (struct table){.columns = COUNT_OF(names)};
+    struct table table = headed_table(names, COUNT_OF(names));
+    for (size_t i = 0; i < report->attempts.count; i++) {
+        const struct report_attempt *attempt = &report->attempts.items[i];
+        add_number(&table, attempt->number);
+        add_cell(&table, format_duration(MAX(attempt->end_ms - attempt->start_ms, 0)).text);
+        add_outcome(&table, attempt->cause, attempt->exit_code, attempt->summary);
+    }
+    return table;
+}
+
+struct table report_ranks(const struct report_set *set)
+{
+    static const char *const names[] = {"who", "when", "cause", "status", "summary"};
+    struct table table = headed_table(names, COUNT_OF(names));
+    for (size_t i = 0; i < set->count; i++) {
+        const struct report *report = &set->items[i].report;
+        const int64_t lag = report->failed_at - set->items[0].report.failed_at;
+        cleanup_free char *label = saved_report_label(&set->items[i]);
+        cleanup_free char *when = xasprintf("%c%s", lag < 0 ? '-' : '+', format_duration(imaxabs(lag)).text);
+        add_cell(&table, label);
+        add_cell(&table, report->cause == CAUSE_OK ? "" : i == 0 ? "first" : when);
+        add_outcome(&table, report->cause, report->exit_code, report->summary);
+    }
+    return table;
+}
+
+const char *report_headline(const struct report *report)
+{
+    return *report->summary ? report->summary : cause_name(report->cause);
+}
+
+void table_free(struct table *table)
+{
+    strings_free(&table->cells);
+}

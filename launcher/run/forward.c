@@ -1,0 +1,88 @@
+#include "run/forward.h"
+
+#include "base/signals.h"
+#include "init/protocol.h"
+#include "run/eavesdropper.h"
+
+#include <unistd.h>
+
+bool signal_asks_for_stop(const struct settings *settings, int signal)
+{
+    const bool usual = signal == SIGTERM || signal == SIGHUP || signal_interrupts(signal);
+    return (usual || signal == settings->stop_signal) && !signal_is_ignored(signal);
+}
+
+static uint64_t signal_bit(int signal)
+{
+    return (uint64_t)1 << (signal - 1);
+}
+
+static enum note_kind route(const struct settings *settings, int signal, bool from_terminal)
+{
+    /* Without the box, the terminal's keys and the shell's `fg` would have reached the job's whole group. */
+    const bool key = from_terminal && (signal_interrupts(signal) || signal == SIGWINCH);
+    if (key || signal_suspends(signal) || signal == SIGCONT)
+        return ORDER_SIGNAL_GROUP;
+    if (signal_asks_for_stop(settings, signal))
+        return ORDER_SIGNAL_STOP;
+    return signal == settings->checkpoint_signal ? ORDER_SIGNAL_CHECKPOINT : ORDER_SIGNAL_MAIN;
+}
+
+/* The job has had this one from the terminal already. */
+static void overhear(struct relay *relay, int signal, struct ending *ending)
+{
+    if (!signal_suspends(signal))
+        ending->outside_stop = signal;
+    else if (!relay->job_exited && terminal_stopped_job(&relay->terminal, signal))
+        note_send(relay->control, ORDER_SIGNAL_GROUP, SIGCONT, 0);
+}
+
+/* During the teardown the keys are for trainbox itself, and Ctrl-C must still end a shell's loop. */
+static void take_key(int signal, struct ending *ending)
+{
+    if (signal == SIGTSTP)
+        signal_take_default(getpid(), signal);
+    else if (signal_interrupts(signal))
+        ending->wait_status = signal;
+}
+
+void relay_signal(struct relay *relay, const struct signalfd_siginfo *signal, struct ending *ending)
+{
+    const int number = (int)signal->ssi_signo;
+    const bool from_terminal = signal->ssi_code == SI_KERNEL;
+    /* Our own: sent to our group, or SIGPIPE from a message that nobody read. */
+    if (signal->ssi_code == SI_USER && (pid_t)signal->ssi_pid == getpid())
+        return;
+    if (relay->terminal.eavesdropper > 0 && (pid_t)signal->ssi_pid == relay->terminal.eavesdropper) {
+        overhear(relay, number, ending);
+        return;
+    }
+    if (from_terminal && relay->job_exited && !signal_is_ignored(number))
+        take_key(number, ending);
+    if (from_terminal && (number == SIGTTIN || number == SIGTTOU) && terminal_yield_to_peer(&relay->terminal))
+        return;
+    if (number == SIGCONT)
+        terminal_offer(&relay->terminal);
+    if (number == SIGCONT || signal_suspends(number))
+        relay->suspend_forwarded = number != SIGCONT;
+    if (signal_asks_for_stop(relay->settings, number))
+        ending->outside_stop = number;
+    ending->forwarded |= signal_bit(number);
+    note_send(relay->control, route(relay->settings, number, from_terminal), number, 0);
+}
+
+void relay_job_suspended(struct relay *relay, int signal)
+{
+    const enum resumption next = terminal_job_suspended(&relay->terminal, signal, relay->suspend_forwarded);
+    relay->suspend_forwarded = false;
+    if (next != STAY_SUSPENDED)
+        note_send(relay->control, next == RESUME ? ORDER_SIGNAL_GROUP : ORDER_ORPHAN, SIGCONT, 0);
+}
+
+void relay_job_exited(struct relay *relay)
+{
+    relay->job_exited = true;
+    relay->terminal.job_wants_it = false;
+    terminal_take_back(&relay->terminal);
+    eavesdropper_dismiss(relay->terminal.eavesdropper);
+}

@@ -1,0 +1,106 @@
+#include "run/terminal.h"
+
+#include "base/cleanup.h"
+#include "base/signals.h"
+#include "run/eavesdropper.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+static bool is_pipe(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode));
+}
+
+void terminal_let_job_ask(void)
+{
+    if (!signal_is_ignored(SIGTTIN) && !signal_is_ignored(SIGTTOU))
+        return;
+    cleanup_close int terminal = open("/dev/tty", O_RDWR | O_CLOEXEC | O_NONBLOCK);
+    if (terminal >= 0) {
+        signal(SIGTTIN, SIG_DFL);
+        signal(SIGTTOU, SIG_DFL);
+    }
+}
+
+struct terminal terminal_open(pid_t job_group)
+{
+    struct terminal terminal = {.fd = open("/dev/tty", O_RDWR | O_CLOEXEC | O_NONBLOCK),
+                                .job_group = job_group};
+    /* A shell makes the first command of a pipeline the leader, so a leader with no pipe behind it is alone.
+     */
+    terminal.job_wants_it =
+        terminal.fd >= 0 && getpgrp() == getpid() && !is_pipe(STDOUT_FILENO) && !is_pipe(STDERR_FILENO);
+    terminal.eavesdropper = terminal.fd >= 0 ? eavesdropper_start(job_group) : 0;
+    terminal_offer(&terminal);
+    return terminal;
+}
+
+void terminal_close(struct terminal *terminal)
+{
+    eavesdropper_dismiss(terminal->eavesdropper);
+    terminal_take_back(terminal);
+    close_descriptor(&terminal->fd);
+}
+
+bool terminal_offer(struct terminal *terminal)
+{
+    if (!terminal->job_wants_it || tcgetpgrp(terminal->fd) != getpgrp() ||
+        tcsetpgrp(terminal->fd, terminal->job_group) < 0)
+        return false;
+    terminal->job_has_it = true;
+    return true;
+}
+
+/* A job that is a shell may have left the terminal with another group of its own, which is taken from only
+ * once it is gone: a live one may as well belong to the user's shell. */
+bool terminal_take_back(struct terminal *terminal)
+{
+    const pid_t holder = terminal->job_has_it ? tcgetpgrp(terminal->fd) : -1;
+    if (holder <= 1 || (holder != terminal->job_group && (kill(-holder, 0) == 0 || errno != ESRCH)))
+        return false;
+    terminal->job_has_it = false;
+    return tcsetpgrp(terminal->fd, getpgrp()) == 0;
+}
+
+/* The group of a session's leader is orphaned: without the box, the kernel would have dropped a Ctrl-Z. */
+bool terminal_stopped_job(struct terminal *terminal, int signal)
+{
+    if (signal == SIGTSTP)
+        return getpgrp() == getsid(0);
+    terminal->job_wants_it = true;
+    return terminal_offer(terminal) || tcgetpgrp(terminal->fd) == terminal->job_group;
+}
+
+enum resumption terminal_job_suspended(struct terminal *terminal, int signal, bool forwarded)
+{
+    const bool used_terminal = terminal->fd >= 0 && !forwarded && (signal == SIGTTIN || signal == SIGTTOU);
+    if (used_terminal && terminal_stopped_job(terminal, signal))
+        return RESUME;
+    /* Whoever stopped a background job by its pid will continue it by its pid, and would leave trainbox
+     * stopped. */
+    if (!terminal_take_back(terminal) && !used_terminal && !forwarded)
+        return STAY_SUSPENDED;
+
+    /* Without the box, the terminal would have stopped this whole group. SIGSTOP is not copied, because the
+     * kernel drops the other stops where no shell could undo them: in an orphaned group, and for PID 1. */
+    signal_take_default(forwarded ? getpid() : 0, signal == SIGSTOP ? SIGTSTP : signal);
+    if (signal_is_pending(SIGCONT))
+        return STAY_SUSPENDED;
+    terminal_offer(terminal);
+    if (!used_terminal)
+        return signal == SIGSTOP ? STAY_SUSPENDED : RESUME;
+    /* As our child, it would keep the job's group from being orphaned. */
+    eavesdropper_dismiss(terminal->eavesdropper);
+    return RESUME_ORPHANED;
+}
+
+bool terminal_yield_to_peer(struct terminal *terminal)
+{
+    if (!terminal_take_back(terminal))
+        return false;
+    terminal->job_wants_it = false;
+    kill(0, SIGCONT);
+    return true;
+}

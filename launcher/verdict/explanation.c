@@ -1,0 +1,173 @@
+#include "verdict/explanation.h"
+
+#include "base/format.h"
+
+#include <inttypes.h>
+#include <signal.h>
+
+enum { FEWEST_HIGHS = 6 };
+
+static const struct {
+    const char *title;
+    void (*explain)(const struct facts *, struct explanation *);
+} shortages[CAUSE_COUNT] = {
+    [CAUSE_OUT_OF_MEMORY] = {"out of memory", explain_out_of_memory},
+    [CAUSE_SHM_FULL] = {"/dev/shm was full", explain_shm_full},
+    [CAUSE_PIDS_LIMIT] = {"too many processes", explain_pids_limit},
+    [CAUSE_OPEN_FILES_LIMIT] = {"too many open files", explain_open_files_limit},
+};
+
+static void add_lines(struct text *lines, const struct text *more)
+{
+    text_printf(lines, "%s", text_string(more));
+}
+
+/* Workers that were all started at the outset are no pile: new highs must have come until near the stall. */
+static void add_pile_up(const struct trend *processes, int64_t stalled_ms, struct explanation *explanation)
+{
+    const struct trend_point last = trend_last(processes);
+    if (processes->count <= FEWEST_HIGHS || last.at_ms < stalled_ms / 4 * 3 ||
+        last.at_ms - processes->points[1].at_ms < stalled_ms / 3)
+        return;
+    text_printf(&explanation->evidence, "  processes  ");
+    trend_draw(processes, last.value, &explanation->evidence);
+    text_printf(&explanation->evidence, "  kept growing, to %" PRIu64 "\n", last.value);
+    text_printf(
+        &explanation->advice,
+        "  A Pool, Manager or Process is probably made again and again, and never closed or joined.\n");
+}
+
+void explain_stall(const struct facts *facts, struct explanation *explanation)
+{
+    const struct stall_evidence *stall = &facts->evidence->stall;
+    const enum cause root = find_shortage(facts->evidence, stall->since_ms, CAUSE_STALLED);
+    text_printf(&explanation->summary, "stalled after %s: %s for %s", format_duration(stall->since_ms).text,
+                facts->settings->heartbeat ? "no heartbeat" : "next to no CPU, I/O or output",
+                format_duration(stall->noticed_ms - stall->since_ms).text);
+    add_lines(&explanation->evidence, &stall->tree.tree);
+    add_lines(&explanation->evidence, &stall->tree.findings);
+    if (root != CAUSE_STALLED) {
+        text_printf(&explanation->summary, "; just before, %s: ", shortages[root].title);
+        shortages[root].explain(facts, explanation);
+        return;
+    }
+    if (stall->tree.location.length > 0)
+        text_printf(&explanation->summary, ", at %s", text_string(&stall->tree.location));
+    add_lines(&explanation->advice, &stall->tree.advice);
+    add_pile_up(&facts->evidence->most_processes, stall->since_ms, explanation);
+}
+
+static void explain_timeout(const struct facts *facts, struct explanation *explanation)
+{
+    const struct stall_evidence *stall = &facts->evidence->stall;
+    text_printf(&explanation->summary, "timeout after %s: trainbox ended the job",
+                format_duration(facts->settings->timeout_ms).text);
+    if (stall->stalled)
+        text_printf(&explanation->evidence, "  It had been stalled since %s after its start.\n",
+                    format_duration(stall->since_ms).text);
+}
+
+/* The caller adds where each one waits, which takes reading /proc. */
+static void explain_unkillable(size_t living, struct explanation *explanation)
+{
+    text_printf(&explanation->summary, "unkillable: %zu process%s of the job outlasted SIGKILL", living,
+                living == 1 ? "" : "es");
+}
+
+static void explain_lost_helper(enum end_reason reason, struct explanation *explanation)
+{
+    text_printf(&explanation->summary, "%s",
+                reason == END_INIT_LOST
+                    ? "the box's init process (trainbox-init) died, and the job cannot outlive it"
+                    : "the shared-memory broker died, so trainbox ended the job, which depends on it");
+    text_printf(
+        &explanation->advice,
+        "  It was probably killed from outside. To end a job, signal trainbox or use `trainbox stop`.\n");
+}
+
+static void explain_crash(int signal, struct explanation *explanation)
+{
+    text_printf(&explanation->summary, "the job died of %s", format_signal(signal).text);
+    const char *advice =
+        signal == SIGBUS
+            ? "/dev/shm was not seen full; a mapped file may have been cut short, or its disk be full."
+        : signal == SIGILL  ? "A library was probably built for a newer CPU than this one."
+        : signal == SIGSYS  ? "A seccomp filter probably forbids one of its system calls: see --seccomp."
+        : signal == SIGABRT ? "It gave up by itself, and its last lines probably say why."
+                            : "The fault is in native code. If the job is Python, the stack above shows "
+                              "which call led there.";
+    text_printf(&explanation->advice, "  %s\n", advice);
+}
+
+static void explain_kill(int signal, struct explanation *explanation)
+{
+    text_printf(&explanation->summary, "the job died of %s, which trainbox did not send",
+                format_signal(signal).text);
+    if (signal == SIGKILL)
+        text_printf(
+            &explanation->advice,
+            "  No OOM kill was traced to it, so it was probably a user's or a scheduler's `kill -9`.\n");
+    if (signal == SIGXCPU || signal == SIGXFSZ)
+        text_printf(&explanation->advice, "  It probably passed its limit on %s.\n",
+                    signal == SIGXCPU ? "CPU time: see --ulimit cpu"
+                                      : "the size of a file: see --ulimit fsize");
+}
+
+static const char *title(enum cause cause)
+{
+    return shortages[cause].title ? shortages[cause].title
+           : cause == CAUSE_OK    ? "finished"
+                                  : cause_name(cause);
+}
+
+static void explain_ending(const struct facts *facts, struct verdict *verdict)
+{
+    const struct ending *ending = facts->ending;
+    struct explanation *explanation = &verdict->explanation;
+    struct text *summary = &explanation->summary;
+    text_printf(summary, "%s after %s: ", title(verdict->cause), format_duration(ending->duration_ms).text);
+    if (shortages[verdict->cause].explain)
+        shortages[verdict->cause].explain(facts, explanation);
+    else if (ending->reason == END_INIT_LOST || ending->reason == END_BROKER_LOST)
+        explain_lost_helper(ending->reason, explanation);
+    else if (ending->reason == END_STOP_COMMAND)
+        text_printf(summary, "by `trainbox stop`");
+    else if (verdict->cause == CAUSE_STOPPED)
+        text_printf(summary, "by %s",
+                    format_signal(ending->outside_stop ? ending->outside_stop : SIGINT).text);
+    else if (verdict->cause == CAUSE_CRASHED)
+        explain_crash(verdict->signal, explanation);
+    else if (verdict->signal && was_dismissed(ending))
+        text_printf(summary, "the job died of %s", format_signal(verdict->signal).text);
+    else if (verdict->signal)
+        explain_kill(verdict->signal, explanation);
+    else
+        text_printf(summary, "the job exited with status %d", verdict->status);
+}
+
+void verdict_explain(const struct facts *facts, struct verdict *verdict)
+{
+    const struct ending *ending = facts->ending;
+    if (verdict->cause == CAUSE_UNKILLABLE)
+        explain_unkillable(count_unkillable(ending), &verdict->explanation);
+    else if (ending->reason == END_STALL)
+        explain_stall(facts, &verdict->explanation);
+    else if (ending->reason == END_TIMEOUT)
+        explain_timeout(facts, &verdict->explanation);
+    else
+        explain_ending(facts, verdict);
+}
+
+void explanation_join(const struct explanation *explanation, struct text *lines)
+{
+    text_printf(lines, "%s\n", text_string(&explanation->summary));
+    add_lines(lines, &explanation->evidence);
+    add_lines(lines, &explanation->advice);
+}
+
+void explanation_free(struct explanation *explanation)
+{
+    text_free(&explanation->summary);
+    text_free(&explanation->evidence);
+    text_free(&explanation->advice);
+}

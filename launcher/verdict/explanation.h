@@ -1,0 +1,41 @@
+/* Putting a verdict, or a warning that foresees one, into words. */
+#pragma once
+
+#include "verdict/verdict.h"
+
+/* What ran out shortly before the job failed or fell still at `at_ms`. */
+enum cause find_shortage(const struct evidence *evidence, int64_t at_ms, enum cause otherwise);
+/* Whoever sent the fatal signal, or closed the pipe, wanted the job gone and needs no explanation. */
+bool was_dismissed(const struct ending *ending);
+
+/* Zombies are not among them. */
+size_t count_unkillable(const struct ending *ending);
+
+/* These fill in the explanation and the notes of a verdict that has been reached. */
+void verdict_explain(const struct facts *facts, struct verdict *verdict);
+void verdict_add_notes(const struct facts *facts, struct verdict *verdict);
+
+enum memory_shape {
+    SHAPE_SPIKE,
+    SHAPE_LEAK,
+    SHAPE_CLIMB, /* too brief or uneven to tell a leak from loading */
+    SHAPE_UNSHARING,
+    SHAPE_SHARED,
+    SHAPE_CROWDED,
+    SHAPE_LEVEL
+};
+
+/* How memory came to run out at `at_ms`. */
+enum memory_shape memory_shape(const struct memory_history *history, int64_t at_ms);
+
+/* "the kernel killed python (pid 4242) at the 30 GiB limit" */
+void describe_oom_kill(const struct oom_evidence *oom, struct text *line);
+/* A warning that memory will run out in `left_ms`. */
+void explain_forecast(const struct settings *settings, const struct memory_history *history, int64_t left_ms,
+                      struct explanation *explanation);
+
+/* Each appends what happened to a summary that ends "CAUSE after 3m12s: ", and adds evidence and advice. */
+void explain_out_of_memory(const struct facts *facts, struct explanation *explanation);
+void explain_shm_full(const struct facts *facts, struct explanation *explanation);
+void explain_pids_limit(const struct facts *facts, struct explanation *explanation);
+void explain_open_files_limit(const struct facts *facts, struct explanation *explanation);

@@ -1,0 +1,67 @@
+/* What is worth telling at the end of an attempt, though it is not why the job ended. */
+#include "verdict/explanation.h"
+
+#include "base/cleanup.h"
+#include "base/format.h"
+
+#include <inttypes.h>
+
+/* Five seconds, at the usual period. */
+enum { FEWEST_PERIODS = 50 };
+
+/* Memory that runs out while the job saves its checkpoint is news even to whoever stopped it. */
+static void note_untold_kill(const struct evidence *evidence, struct strings *notes)
+{
+    CLEANUP(text_free) struct text line = {0};
+    if (!evidence->oom.shortage.seen || evidence->kills_told > 0)
+        return;
+    text_printf(&line, "out of memory after %s: ", format_duration(evidence->oom.shortage.at_ms).text);
+    describe_oom_kill(&evidence->oom, &line);
+    strings_add(notes, text_string(&line));
+}
+
+/* Being held to a quota is what the quota is for. It is news only with more threads than it can feed. */
+static void note_throttling(const struct facts *facts, bool timed_out, struct strings *notes)
+{
+    const struct throttling *cpu = &facts->evidence->throttling;
+    const double allowed_ms = cpu->quota * (double)facts->ending->duration_ms;
+    const bool heavy = cpu->periods >= FEWEST_PERIODS && cpu->throttled_periods > cpu->periods / 2 &&
+                       (double)facts->evidence->cpu_ms > allowed_ms / 4;
+    const bool curable = facts->settings->threads.mode == THREADS_OFF && cpu->most_threads > 1 &&
+                         cpu->most_threads > cpu->quota;
+    if (!heavy || !(curable || timed_out))
+        return;
+    CLEANUP(text_free) struct text line = {0};
+    text_printf(&line, "the job was throttled in %" PRIu64 "%% of the periods of its quota of %g CPU%s",
+                cpu->throttled_periods * 100 / cpu->periods, cpu->quota, cpu->quota > 1 ? "s" : "");
+    if (curable)
+        text_printf(&line, ", with %u threads in one process; --threads auto fits thread pools to the quota",
+                    cpu->most_threads);
+    strings_add(notes, text_string(&line));
+}
+
+static void note_leftovers(const struct leftovers *leftovers, struct strings *notes)
+{
+    if (leftovers->bytes < MIB)
+        return;
+    CLEANUP(text_free) struct text line = {0};
+    cleanup_free char *path = xasprintf("/dev/shm/%s", leftovers->largest);
+    text_printf(&line, "the job probably left ");
+    text_append_quoted(&line, path);
+    if (leftovers->count > 1)
+        text_printf(&line, " (%" PRIu64 " new files in all)", leftovers->count);
+    text_printf(&line, ", holding %s of memory until deleted; with --shm SIZE such files end with the job",
+                format_size(leftovers->bytes).text);
+    strings_add(notes, text_string(&line));
+}
+
+void verdict_add_notes(const struct facts *facts, struct verdict *verdict)
+{
+    const struct evidence *evidence = facts->evidence;
+    if (verdict->cause != CAUSE_OUT_OF_MEMORY)
+        note_untold_kill(evidence, &verdict->notes);
+    if (verdict->cause == CAUSE_STOPPED || was_dismissed(facts->ending))
+        return;
+    note_throttling(facts, verdict->cause == CAUSE_TIMEOUT, &verdict->notes);
+    note_leftovers(&evidence->leftovers, &verdict->notes);
+}

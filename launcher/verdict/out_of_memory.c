@@ -1,0 +1,225 @@
+/* How memory came to run out, or soon will, and the words for that. */
+#include "verdict/explanation.h"
+
+#include "base/amount.h"
+#include "base/clock.h"
+#include "base/format.h"
+
+#include <inttypes.h>
+
+/* Growth that is briefer or faster than this is one large allocation being filled. */
+enum { SHORTEST_LEAK_MS = 1500, FASTEST_LEAK_PER_SECOND = 512 * MIB };
+
+static uint64_t per_second(struct growth growth)
+{
+    return (uint64_t)((double)growth.amount * SECOND_MS / (double)MAX(growth.span_ms, 1));
+}
+
+/* How large the job could become. */
+static uint64_t reach(const struct memory_history *history)
+{
+    return footprint_total(&history->latest) + history->ceiling.room;
+}
+
+static bool has_unshared(const struct memory_history *history)
+{
+    const struct footprint *then = &history->most_shared, *now = &history->latest;
+    const uint64_t copied = excess(now->heap, then->heap);
+    return copied > reach(history) / 5 && then->heap_apart > then->heap + copied / 2 &&
+           excess(now->heap_apart, then->heap_apart) < copied / 2;
+}
+
+/* A leak must lead all the way to the ceiling: a slow one may have been overtaken by a spike. */
+static bool has_leaked(const struct memory_history *history, int64_t at_ms)
+{
+    const struct growth growth = trend_steady_growth(&history->trend);
+    const int64_t unseen_ms = MAX(at_ms - trend_last(&history->trend).at_ms, 0);
+    const uint64_t unseen = per_second(growth) * (uint64_t)unseen_ms / SECOND_MS;
+    return growth.span_ms >= SHORTEST_LEAK_MS && per_second(growth) <= FASTEST_LEAK_PER_SECOND &&
+           growth.amount >= reach(history) / 10 && history->ceiling.room <= 2 * unseen + reach(history) / 5;
+}
+
+static struct trend_point point_at(const struct memory_history *history, int64_t at_ms)
+{
+    const int64_t then = MIN(at_ms, trend_last(&history->trend).at_ms);
+    return then <= 0 ? (struct trend_point){0}
+                     : (struct trend_point){then, (uint64_t)trend_at(&history->trend, then)};
+}
+
+/* What the job had shortly before the end. */
+static struct trend_point before_the_rise(const struct memory_history *history, int64_t at_ms)
+{
+    const struct growth growth = trend_steady_growth(&history->trend);
+    const int64_t rise_ms = per_second(growth) > FASTEST_LEAK_PER_SECOND ? growth.span_ms : 0;
+    return point_at(history, at_ms - MAX(rise_ms, SHORTEST_LEAK_MS));
+}
+
+/* Far enough back to see past the seconds that a job spends at its limit while its page cache is evicted. */
+static struct trend_point before_the_climb(const struct memory_history *history, int64_t at_ms)
+{
+    return point_at(history, at_ms - MIN(at_ms / 2, 30 * SECOND_MS));
+}
+
+static enum memory_shape shape_of_the_end(const struct memory_history *history, int64_t at_ms)
+{
+    const uint64_t close = reach(history) / 4 * 3;
+    const struct trend_point before = before_the_rise(history, at_ms);
+    if (before.value >= close)
+        return before_the_climb(history, at_ms).value >= close ? SHAPE_LEVEL : SHAPE_CLIMB;
+    const uint64_t rise_before = excess(before.value, point_at(history, 2 * before.at_ms - at_ms).value);
+    return rise_before > (reach(history) - before.value) / 2 ? SHAPE_CLIMB : SHAPE_SPIKE;
+}
+
+enum memory_shape memory_shape(const struct memory_history *history, int64_t at_ms)
+{
+    if (history->ceiling.owner != OWN_LIMIT && reach(history) < history->ceiling.size / 2)
+        return SHAPE_CROWDED;
+    if (has_unshared(history))
+        return SHAPE_UNSHARING;
+    if (history->latest.shared > reach(history) / 2)
+        return SHAPE_SHARED;
+    if (has_leaked(history, at_ms))
+        return SHAPE_LEAK;
+    return shape_of_the_end(history, at_ms);
+}
+
+static void describe_ceiling(const struct ceiling *ceiling, struct text *line)
+{
+    static const char *const whose[] = {
+        [OWN_LIMIT] = "limit",
+        [ENCLOSING_LIMIT] = "limit of the container or cgroup around trainbox",
+        [HOST_LIMIT] = "that this machine has",
+    };
+    if (ceiling->owner == HIDDEN_LIMIT)
+        text_printf(line, "what was probably an enclosing limit, since this machine had memory free");
+    else
+        text_printf(line, "the %s %s", format_size(ceiling->size).text, whose[ceiling->owner]);
+}
+
+void describe_oom_kill(const struct oom_evidence *oom, struct text *line)
+{
+    if (oom->kills == 0) {
+        text_printf(line, "the watchdog killed the job at %s, over ",
+                    format_size(footprint_total(&oom->before.latest)).text);
+        describe_ceiling(&oom->before.ceiling, line);
+        return;
+    }
+    text_printf(line, "the kernel %skilled ", oom->inferred ? "probably " : "");
+    if (oom->victim.pid > 0)
+        name_process(&oom->victim, line);
+    else
+        text_printf(line, "a process of the job");
+    if (oom->kills > 1)
+        text_printf(line, " and %" PRIu64 " more", oom->kills - 1);
+    text_printf(line, " at ");
+    describe_ceiling(&oom->before.ceiling, line);
+}
+
+static void describe_growth(const struct memory_history *history, struct text *line)
+{
+    const struct growth growth = trend_steady_growth(&history->trend);
+    const bool slow = per_second(growth) < MIB;
+    const double amount = (double)growth.amount * (double)(slow ? HOUR_MS : SECOND_MS);
+    text_printf(line, "grew steadily by %s/%s",
+                format_size((uint64_t)(amount / (double)MAX(growth.span_ms, 1))).text, slow ? "h" : "s");
+}
+
+static void describe_shape(const struct memory_history *history, enum memory_shape shape, int64_t at_ms,
+                           struct text *line)
+{
+    const struct trend_point before =
+        shape == SHAPE_CLIMB ? before_the_climb(history, at_ms) : before_the_rise(history, at_ms);
+    if (shape == SHAPE_LEAK)
+        describe_growth(history, line);
+    else if (shape == SHAPE_SPIKE || shape == SHAPE_CLIMB)
+        text_printf(line, "%s from %s within %s", shape == SHAPE_SPIKE ? "jumped" : "climbed",
+                    format_size(before.value).text, format_duration(at_ms - before.at_ms).text);
+    else if (shape == SHAPE_UNSHARING)
+        text_printf(line, "forked processes copied %s that they had shared",
+                    format_size(history->latest.heap - history->most_shared.heap).text);
+    else if (shape == SHAPE_CROWDED)
+        text_printf(line, "other processes held %s",
+                    format_size(history->ceiling.size - reach(history)).text);
+    else
+        text_printf(line, shape == SHAPE_SHARED ? "mostly shared memory" : "stayed close to the limit");
+}
+
+static void add_history(const struct memory_history *history, enum memory_shape shape, int64_t at_ms,
+                        struct text *lines)
+{
+    const struct footprint *latest = &history->latest;
+    text_printf(lines, "  memory  ");
+    trend_draw(&history->trend, reach(history), lines);
+    text_printf(lines, "  ");
+    describe_shape(history, shape, at_ms, lines);
+    text_printf(lines, "; last seen with %s heap, %s shared", format_size(latest->heap).text,
+                format_size(latest->shared).text);
+    if (latest->swap > 0)
+        text_printf(lines, ", %s swapped", format_size(latest->swap).text);
+    text_printf(lines, "\n");
+}
+
+static const char *const advice_for[] = {
+    [SHAPE_LEAK] = "  Steady growth probably means that something is kept from every step, and more memory "
+                   "only delays it.\n"
+                   "  In PyTorch, look for a summed or stored loss that lacks .item() or .detach().\n",
+    [SHAPE_CLIMB] =
+        "  The job was either still loading or leaking fast. If it fills a higher limit too, look for "
+        "something that is kept from every step.\n",
+    [SHAPE_SPIKE] =
+        "  A sudden rise is probably one large allocation: a batch, a model, or a file that is read whole.\n",
+    [SHAPE_UNSHARING] =
+        "  A forked worker probably copies the data set page by page, since Python writes to each object it "
+        "reads.\n"
+        "  Keep it in NumPy arrays or tensors in place of lists and dicts, or use fewer workers.\n",
+    [SHAPE_SHARED] = "  Shared memory counts against the limit, and so do files in /dev/shm.\n"
+                     "  Use fewer DataLoader workers or a lower prefetch_factor, and delete the files that "
+                     "are done with.\n",
+    [SHAPE_CROWDED] = "  Most of the memory was not this job's: `ps aux --sort=-rss` shows who has it.\n",
+    [SHAPE_LEVEL] = "  The job probably just needs more than it has.\n",
+};
+
+static void advise_more_memory(const struct ceiling *ceiling, struct text *advice)
+{
+    text_printf(advice, "  Use a smaller batch or fewer workers, or ");
+    if (ceiling->owner == OWN_LIMIT)
+        text_printf(advice, "raise the limit: --memory %s.\n", format_size_flag(ceiling->size * 2).text);
+    else if (ceiling->owner != HOST_LIMIT)
+        text_printf(advice,
+                    "raise that limit: docker run --memory, resources.limits.memory, sbatch --mem.\n");
+    else
+        text_printf(advice, "a machine with more memory.\n");
+}
+
+static void advise(const struct settings *settings, const struct memory_history *history,
+                   enum memory_shape shape, struct text *advice)
+{
+    text_printf(advice, "%s", advice_for[shape]);
+    if (shape == SHAPE_SPIKE || shape == SHAPE_CLIMB || shape == SHAPE_LEVEL)
+        advise_more_memory(&history->ceiling, advice);
+    if (settings->thp != THP_OFF && history->latest.huge > reach(history) / 4)
+        text_printf(advice, "  Huge pages held %s, and waste memory that is used sparsely: try --thp off.\n",
+                    format_size(history->latest.huge).text);
+}
+
+void explain_out_of_memory(const struct facts *facts, struct explanation *explanation)
+{
+    const struct oom_evidence *oom = &facts->evidence->oom;
+    const struct memory_history *history = &oom->before;
+    const enum memory_shape shape = memory_shape(history, oom->shortage.at_ms);
+    describe_oom_kill(oom, &explanation->summary);
+    if (history->trend.count > 0)
+        add_history(history, shape, oom->shortage.at_ms, &explanation->evidence);
+    advise(facts->settings, history, shape, &explanation->advice);
+}
+
+void explain_forecast(const struct settings *settings, const struct memory_history *history, int64_t left_ms,
+                      struct explanation *explanation)
+{
+    const enum memory_shape shape = has_unshared(history) ? SHAPE_UNSHARING : SHAPE_LEAK;
+    text_printf(&explanation->summary, "memory will probably reach ");
+    describe_ceiling(&history->ceiling, &explanation->summary);
+    text_printf(&explanation->summary, " in about %s", format_duration(left_ms).text);
+    add_history(history, shape, trend_last(&history->trend).at_ms, &explanation->evidence);
+    advise(settings, history, shape, &explanation->advice);
+}

@@ -1,0 +1,179 @@
+#include "verdict/verdict.h"
+
+#include "base/clock.h"
+#include "verdict/explanation.h"
+
+#include <sys/param.h>
+#include <sys/wait.h>
+
+/* How long a job may take to fall over once something has run out: a DataLoader first uses up its prefetched
+ * batches, and then waits for its workers. */
+#define FALL_MS (30 * SECOND_MS)
+/* A SIGKILL this soon after an OOM kill is taken to be that kill. */
+#define DYING_MS (1 * SECOND_MS)
+
+static bool happened_since(struct shortage shortage, int64_t since_ms)
+{
+    return shortage.seen && shortage.at_ms >= since_ms;
+}
+
+enum cause find_shortage(const struct evidence *evidence, int64_t at_ms, enum cause otherwise)
+{
+    const int64_t since_ms = at_ms - FALL_MS;
+    if (happened_since(evidence->oom.shortage, since_ms))
+        return CAUSE_OUT_OF_MEMORY;
+    if (happened_since(evidence->shm.shortage, since_ms))
+        return CAUSE_SHM_FULL;
+    if (happened_since(evidence->pids.shortage, since_ms))
+        return CAUSE_PIDS_LIMIT;
+    return happened_since(evidence->files.shortage, since_ms) ? CAUSE_OPEN_FILES_LIMIT : otherwise;
+}
+
+static int fatal_signal(const struct ending *ending)
+{
+    return WIFSIGNALED(ending->wait_status) ? WTERMSIG(ending->wait_status) : 0;
+}
+
+static bool was_forwarded(const struct ending *ending, int signal)
+{
+    return signal > 0 && (ending->forwarded & (uint64_t)1 << (signal - 1));
+}
+
+static enum cause cause_of_signal(const struct facts *facts, int signal)
+{
+    const struct ending *ending = facts->ending;
+    const struct evidence *evidence = facts->evidence;
+    if (signal == SIGKILL &&
+        (evidence->oom.took_main || happened_since(evidence->oom.shortage, ending->duration_ms - DYING_MS)))
+        return CAUSE_OUT_OF_MEMORY;
+    if (signal == ending->outside_stop)
+        return CAUSE_STOPPED;
+    if (was_forwarded(ending, signal))
+        return CAUSE_KILLED;
+    switch (signal) {
+    case SIGBUS:
+        return happened_since(evidence->shm.shortage, ending->duration_ms - FALL_MS) ? CAUSE_SHM_FULL
+                                                                                     : CAUSE_CRASHED;
+    case SIGABRT: /* how C++ and OpenMP take a failed call */
+        return find_shortage(evidence, ending->duration_ms, CAUSE_CRASHED);
+    case SIGSEGV:
+    case SIGILL:
+    case SIGFPE:
+    case SIGTRAP:
+    case SIGSYS:
+        return CAUSE_CRASHED;
+    case SIGPIPE:
+        return CAUSE_FAILED;
+    default:
+        return ending->outside_stop || signal == SIGINT ? CAUSE_STOPPED : CAUSE_KILLED;
+    }
+}
+
+static enum cause cause_of_exit(const struct facts *facts, int status)
+{
+    /* While the job has the terminal, its status is the only sign of a Ctrl-C that it caught. */
+    if (facts->ending->outside_stop || status == STATUS_SIGNAL_BASE + SIGINT)
+        return CAUSE_STOPPED;
+    return status == 0 ? CAUSE_OK : find_shortage(facts->evidence, facts->ending->duration_ms, CAUSE_FAILED);
+}
+
+size_t count_unkillable(const struct ending *ending)
+{
+    size_t living = 0;
+    for (size_t i = 0; i < ending->unkillable.count; i++)
+        living += !process_is_dead(&ending->unkillable.items[i]);
+    return living;
+}
+
+static enum cause find_cause(const struct facts *facts)
+{
+    const struct ending *ending = facts->ending;
+    if (count_unkillable(ending) > 0)
+        return CAUSE_UNKILLABLE;
+    switch (ending->reason) {
+    case END_STOP_COMMAND:
+        return CAUSE_STOPPED;
+    case END_TIMEOUT:
+        return CAUSE_TIMEOUT;
+    case END_STALL:
+        return find_shortage(facts->evidence, facts->evidence->stall.since_ms, CAUSE_STALLED);
+    case END_MEMORY:
+    case END_OOM_KILL:
+        return CAUSE_OUT_OF_MEMORY;
+    case END_PIDS:
+        return CAUSE_PIDS_LIMIT;
+    case END_INIT_LOST:
+    case END_BROKER_LOST:
+        return CAUSE_KILLED;
+    default:
+        return fatal_signal(ending) ? cause_of_signal(facts, fatal_signal(ending))
+                                    : cause_of_exit(facts, WEXITSTATUS(ending->wait_status));
+    }
+}
+
+static void set_status(const struct ending *ending, struct verdict *verdict)
+{
+    const enum end_reason reason = ending->reason;
+    if (verdict->cause == CAUSE_UNKILLABLE || reason == END_BROKER_LOST)
+        verdict->status = STATUS_REFUSED;
+    else if (reason == END_TIMEOUT || reason == END_STALL)
+        verdict->status = STATUS_TIMED_OUT;
+    else if (reason == END_MEMORY || reason == END_OOM_KILL)
+        verdict->status = STATUS_OUT_OF_MEMORY;
+    else if (reason == END_INIT_LOST || reason == END_PIDS)
+        verdict->signal = SIGKILL;
+    else if ((verdict->signal = fatal_signal(ending)) == 0)
+        verdict->status = WEXITSTATUS(ending->wait_status);
+    if (verdict->signal)
+        verdict->status = STATUS_SIGNAL_BASE + verdict->signal;
+}
+
+bool was_dismissed(const struct ending *ending)
+{
+    const int signal = ending->reason == END_NOT_BY_TRAINBOX ? fatal_signal(ending) : 0;
+    return signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT || signal == SIGPIPE ||
+           was_forwarded(ending, signal);
+}
+
+static enum telling choose_telling(const struct ending *ending, enum cause cause)
+{
+    if (cause == CAUSE_UNKILLABLE || ending->reason == END_INIT_LOST || ending->reason == END_BROKER_LOST)
+        return TELL_AS_ERROR;
+    if (cause == CAUSE_OK || cause == CAUSE_FAILED || cause == CAUSE_STOPPED || was_dismissed(ending))
+        return TELL_NOTHING;
+    return ending->reason == END_STALL ? TELL_SUMMARY : TELL_ALL;
+}
+
+static bool is_worth_retrying(const struct ending *ending, enum cause cause)
+{
+    return cause != CAUSE_OK && cause != CAUSE_STOPPED && cause != CAUSE_TIMEOUT &&
+           cause != CAUSE_UNKILLABLE && !ending->outside_stop && !ending->stop_requested &&
+           !was_dismissed(ending);
+}
+
+static int64_t time_of_failure(const struct facts *facts, enum cause cause)
+{
+    const struct evidence *evidence = facts->evidence;
+    const int64_t end_ms = evidence->stall.stalled ? evidence->stall.since_ms : facts->ending->duration_ms;
+    return cause == CAUSE_OUT_OF_MEMORY ? MIN(evidence->oom.shortage.at_ms, end_ms)
+           : cause == CAUSE_SHM_FULL    ? MIN(evidence->shm.shortage.at_ms, end_ms)
+                                        : end_ms;
+}
+
+struct verdict verdict_reach(const struct facts *facts)
+{
+    struct verdict verdict = {.cause = find_cause(facts)};
+    set_status(facts->ending, &verdict);
+    verdict.telling = choose_telling(facts->ending, verdict.cause);
+    verdict.worth_retrying = is_worth_retrying(facts->ending, verdict.cause);
+    verdict.failed_ms = time_of_failure(facts, verdict.cause);
+    verdict_explain(facts, &verdict);
+    verdict_add_notes(facts, &verdict);
+    return verdict;
+}
+
+void verdict_free(struct verdict *verdict)
+{
+    explanation_free(&verdict->explanation);
+    strings_free(&verdict->notes);
+}

@@ -1,0 +1,47 @@
+/* Why an attempt ended as it did, and what to try. Pure: it makes no system call. */
+#pragma once
+
+#include "base/alloc.h"
+#include "settings/settings.h"
+#include "verdict/cause.h"
+#include "verdict/ending.h"
+#include "verdict/evidence.h"
+
+struct facts {
+    const struct settings *settings;
+    const struct ending *ending;
+    const struct evidence *evidence;
+};
+
+/* Starts as {0}. `summary` is one line with no newline. The lines of the others begin with two spaces. */
+struct explanation {
+    struct text summary, evidence, advice;
+};
+
+enum telling {
+    TELL_NOTHING,
+    TELL_SUMMARY, /* the rest was shown when it happened */
+    TELL_ALL,
+    TELL_AS_ERROR, /* all, even under --quiet */
+};
+
+struct verdict {
+    enum cause cause;
+    int status; /* 128+N for signal N */
+    int signal; /* to die of, or 0 */
+    bool worth_retrying;
+    int64_t failed_ms; /* when the trouble began, since the job started */
+    enum telling telling;
+    struct explanation explanation;
+    struct strings notes; /* lines that are worth showing though they are not why the job ended */
+};
+
+struct verdict verdict_reach(const struct facts *facts);
+void verdict_free(struct verdict *verdict);
+
+/* For a stall while it lasts. `facts->ending` is not read. */
+void explain_stall(const struct facts *facts, struct explanation *explanation);
+
+/* The explanation as log_lines() takes it. */
+void explanation_join(const struct explanation *explanation, struct text *lines);
+void explanation_free(struct explanation *explanation);
