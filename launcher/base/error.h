@@ -1,6 +1,7 @@
 /* Failures travel up in a `struct error`, and main.c alone prints them. */
 #pragma once
 
+#include <errno.h>
 #include <stdbool.h>
 
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
@@ -30,3 +31,13 @@ bool fail_errno(struct error *err, const char *format, ...) PRINTF_LIKE(2);
 bool fail_within(struct error *err, const char *format, ...) PRINTF_LIKE(2);
 /* Puts "; ADVICE" after it. */
 bool fail_advising(struct error *err, const char *format, ...) PRINTF_LIKE(2);
+
+/* Repeats a call whose loss would hang a run or falsify its status, should the kernel be short of memory for
+ * a moment. `answer` is the one error that is no failure. */
+#define RETRIED(call, answer)                                                                                \
+    ({                                                                                                       \
+        __typeof__(call) result;                                                                             \
+        for (int tries = 3; (result = (call)) < 0 && errno != (answer) && --tries > 0;)                      \
+            continue;                                                                                        \
+        result;                                                                                              \
+    })

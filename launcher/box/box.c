@@ -1,20 +1,58 @@
 #include "box/box.h"
 
+#include <poll.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/format.h"
 #include "base/log.h"
 #include "box/inside.h"
-#include "box/userns.h"
 #include "init/kill.h"
+#include "proc/process.h"
 
-#include <poll.h>
-#include <sched.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
+/* Root in a container may map all the ids that it has, and so keeps its rights over other users' files. */
+static bool map_all(pid_t child, const char *file)
+{
+    CLEANUP(text_free) struct text own = {0};
+    CLEANUP(text_free) struct text map = {0};
+    if (geteuid() != 0 || !read_file(AT_FDCWD, proc_path(getpid(), file).text, 64 * KIB, &own))
+        return false;
+    for (char *next = own.data;;) {
+        const unsigned long first = strtoul(next, &next, 10);
+        strtoul(next, &next, 10);
+        const unsigned long count = strtoul(next, &next, 10);
+        if (count == 0)
+            break;
+        text_printf(&map, "%lu %lu %lu\n", first, first, count);
+    }
+    return map.length > 0 && write_control(AT_FDCWD, proc_path(child, file).text, map.data);
+}
+
+static bool map_one(pid_t child, const char *file, id_t id)
+{
+    char map[32];
+    snprintf(map, sizeof map, "%u %u 1\n", id, id);
+    return write_control(AT_FDCWD, proc_path(child, file).text, map);
+}
+
+/* Writes the id maps of the new user namespace of `child`. Every id keeps its number. */
+static bool map_ids(pid_t child, struct error *err)
+{
+    if (!map_all(child, "uid_map") && !map_one(child, "uid_map", geteuid()))
+        return fail_errno(err, "cannot keep uid %u in a user namespace", geteuid());
+    /* Without privilege, the kernel takes a group map only from a namespace that cannot drop groups. */
+    if (map_all(child, "gid_map") || (write_control(AT_FDCWD, proc_path(child, "setgroups").text, "deny") &&
+                                      map_one(child, "gid_map", getegid())))
+        return true;
+    return fail_errno(err, "cannot keep gid %u in a user namespace", getegid());
+}
 
 /* A failure, and the ability whose lack caused it, if another mechanism could do without that. */
 struct setback {
@@ -115,7 +153,7 @@ static bool fork_init(const struct box_request *request, struct box *box, struct
     box->is_last = request->attempt > request->settings->restart;
     if (!box->plan.namespaces.user)
         return true;
-    return userns_map_ids(init, setback->err) ? send_go(box, setback->err) : blame(setback, ABILITY_USERNS);
+    return map_ids(init, setback->err) ? send_go(box, setback->err) : blame(setback, ABILITY_USERNS);
 }
 
 /* Signals wait, blocked, to be passed to the job. Only a set-up that hangs, as on a dead NFS server, looks at

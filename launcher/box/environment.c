@@ -1,4 +1,4 @@
-#include "box/environment.h"
+#include "box/inside.h"
 
 #include "base/cleanup.h"
 #include "base/text.h"

@@ -1,8 +1,29 @@
 /* What init and the job do before the job's exec. */
 #pragma once
 
+#include "base/channel.h"
 #include "box/box.h"
-#include "box/handshake.h"
+#include "plan/host.h"
+
+/* How a box starts, over a channel whose inner end init and the job share.
+ *
+ *   supervisor ─ nod ─► init     only with a user namespace, once its ids are mapped
+ *   init, job ─ ready or failed ─► supervisor
+ *   supervisor ─ nod ─► job
+ *   job ─ failed ─► supervisor  only if exec fails */
+
+enum progress { INIT_READY, JOB_READY, FAILED };
+
+struct handshake {
+    enum progress progress;
+    enum ability refused; /* for FAILED */
+    struct error error;
+};
+
+static inline bool handshake_send(int channel, const struct handshake *message, int fd)
+{
+    return channel_send(channel, message, sizeof *message, fd);
+}
 
 struct inside {
     const struct box_request *request;
@@ -20,3 +41,6 @@ __attribute__((noreturn)) void inside_become_job(const struct inside *inside);
 /* Tells the supervisor of the failure, and exits. */
 __attribute__((noreturn)) void inside_give_up(const struct inside *inside, enum ability refused,
                                               const struct error *err);
+
+/* In the job: turns the caller's environment into the job's. */
+bool environment_apply(const struct box_request *request, const struct plan *plan, struct error *err);

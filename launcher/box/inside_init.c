@@ -3,9 +3,9 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "box/files/view.h"
-#include "box/tmpfs.h"
 #include "init/init.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <net/if.h>
 #include <sched.h>
@@ -43,6 +43,17 @@ static bool mount_proc(pid_t supervisor, struct error *err)
     return true;
 }
 
+static bool mount_shm(uint64_t size, bool huge_pages, struct error *err)
+{
+    /* within_size gives a huge page only to a file that fills it, so semaphores stay at one small page.
+     * There is no noexec: compilers that libraries run are often pointed at /dev/shm. */
+    char options[96];
+    snprintf(options, sizeof options, "mode=1777,size=%" PRIu64 "%s", size,
+             huge_pages ? ",huge=within_size" : "");
+    return mount("shm", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, options) == 0 ||
+           fail_errno(err, "cannot mount a tmpfs on /dev/shm");
+}
+
 static bool enter_ipc_namespace(struct error *err)
 {
     return unshare(CLONE_NEWIPC) == 0 || fail_errno(err, "cannot make an IPC namespace");
@@ -64,7 +75,7 @@ static enum ability enter_other_namespaces(const struct inside *inside, struct e
     const struct plan *plan = &inside->box->plan;
     if (plan->namespaces.pid && !mount_proc(inside->supervisor, err))
         return ABILITY_PID;
-    if (plan->shm.mechanism == SHM_TMPFS && !shm_mount(plan->shm.size, plan->shm.huge_pages, err))
+    if (plan->shm.mechanism == SHM_TMPFS && !mount_shm(plan->shm.size, plan->shm.huge_pages, err))
         return plan->shm.huge_pages ? ABILITY_HUGE_TMPFS : ABILITY_TMPFS;
     if (plan->namespaces.ipc && !enter_ipc_namespace(err))
         return ABILITY_IPC;

@@ -1,15 +1,69 @@
-#include "box/inside.h"
-
-#include "base/cleanup.h"
-#include "base/paths.h"
-#include "base/text.h"
-#include "box/environment.h"
-#include "box/resources.h"
-#include "run/terminal.h"
-
+#include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+
+#include "base/cleanup.h"
+#include "base/cpus.h"
+#include "base/paths.h"
+#include "base/signals.h"
+#include "base/text.h"
+#include "box/inside.h"
+
+/* Enough for PyTorch to pass a descriptor with every tensor. Far more slows the programs that close them all.
+ */
+enum { ROOMY_OPEN_FILES = 65536 };
+
+static bool raise_soft_limit(enum __rlimit_resource resource, rlim_t wanted)
+{
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) < 0)
+        return false;
+    if (wanted > limit.rlim_max)
+        wanted = limit.rlim_max;
+    return limit.rlim_cur >= wanted || setrlimit(resource, &(struct rlimit){wanted, limit.rlim_max}) == 0;
+}
+
+static bool set_ulimit(enum __rlimit_resource resource, const struct ulimit *ulimit, struct error *err)
+{
+    struct rlimit current;
+    if (setrlimit(resource, &ulimit->value) == 0)
+        return true;
+    fail_errno(err, "cannot set --ulimit %s", ulimit->name);
+    if (err->errnum == EPERM && getrlimit(resource, &current) == 0 &&
+        ulimit->value.rlim_max > current.rlim_max)
+        fail_advising(err, "ask for at most the hard limit here, which is %llu",
+                      (unsigned long long)current.rlim_max);
+    return false;
+}
+
+/* Applies --ulimit, and its defaults for the resources that it does not name. */
+static bool set_ulimits(const struct settings *settings, struct error *err)
+{
+    if (!raise_soft_limit(RLIMIT_NOFILE, ROOMY_OPEN_FILES) ||
+        !raise_soft_limit(RLIMIT_MEMLOCK, RLIM_INFINITY))
+        return fail_errno(err, "cannot raise the soft limits on open files and locked memory");
+    for (enum __rlimit_resource resource = 0; resource < RLIM_NLIMITS; resource++)
+        if (settings->ulimits[resource].name && !set_ulimit(resource, &settings->ulimits[resource], err))
+            return false;
+    return true;
+}
+
+static bool set_affinity(const char *list, struct error *err)
+{
+    struct cpus cpus;
+    return cpus_parse_allowed(list, &cpus, err) && (sched_setaffinity(0, sizeof cpus.bits, cpus.bits) == 0 ||
+                                                    fail_errno(err, "cannot set the CPU affinity"));
+}
+
+/* Works also where the host's mode is `always`, and lasts across fork and exec. */
+static bool deny_huge_pages(struct error *err)
+{
+    /* EINVAL is from a kernel, such as gVisor, that has none to give. */
+    return prctl(PR_SET_THP_DISABLE, 1L, 0L, 0L, 0L) == 0 || errno == EINVAL ||
+           fail_errno(err, "cannot turn huge pages off, so leave out --thp off");
+}
 
 /* Init entered the working folder with the caller's rights, perhaps through a folder that is closed to the
  * job's user. */
@@ -32,10 +86,9 @@ static bool set_up(const struct inside *inside, struct error *err)
     if (setpgid(0, 0) < 0)
         return fail_errno(err, "cannot give the job a process group");
     return (!plan->namespaces.mount || limits_confine(inside->box->limits, err)) &&
-           (plan->limits[LIMIT_CPUSET] != BY_AFFINITY ||
-            resources_set_affinity(settings->cpuset_cpus, err)) &&
-           environment_apply(inside->request, plan, err) && resources_set_ulimits(settings, err) &&
-           (settings->thp != THP_OFF || resources_deny_huge_pages(err)) &&
+           (plan->limits[LIMIT_CPUSET] != BY_AFFINITY || set_affinity(settings->cpuset_cpus, err)) &&
+           environment_apply(inside->request, plan, err) && set_ulimits(settings, err) &&
+           (settings->thp != THP_OFF || deny_huge_pages(err)) &&
            sandbox_enter(inside->request->sandbox, plan->namespaces.user, err) &&
            (!settings->workdir_bound || check_workdir(settings->workdir_bound, err));
 }
@@ -63,6 +116,19 @@ static void explain_exec_failure(const char *program, struct error *err)
         fail_advising(err, "make it executable with chmod +x, or put its interpreter before it");
 }
 
+/* The supervisor learns from SIGTTIN or SIGTTOU that the job wants the terminal (see run/terminal.h). tmux
+ * and `$(...)` leave those ignored, and the job would then get EIO. */
+static void restore_terminal_stops(void)
+{
+    if (!signal_is_ignored(SIGTTIN) && !signal_is_ignored(SIGTTOU))
+        return;
+    cleanup_close int terminal = open("/dev/tty", O_RDWR | O_CLOEXEC | O_NONBLOCK);
+    if (terminal >= 0) {
+        signal(SIGTTIN, SIG_DFL);
+        signal(SIGTTOU, SIG_DFL);
+    }
+}
+
 void inside_become_job(const struct inside *inside)
 {
     struct error err;
@@ -81,7 +147,7 @@ void inside_become_job(const struct inside *inside)
     }
 
     char *const *command = inside->request->settings->command.items;
-    terminal_let_job_ask();
+    restore_terminal_stops();
     signals_restore(inside->request->caller_signals);
     execvp(command[0], command);
     explain_exec_failure(command[0], &err);

@@ -1,4 +1,4 @@
-#include "box/mechanisms.h"
+#include "box/box.h"
 
 #include "base/format.h"
 #include "base/log.h"

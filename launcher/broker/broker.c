@@ -8,7 +8,6 @@
 #include "broker/job_access.h"
 #include "broker/notify.h"
 #include "broker/server.h"
-#include "broker/thread_capabilities.h"
 
 #include <fcntl.h>
 #include <poll.h>

@@ -1,7 +1,7 @@
 /* What the broker does about each notified call. */
 #pragma once
 
-#include "broker/caller.h"
+#include "broker/notify.h"
 #include "broker/segments.h"
 
 /* statfs() on a brokered /dev/shm gives this as both halves of f_fsid, which is how a nested run finds out.

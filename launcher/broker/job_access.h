@@ -4,9 +4,21 @@
  * and the broker is none. There a thread of the supervisor, the relay, opens it for the broker. */
 #pragma once
 
+#include <linux/capability.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
 #include "base/error.h"
 
-#include <sys/types.h>
+/* The capabilities that one thread holds. A set of them has bit N for number N. */
+
+#define MAY_TRACE_ANY ((uint64_t)1 << CAP_SYS_PTRACE)
+
+/* Gives up all other capabilities, and puts the rest into effect. */
+bool thread_keep_capabilities(uint64_t wanted);
+/* What an ordinary program would hold if this thread executed it. */
+uint64_t thread_capabilities_after_exec(void);
 
 /* In the supervisor. Leaves `channel` alone where no relay is needed. The relay acts as the job's user, and
  * ends when `channel` is closed. */

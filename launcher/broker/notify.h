@@ -1,6 +1,13 @@
 /* The seccomp filter that turns a few of the job's calls over to the broker. */
 #pragma once
 
+#include <limits.h>
+#include <linux/seccomp.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
 #include "base/error.h"
 
 /* Whether this process, and so its relatives, can have a listener that injects descriptors. It leaves a
@@ -9,3 +16,30 @@ bool listener_probe(struct error *err);
 
 /* From here on the chosen calls wait for whoever holds `listener`, and fail once nobody does. */
 bool listener_create(int *listener, struct error *err);
+
+/* A thread of the job that waits in a notified call: what it passed, and the ways to answer it. */
+
+struct caller {
+    int listener;
+    int memory; /* its /proc/PID/mem */
+    struct seccomp_notif call;
+};
+
+struct caller_path {
+    char text[PATH_MAX + 48];
+};
+
+bool caller_read_path(const struct caller *caller, uint64_t address, char path[static PATH_MAX]);
+/* How the broker reaches what the caller means by `path` from its descriptor `dir`, which may be AT_FDCWD. */
+struct caller_path caller_path(const struct caller *caller, int dir, const char *path);
+
+/* To be asked after reading from the caller and before acting for it. False if it has become another user, or
+ * no longer waits: its pid may then have been someone else's all along. `umask` may be NULL. */
+bool caller_confirm(const struct caller *caller, mode_t *umask);
+
+/* Lets the kernel make the call as if there were no broker. */
+void caller_continue(const struct caller *caller);
+/* Ends the call with this errno, or with success for 0. False if the caller no longer waits. */
+bool caller_answer(const struct caller *caller, int errnum);
+/* Ends the call with a copy of `fd`. False if the caller did not get it, in which case it needs no answer. */
+bool caller_give(const struct caller *caller, int fd, bool close_on_exec);

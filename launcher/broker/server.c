@@ -8,7 +8,6 @@
 #include "broker/calls.h"
 #include "broker/job_access.h"
 #include "broker/notify.h"
-#include "broker/thread_capabilities.h"
 
 #include <fcntl.h>
 #include <grp.h>

@@ -1,8 +1,10 @@
-#include "cli/arguments.h"
-
-#include "base/text.h"
-
+/* Reading the arguments that several commands have in common. */
 #include <stdio.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "settings/spelling.h"
 
 bool answered_help(char *const *argv, const char *help)
 {
@@ -19,4 +21,59 @@ bool read_json_flag(const char *command, char *const *argv, bool *as_json, struc
     *as_json = argv[0] && equal(argv[0], "--json");
     const char *extra = argv[*as_json];
     return !extra || fail(err, "`trainbox %s` does not take '%s'; its only flag is --json", command, extra);
+}
+
+enum { NAMES_SHOWN = 10 };
+
+static bool fail_no_such_box(const char *name, const struct live_boxes *boxes, struct error *err)
+{
+    CLEANUP(strings_free) struct strings names = {0};
+    CLEANUP(text_free) struct text list = {0};
+    for (size_t i = 0; i < boxes->count; i++) {
+        CLEANUP(box_status_free) struct box_status status = {0};
+        live_box_status(&boxes->items[i], &status);
+        if (status.name)
+            strings_add(&names, status.name);
+        if (status.name && names.count <= NAMES_SHOWN)
+            text_printf(&list, "%s%s", names.count > 1 ? ", " : "", status.name);
+    }
+    fail(err, "no box of yours is named '%s'", name);
+    const char *nearest = nearest_word(name, (const char *const *)names.items);
+    if (nearest)
+        return fail_advising(err, "did you mean '%s'?", nearest);
+    if (names.count > 0 && names.count <= NAMES_SHOWN)
+        return fail_advising(err, "running now: %s", list.data);
+    return fail_advising(err, boxes->count > 0 ? "`trainbox ps` lists them" : "none is running");
+}
+
+bool pick_box(const char *command, char *const *argv, struct live_box *box, struct error *err)
+{
+    if (argv[0] && equal(argv[0], "--"))
+        argv++;
+    else if (argv[0] && argv[0][0] == '-')
+        return fail(err, "unknown flag '%s'; see `trainbox %s --help`", argv[0], command);
+    if (!argv[0] || argv[1])
+        return fail(err, "`trainbox %s` takes the name of one box; `trainbox ps` lists them", command);
+    CLEANUP(live_boxes_free) struct live_boxes boxes = {0};
+    if (!live_boxes_list(&boxes, err))
+        return false;
+    size_t named = 0;
+    for (size_t i = 0; i < boxes.count; i++) {
+        if (boxes.items[i].key == name_key(argv[0])) {
+            *box = boxes.items[i];
+            named++;
+        }
+    }
+    /* Boxes in PID namespaces of their own cannot see each other's names. */
+    if (named > 1)
+        return fail(err, "%zu boxes are named '%s'; give the pid that `trainbox ps` shows instead", named,
+                    argv[0]);
+    uint64_t pid = 0;
+    for (size_t i = 0; named == 0 && i < boxes.count && parse_uint64(argv[0], &pid); i++) {
+        if ((uint64_t)boxes.items[i].supervisor.pid == pid) {
+            *box = boxes.items[i];
+            return true;
+        }
+    }
+    return named == 1 || fail_no_such_box(argv[0], &boxes, err);
 }

@@ -1,4 +1,3 @@
-#include "cli/arguments.h"
 #include "cli/commands.h"
 
 #include "base/cleanup.h"
@@ -23,10 +22,9 @@ static const char help[] =
 
 static int64_t age_ms(const struct live_box *box)
 {
-    struct timespec now = {0};
-    clock_gettime(CLOCK_BOOTTIME, &now);
+
     const int64_t started = (int64_t)box->supervisor.start_ticks * SECOND_MS / sysconf(_SC_CLK_TCK);
-    return now.tv_sec * SECOND_MS + now.tv_nsec / 1000000 - started;
+    return clock_ms(CLOCK_BOOTTIME) - started;
 }
 
 static json_t *json_box(const struct live_box *box, const struct box_status *status)

@@ -1,10 +1,9 @@
 /* trainbox report: saved reports as text, or as a page with plots. */
+#include "report/report.h"
 #include "base/cleanup.h"
 #include "cli/commands.h"
-#include "report/codec.h"
-#include "report/html.h"
-#include "report/plain_text.h"
-#include "report/target.h"
+#include "report/render.h"
+#include "report/save.h"
 
 #include <stdio.h>
 #include <sys/stat.h>

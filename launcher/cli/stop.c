@@ -1,6 +1,4 @@
-#include "cli/arguments.h"
 #include "cli/commands.h"
-#include "cli/pick_box.h"
 
 #include "base/cleanup.h"
 #include "base/clock.h"

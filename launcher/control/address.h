@@ -10,7 +10,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-enum request {
+enum control_request {
     REQUEST_STATUS = 'p', /* answered by words that end in NULs: name, processes, bytes of memory, command */
     REQUEST_DUMP = 'd',   /* answered by text */
     REQUEST_STOP = 's',   /* answered by the same byte */

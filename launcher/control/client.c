@@ -151,7 +151,8 @@ static int connect_waking(const struct live_box *box, int64_t deadline, struct p
     return fd;
 }
 
-bool live_box_ask(const struct live_box *box, enum request request, struct text *answer, struct error *err)
+bool live_box_ask(const struct live_box *box, enum control_request request, struct text *answer,
+                  struct error *err)
 {
     const pid_t pid = box->supervisor.pid;
     const int64_t deadline = now_ms() + (request == REQUEST_STATUS ? STATUS_PATIENCE_MS : PATIENCE_MS);

@@ -22,7 +22,8 @@ void live_boxes_free(struct live_boxes *boxes);
 
 bool live_box_exists(const struct live_box *box);
 /* Appends the whole answer to `answer`. */
-bool live_box_ask(const struct live_box *box, enum request request, struct text *answer, struct error *err);
+bool live_box_ask(const struct live_box *box, enum control_request request, struct text *answer,
+                  struct error *err);
 
 struct box_status {
     struct text answer; /* holds the strings */

@@ -4,8 +4,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "dump/findings.h"
-#include "dump/process_text.h"
+#include "dump/snapshot.h"
 
 #include <sys/param.h>
 

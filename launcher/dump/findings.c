@@ -1,8 +1,7 @@
-#include "dump/findings.h"
+#include "dump/snapshot.h"
 
 #include "base/cleanup.h"
 #include "base/format.h"
-#include "dump/process_text.h"
 
 #include <sys/wait.h>
 

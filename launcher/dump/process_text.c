@@ -1,4 +1,4 @@
-#include "dump/process_text.h"
+#include "dump/snapshot.h"
 
 #include "base/alloc.h"
 #include "base/cleanup.h"

@@ -1,38 +1,9 @@
 /* What each thread of one process is doing. For this folder alone. */
 #pragma once
 
+#include "dump/dump.h"
 #include "dump/python/stacks.h"
-#include "proc/process.h"
-
-enum wait_kind {
-    WAIT_UNKNOWN,
-    WAIT_LOCK,
-    WAIT_FILE_LOCK,
-    WAIT_CHILD,
-    WAIT_TIMER,
-    WAIT_SIGNAL,
-    WAIT_READ,
-    WAIT_WRITE,
-    WAIT_POLL,
-};
-
-/* What is behind the descriptors that a thread waits on. */
-enum { ON_PIPE = 1, ON_SOCKET = 2, ON_TERMINAL = 4, ON_STDIN = 8 };
-
-struct thread {
-    pid_t id;
-    pid_t own_id; /* in the process's PID namespace */
-    char state;
-    char kernel_function[64]; /* "" if the kernel does not say */
-    enum wait_kind wait;
-    unsigned waits_on;
-    bool needs_sibling; /* only a signal, or another thread of this process, can end its wait */
-};
-
-struct threads {
-    struct thread *items;
-    size_t count;
-};
+#include "proc/thread_state.h"
 
 enum snapshot_gap { GAP_NONE, GAP_NO_ACCESS, GAP_NO_ANSWER, GAP_UNKNOWN_PYTHON };
 
@@ -42,14 +13,22 @@ struct snapshot {
     enum snapshot_gap gap; /* why there may be stacks that are missing */
 };
 
-/* Appends the live threads, with their states and kernel functions alone. It never blocks. */
-void threads_read(pid_t pid, struct threads *threads);
-/* Fills in what a sleeping thread waits for. `memory` is its open /proc/PID/mem, or -1. It may block. */
-void thread_read_wait(struct thread *thread, int memory);
-bool thread_is_at_prompt(const struct thread *thread);
-
 /* Waits two seconds at most, and then makes do with what threads_read() gives. */
 void snapshot_take(pid_t pid, bool with_stacks, struct snapshot *snapshot);
 /* The Python stack of a thread, or NULL. */
 const struct python_stack *stack_of(const struct snapshot *snapshot, const struct thread *thread);
 void snapshot_free(struct snapshot *snapshot);
+
+/* process_text.c */
+
+/* Appends what the main thread does, then lines for its stack and for the other threads. The text holds no
+ * pid or thread id, so that identical workers get identical text and can be folded. */
+void describe_process(const struct snapshot *snapshot, struct text *out);
+/* "train.py:7" */
+void append_place(struct text *out, const struct python_frame *frame);
+
+/* findings.c */
+
+/* Looks for trouble in one live process and its children. Call it for the main process first. */
+void findings_add(const struct process *process, const struct snapshot *snapshot, struct processes children,
+                  struct tree_description *description);

@@ -8,25 +8,7 @@
 #include <limits.h>
 #include <poll.h>
 
-enum { DEEPEST_SHELL = 64, LONGEST_STATUS = 1 << 20 };
-
-static bool is_in_mask(const char *status, const char *key, int signal)
-{
-    const char *line = strstr(status, key);
-    return line && (strtoull(line + strlen(key), NULL, 16) >> (signal - 1) & 1);
-}
-
-/* A signal that is blocked is probably awaited, through a signalfd or sigwait(). */
-enum disposition process_disposition(const struct process *process, int signal)
-{
-    CLEANUP(text_free) struct text status = {0};
-    read_file(AT_FDCWD, proc_path(process->pid, "status").text, LONGEST_STATUS, &status);
-    const char *lines = text_string(&status);
-    if (is_in_mask(lines, "\nSigIgn:", signal))
-        return IGNORES;
-    return is_in_mask(lines, "\nSigCgt:", signal) || is_in_mask(lines, "\nSigBlk:", signal) ? HANDLES
-                                                                                            : TAKES_DEFAULT;
-}
+enum { DEEPEST_SHELL = 64 };
 
 /* Judged by the program where that can be read, because a script runs under its own name. */
 static bool is_shell(const struct process *process)

@@ -22,7 +22,3 @@ void recipients_free(struct recipients *recipients);
 /* Whether the process looks like the `tee` in `train | tee log`: it reads a pipe that was made inside the
  * job, and the signal would only kill it. Such a process ends by itself once its writer has. */
 bool only_reads_job_output(const struct process *process, int signal);
-
-enum disposition { TAKES_DEFAULT, IGNORES, HANDLES };
-
-enum disposition process_disposition(const struct process *process, int signal);

@@ -1,19 +1,32 @@
 #include "init/init.h"
 
-#include "base/alloc.h"
-#include "base/cleanup.h"
-#include "base/clock.h"
-#include "base/retry.h"
-#include "base/signals.h"
-#include "init/deliver.h"
-#include "init/kill.h"
-#include "init/protocol.h"
-#include "init/teardown.h"
-
 #include <poll.h>
 #include <sys/param.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
+
+#include "base/alloc.h"
+#include "base/channel.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/signals.h"
+#include "init/deliver.h"
+#include "init/kill.h"
+#include "init/teardown.h"
+
+void note_send(int channel, enum note_kind kind, int value, int flags)
+{
+    const struct note note = {kind, value};
+    RETRIED(send(channel, &note, sizeof note, flags | MSG_NOSIGNAL), EPIPE);
+}
+
+enum receipt note_receive(int channel, struct note *note)
+{
+    if (channel_receive(channel, note, sizeof *note, MSG_DONTWAIT, NULL))
+        return NOTE_RECEIVED;
+    return errno == EPIPE ? NOTE_PEER_GONE : NOTE_NONE;
+}
 
 enum { NAMED_PROCESSES = 64 };
 

@@ -4,9 +4,9 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/thread.h"
-#include "monitor/leftovers.h"
 #include "monitor/watchdog.h"
-#include "verdict/ceiling.h"
+#include "proc/shm_files.h"
+#include "verdict/gather.h"
 
 #include <fcntl.h>
 #include <poll.h>

@@ -7,7 +7,6 @@
 #include "box/box.h"
 #include "control/control.h"
 #include "report/report.h"
-#include "verdict/ending.h"
 #include "verdict/evidence.h"
 
 /* All of it is borrowed until watcher_finish(). */

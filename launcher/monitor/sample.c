@@ -1,4 +1,4 @@
-#include "verdict/sample.h"
+#include "monitor/shared.h"
 
 #include "base/amount.h"
 #include "base/cleanup.h"

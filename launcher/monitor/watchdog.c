@@ -1,10 +1,14 @@
 #include "monitor/watchdog.h"
 
+#include <poll.h>
+#include <sys/param.h>
+
 #include "base/amount.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/format.h"
+#include "monitor/shared.h"
 #include "proc/meminfo.h"
 
 enum {
@@ -17,21 +21,6 @@ enum {
     ROUTINE_SHARE = 8000,
     REFRESH_SHARE = 100,
 };
-
-int64_t thread_cpu_us(void)
-{
-    struct timespec used = {0};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return used.tv_sec * 1000000 + used.tv_nsec / 1000;
-}
-
-uint64_t count_tasks(const struct processes *job)
-{
-    uint64_t tasks = 0;
-    for (size_t i = 0; i < job->count; i++)
-        tasks += MAX(job->items[i].threads, 1);
-    return tasks;
-}
 
 static uint64_t machine_tasks(void)
 {
@@ -110,4 +99,46 @@ enum breach watchdog_check(struct watchdog *watchdog, uint64_t brokered)
     }
     watchdog->check_at = now_ms() + wait_ms;
     return BREACH_NONE;
+}
+
+/* The thread that runs the watchdog. It prints nothing and reads no file of the user's, so that neither can
+ * hold up the limits. It also measures for the sampler, which must still see a stall when a measurement is
+ * stuck. */
+
+enum { SHORTEST_ROUND_MS = 25 };
+
+static void report_breach(struct watcher *watcher, enum breach breach)
+{
+    watcher_ask_end(watcher, breach == BREACH_MEMORY ? END_MEMORY : END_PIDS);
+    if (breach == BREACH_MEMORY)
+        observer_take_memory_breach(&watcher->observer, watcher_age_ms(watcher), &watcher->meter.measured);
+    else
+        observer_take_pids_breach(&watcher->observer, watcher_age_ms(watcher));
+}
+
+void *watchdog_run(void *argument)
+{
+    struct watcher *watcher = argument;
+    struct watchdog watchdog = {.init = watcher->init,
+                                .memory.limit = watcher->memory_limit,
+                                .pids.limit = watcher->pids_limit,
+                                .meter = watcher->meter};
+    struct pollfd dismissal = {watcher->dismissal, POLLIN, 0};
+    for (enum breach breach = BREACH_NONE; !breach && watcher_enter(watcher);) {
+        const uint64_t brokered = watcher_brokered(watcher);
+        watcher_leave(watcher);
+        if (watcher->wants_measurement && watchdog_refresh(&watchdog))
+            watcher->wants_measurement = false;
+        breach = watchdog_check(&watchdog, brokered);
+        if (!watcher_enter(watcher))
+            break;
+        watcher->meter = watchdog.meter;
+        if (breach)
+            report_breach(watcher, breach);
+        watcher_leave(watcher);
+        /* The sampler's wishes wait for the next round, which in a young job comes soon. */
+        const int64_t next_round = now_ms() + MAX(watcher_age_ms(watcher) / 8, SHORTEST_ROUND_MS);
+        poll(&dismissal, 1, ms_until(MIN(watchdog.check_at, next_round)));
+    }
+    return NULL;
 }

@@ -31,9 +31,3 @@ enum breach watchdog_check(struct watchdog *watchdog, uint64_t brokered);
 
 /* Asks the next check to measure the memory. Returns false if it is too soon after the last time. */
 bool watchdog_refresh(struct watchdog *watchdog);
-
-/* Processes and threads, as the pids cgroup counts them. */
-uint64_t count_tasks(const struct processes *job);
-
-/* The CPU time that the calling thread has used, for pacing work by its cost. */
-int64_t thread_cpu_us(void);

@@ -6,6 +6,7 @@
 
 #include <signal.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 
 /* Numbered as in proc(5). */
@@ -26,7 +27,7 @@ enum stat_field {
     STAT_EXIT_CODE = 52,
 };
 
-enum { FLAG_FORKED_WITHOUT_EXEC = 0x40 };
+enum { FLAG_FORKED_WITHOUT_EXEC = 0x40, LONGEST_STATUS = 1 << 20 };
 
 /* The kernel's own ceiling on pids. It bounds a walk through a tree that changes under it. */
 enum { MOST_PROCESSES = 1 << 22 };
@@ -107,7 +108,7 @@ bool process_inner_pid(pid_t pid, struct inner_pid *inner)
     static const char key[] = "\nNSpid:\t";
     CLEANUP(text_free) struct text status = {0};
     *inner = (struct inner_pid){.pid = pid};
-    if (!read_file(AT_FDCWD, proc_path(pid, "status").text, 1 << 20, &status))
+    if (!read_file(AT_FDCWD, proc_path(pid, "status").text, LONGEST_STATUS, &status))
         return false;
     char *line = strstr(status.data, key);
     for (char *next = line ? strpbrk(line + strlen(key), "\t\n") : NULL; next && *next == '\t';
@@ -230,4 +231,30 @@ bool process_signal(const struct process *process, int signal)
         return true;
     /* Old container profiles refuse that call. The check above was made microseconds ago. */
     return errno != ESRCH && kill(process->pid, signal) == 0;
+}
+
+uint64_t count_tasks(const struct processes *list)
+{
+    uint64_t tasks = 0;
+    for (size_t i = 0; i < list->count; i++)
+        tasks += MAX(list->items[i].threads, 1);
+    return tasks;
+}
+
+static bool is_in_mask(const char *status, const char *key, int signal)
+{
+    const char *line = strstr(status, key);
+    return line && (strtoull(line + strlen(key), NULL, 16) >> (signal - 1) & 1);
+}
+
+/* A signal that is blocked is probably awaited, through a signalfd or sigwait(). */
+enum disposition process_disposition(const struct process *process, int signal)
+{
+    CLEANUP(text_free) struct text status = {0};
+    read_file(AT_FDCWD, proc_path(process->pid, "status").text, LONGEST_STATUS, &status);
+    const char *lines = text_string(&status);
+    if (is_in_mask(lines, "\nSigIgn:", signal))
+        return IGNORES;
+    return is_in_mask(lines, "\nSigCgt:", signal) || is_in_mask(lines, "\nSigBlk:", signal) ? HANDLES
+                                                                                            : TAKES_DEFAULT;
 }

@@ -57,7 +57,14 @@ void process_descendants(pid_t pid, struct processes *list);
 void process_first_descendants(pid_t pid, size_t most, struct processes *list);
 
 bool processes_contain(const struct processes *list, const struct process *process);
+/* Processes and threads, as the pids cgroup counts them. */
+uint64_t count_tasks(const struct processes *list);
 void processes_free(struct processes *list);
 
 /* Signals this very process, and never one that has since been given its pid. */
 bool process_signal(const struct process *process, int signal);
+
+/* What a process would do with a signal. */
+enum disposition { TAKES_DEFAULT, IGNORES, HANDLES };
+
+enum disposition process_disposition(const struct process *process, int signal);

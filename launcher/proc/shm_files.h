@@ -39,3 +39,11 @@ static inline uint64_t allocated_bytes(const struct stat *status)
 {
     return (uint64_t)status->st_blocks * S_BLKSIZE;
 }
+
+/* Files that the job probably left in a /dev/shm that outlives it. */
+struct leftovers {
+    uint64_t count, bytes;
+    char largest[256]; /* its name in /dev/shm, or that of the folder that it is under */
+};
+
+struct leftovers leftovers_find(const struct shm_folder *folder, uint64_t used_at_start);

@@ -1,7 +1,7 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/format.h"
-#include "report/codec.h"
+#include "report/report.h"
 
 #include <jansson.h>
 

@@ -1,6 +1,6 @@
 #include "base/cleanup.h"
 #include "base/json.h"
-#include "report/codec.h"
+#include "report/report.h"
 
 #include <sys/param.h>
 

@@ -1,8 +1,6 @@
-#include "report/html.h"
+#include "report/render.h"
 
 #include "base/cleanup.h"
-#include "report/plots.h"
-#include "report/tables.h"
 
 enum { MAX_REPORTS_IN_FULL = 8 };
 

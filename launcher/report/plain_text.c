@@ -1,7 +1,6 @@
-#include "report/plain_text.h"
+#include "report/render.h"
 
 #include "base/cleanup.h"
-#include "report/tables.h"
 
 #include <sys/param.h>
 

@@ -1,4 +1,4 @@
-#include "report/plots.h"
+#include "report/render.h"
 
 #include "base/cleanup.h"
 #include "base/clock.h"

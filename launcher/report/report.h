@@ -1,10 +1,35 @@
 /* How a run ended, as --report saves it. docs/reports.md describes the format. */
 #pragma once
 
+#include <stddef.h>
+#include <stdint.h>
+
 #include "base/alloc.h"
+#include "base/text.h"
 #include "plan/rank.h"
-#include "report/timeline.h"
-#include "verdict/cause.h"
+#include "verdict/verdict.h"
+
+/* What the job used over time, in bounded memory however long it runs. */
+
+enum { TIMELINE_MAX_POINTS = 1024 };
+
+/* Stands for all samples since the point before it, and holds the highest of each figure among them. */
+struct timeline_point {
+    int64_t time_ms; /* since the run began; later attempts carry on from earlier ones */
+    uint64_t memory, shm;
+    double cpus;   /* how many CPUs were kept busy */
+    uint64_t pids; /* processes and threads, as --pids-limit counts them */
+};
+
+/* Starts as {0}, and allocates nothing until the first sample. */
+struct timeline {
+    struct timeline_point *items;
+    size_t count;
+    int64_t step_ms; /* samples within one step share a point; it doubles whenever the points run out */
+};
+
+void timeline_append(struct timeline *timeline, struct timeline_point sample);
+void timeline_free(struct timeline *timeline);
 
 enum { REPORT_MAX_ATTEMPTS = 100 };
 
@@ -56,9 +81,6 @@ struct report {
     int64_t started_at, ended_at;
 };
 
-/* Milliseconds since 1970. For a failure at `then` by now_ms(): wall_clock_ms() - (now_ms() - then). */
-int64_t wall_clock_ms(void);
-
 /* `name` may be NULL. */
 void report_begin(struct report *report, const char *name, const struct strings *command,
                   const struct rank *rank);
@@ -70,3 +92,14 @@ void report_set_mechanism(struct report *report, const char *feature, const char
 void report_end_attempt(struct report *report, int exit_code, enum cause cause, const char *summary,
                         int64_t start_ms, int64_t end_ms);
 void report_free(struct report *report);
+
+/* Reports as JSON. Fields are only ever added, and a reader passes over those that it does not know. */
+
+enum { REPORT_VERSION = 1, REPORT_MAX_BYTES = 8 << 20 };
+
+/* Appends one line, which is always within REPORT_MAX_BYTES. */
+void report_encode(const struct report *report, struct text *json);
+
+/* For any bytes at all. The caller frees `report`, after a failure too. */
+bool report_decode(const char *json, size_t length, struct report *report, struct error *err);
+bool report_read(const char *path, struct report *report, struct error *err);

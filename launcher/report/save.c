@@ -5,8 +5,8 @@
 #include "base/file.h"
 #include "base/format.h"
 #include "base/log.h"
-#include "report/codec.h"
-#include "report/plain_text.h"
+#include "report/render.h"
+#include "report/report.h"
 
 #include <poll.h>
 #include <signal.h>

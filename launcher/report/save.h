@@ -1,8 +1,20 @@
 /* Saving the report of a run. Nothing here may hold up its end for long, or change its exit status. */
 #pragma once
 
+#include "base/text.h"
 #include "report/report.h"
-#include "report/target.h"
+
+/* Putting bytes where the user asked for them: a report, or its page. */
+
+struct report_target;
+
+/* Checks that `path` can be written. It holds no folder open, and leaves no file. */
+bool report_target_find(const char *path, struct report_target **target, struct error *err);
+/* Waits for as long as the disk or the reader takes. */
+bool report_target_put(const struct report_target *target, const struct text *bytes, struct error *err);
+const char *report_target_path(const struct report_target *target);
+/* `target` may be NULL. */
+void report_target_free(struct report_target *target);
 
 /* Before the job starts: expands %h, %r and %j in `pattern`, and finds that target. Without --report,
  * `pattern` is NULL, and so is the target. */

@@ -1,4 +1,4 @@
-#include "report/tables.h"
+#include "report/render.h"
 
 #include "base/cleanup.h"
 #include "base/clock.h"

@@ -4,7 +4,7 @@
 #include "box/box.h"
 #include "control/control.h"
 #include "monitor/monitor.h"
-#include "verdict/ending.h"
+#include "verdict/evidence.h"
 
 /* What stays the same from one attempt to the next. */
 struct supervision {
@@ -18,3 +18,7 @@ struct supervision {
  * before the job has started. */
 bool supervise(const struct supervision *supervision, struct box *box, struct watcher *watcher,
                struct ending *ending, struct error *err);
+
+/* The wait between two attempts, in which the box still answers `ps` and can be stopped. Returns false as
+ * soon as a stop is asked for; `*signal` is then the signal that asked, or 0 for `trainbox stop`. */
+bool back_off(const struct supervision *supervision, int64_t wait_ms, int *signal);

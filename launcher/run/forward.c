@@ -1,8 +1,8 @@
 #include "run/forward.h"
 
 #include "base/signals.h"
-#include "init/protocol.h"
-#include "run/eavesdropper.h"
+#include "init/init.h"
+#include "run/terminal.h"
 
 #include <unistd.h>
 

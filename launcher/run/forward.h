@@ -4,7 +4,7 @@
 
 #include "run/terminal.h"
 #include "settings/settings.h"
-#include "verdict/ending.h"
+#include "verdict/evidence.h"
 
 #include <sys/signalfd.h>
 

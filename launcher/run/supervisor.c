@@ -4,9 +4,8 @@
 #include "base/clock.h"
 #include "base/format.h"
 #include "base/log.h"
-#include "box/mechanisms.h"
+#include "box/box.h"
 #include "report/save.h"
-#include "run/back_off.h"
 #include "run/event_loop.h"
 #include "verdict/verdict.h"
 

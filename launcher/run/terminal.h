@@ -16,10 +16,6 @@ struct terminal {
     bool job_wants_it, job_has_it;
 };
 
-/* In the job. tmux and `$(...)` leave SIGTTIN ignored, and the job would get EIO where it should get the
- * terminal. */
-void terminal_let_job_ask(void);
-
 /* Before the job's exec. */
 struct terminal terminal_open(pid_t job_group);
 void terminal_close(struct terminal *terminal);
@@ -43,3 +39,16 @@ enum resumption terminal_job_suspended(struct terminal *terminal, int signal, bo
 /* Another process of trainbox's group was stopped for using the terminal. Returns whether that is now mended.
  */
 bool terminal_yield_to_peer(struct terminal *terminal);
+
+/* A child of the supervisor that sits in the job's process group, because only its members hear what the
+ * terminal says to it. Ctrl-C and Ctrl-\ go on to trainbox's own group, where a script must see them too; the
+ * stop signals go to the supervisor alone. It exists only where there is a terminal.
+ *
+ * Init cannot do this: a PID namespace never ends while its init belongs to a group that was made inside it.
+ */
+
+/* With all signals blocked. Returns 0 on failure, which costs only the above. */
+pid_t eavesdropper_start(pid_t job_group);
+
+/* Returns once it has passed on all that it heard, and is gone. It may be 0, or gone already. */
+void eavesdropper_dismiss(pid_t eavesdropper);

@@ -1,4 +1,4 @@
-#include "verdict/ceiling.h"
+#include "verdict/gather.h"
 
 #include "base/amount.h"
 

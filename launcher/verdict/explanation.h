@@ -36,6 +36,3 @@ void explain_forecast(const struct settings *settings, const struct memory_histo
 
 /* Each appends what happened to a summary that ends "CAUSE after 3m12s: ", and adds evidence and advice. */
 void explain_out_of_memory(const struct facts *facts, struct explanation *explanation);
-void explain_shm_full(const struct facts *facts, struct explanation *explanation);
-void explain_pids_limit(const struct facts *facts, struct explanation *explanation);
-void explain_open_files_limit(const struct facts *facts, struct explanation *explanation);

@@ -4,8 +4,6 @@
 #include "base/amount.h"
 #include "base/clock.h"
 #include "monitor/watchdog.h"
-#include "verdict/ceiling.h"
-#include "verdict/oom_kills.h"
 
 #define VICTIM_WAIT_MS SECOND_MS
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "settings/settings.h"
-#include "verdict/ending.h"
+#include "verdict/evidence.h"
 #include "verdict/sample.h"
 
 /* Starts as {0}, but for the first two. */
@@ -33,3 +33,24 @@ void observer_take_ending(struct observer *observer, const struct counters *coun
                           const struct ending *ending);
 
 void observer_free(struct observer *observer);
+
+/* The part of the observer that decides whether a kill that the kernel counted was the job's, and whom it
+ * hit. */
+
+/* Both compare with what the observer saw before, so they come before it takes in the rest. */
+void oom_kills_take_sample(struct observer *observer, const struct sample *sample);
+void oom_kills_take_ending(struct observer *observer, const struct counters *now,
+                           const struct ending *ending);
+
+/* Which limit on memory matters to a job that has `used` so much: its own, an enclosing one, or the host's.
+ */
+
+/* --memory, with as much of --swap as this host has. */
+uint64_t memory_allowance(const struct settings *settings, const struct meminfo *host);
+
+/* The one that it would reach first. */
+struct ceiling ceiling_nearest(const struct settings *settings, const struct counters *counters,
+                               uint64_t used);
+/* The one at which the kernel has just killed, with the room that was left under it `before`. */
+struct ceiling ceiling_struck(const struct settings *settings, const struct counters *before,
+                              const struct counters *now, uint64_t used);

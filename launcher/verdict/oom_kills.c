@@ -1,9 +1,8 @@
-#include "verdict/oom_kills.h"
+#include "verdict/gather.h"
 
 #include "base/amount.h"
 #include "base/clock.h"
 #include "base/format.h"
-#include "verdict/ceiling.h"
 
 #include <signal.h>
 #include <sys/wait.h>

@@ -1,8 +1,7 @@
 /* Saved reports, separated by NULs: read, ranked, shown as text and as a page, and written again. */
+#include "report/report.h"
 #include "fuzz.h"
-#include "report/codec.h"
-#include "report/html.h"
-#include "report/plain_text.h"
+#include "report/render.h"
 
 static void check_is_plain_text(const char *text)
 {

@@ -1,9 +1,8 @@
+#include "report/report.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "report/codec.h"
-#include "report/html.h"
-#include "report/plain_text.h"
-#include "report/target.h"
+#include "report/render.h"
+#include "report/save.h"
 
 #include <criterion/criterion.h>
 #include <fcntl.h>

@@ -1,4 +1,5 @@
-#include "box/files/read_only.h"
+/* --read-only: the host's files, disks and kernel settings cannot be written, even by uid 0. */
+#include "box/files/view.h"
 
 #include "base/cleanup.h"
 #include "base/file.h"

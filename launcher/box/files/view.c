@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "box/files/mount_point.h"
 #include "box/files/mount_tree.h"
-#include "box/files/read_only.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

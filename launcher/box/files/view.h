@@ -18,3 +18,7 @@ void additions_free(struct additions *additions);
 /* After /proc and /dev/shm are in place: applies --read-only and the additions. The caller must then enter
  * the working folder again by name, since from the old one ".." may lead to covered files. */
 bool view_mount(const struct settings *settings, const struct additions *additions, struct error *err);
+
+/* Applies --read-only, for view_mount(). With `private_tmp`, /tmp becomes a tmpfs that keeps the job's
+ * program and working folder in view. */
+bool read_only_apply(const char *program, const char *folder, bool private_tmp, struct error *err);

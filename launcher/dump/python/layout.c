@@ -1,6 +1,6 @@
 #include "dump/python/layout.h"
 
-#include "dump/python/symbols.h"
+#include "dump/python/memory.h"
 
 #include <string.h>
 

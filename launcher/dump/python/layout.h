@@ -1,6 +1,9 @@
 /* Where each version of CPython keeps what a stack is made of. */
 #pragma once
 
+#include <stddef.h>
+#include <stdint.h>
+
 #include "dump/python/memory.h"
 
 /* Offsets in bytes, the same on x86-64 and aarch64. */
@@ -48,3 +51,14 @@ enum python_match python_find_layout(struct memory *memory, uint64_t image, stru
 
 /* The built-in table, for a known version. From 3.13 it gives places in _Py_DebugOffsets. */
 uint16_t python_table_entry(uint8_t minor, enum python_field field);
+
+/* From an instruction to its line, through the three formats of table that CPython has had. */
+
+struct line_table {
+    const uint8_t *bytes;
+    size_t length;
+    int32_t first_line;
+};
+
+/* `offset` counts bytes of bytecode. Returns 0 for an instruction that has no line. */
+uint32_t python_line(uint8_t minor, struct line_table table, uint64_t offset);

@@ -1,4 +1,4 @@
-#include "dump/python/lines.h"
+#include "dump/python/layout.h"
 
 #include <stdbool.h>
 

@@ -1,4 +1,4 @@
-#include "dump/python/symbols.h"
+#include "dump/python/memory.h"
 
 #include <elf.h>
 #include <string.h>

@@ -1,6 +1,6 @@
-/* What a sleeping thread waits for, from the system call that it is in. */
-#include "dump/snapshot.h"
+#include "proc/thread_state.h"
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 
@@ -10,8 +10,33 @@
 #include <sys/param.h>
 #include <sys/syscall.h>
 
-enum { MOST_DESCRIPTORS = 256 };
+enum { MOST_THREADS = 4096, MOST_DESCRIPTORS = 256 };
 
+/* /proc/TID is not listed, but it is there for every thread. */
+static void add_thread(pid_t id, struct threads *threads)
+{
+    struct process stat;
+    struct inner_pid inner;
+    if (!process_read(id, &stat) || stat.state == 'Z' || stat.state == 'X')
+        return;
+    process_inner_pid(id, &inner);
+    struct thread thread = {.id = id, .own_id = inner.pid, .state = stat.state};
+    read_into(AT_FDCWD, proc_path(id, "wchan").text, thread.kernel_function, sizeof thread.kernel_function);
+    if (equal(thread.kernel_function, "0"))
+        thread.kernel_function[0] = '\0';
+    LIST_APPEND(threads, thread);
+}
+
+void threads_read(pid_t pid, struct threads *threads)
+{
+    cleanup_dir DIR *dir = opendir(proc_path(pid, "task").text);
+    uint64_t id = 0;
+    for (const char *name; dir && threads->count < MOST_THREADS && (name = next_name(dir));)
+        if (parse_uint64(name, &id))
+            add_thread((pid_t)id, threads);
+}
+
+/* The system call that a thread is blocked in, from /proc/TID/syscall. */
 struct call {
     long number;
     uint64_t arguments[6];
