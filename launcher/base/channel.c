@@ -44,46 +44,46 @@ bool channel_send(int channel, const void *message, size_t size, int fd)
     return TEMP_FAILURE_RETRY(sendmsg(channel, &whole, MSG_NOSIGNAL)) == (ssize_t)size;
 }
 
-static void unpack(struct msghdr *whole, struct enclosures *enclosures)
+static void unpack(struct msghdr *whole, struct ancillary *ancillary)
 {
     for (struct cmsghdr *part = CMSG_FIRSTHDR(whole); part; part = CMSG_NXTHDR(whole, part)) {
         if (part->cmsg_type == SCM_RIGHTS)
-            memcpy(&enclosures->fd, CMSG_DATA(part), sizeof enclosures->fd);
+            memcpy(&ancillary->fd, CMSG_DATA(part), sizeof ancillary->fd);
         if (part->cmsg_type == SCM_CREDENTIALS)
-            memcpy(&enclosures->sender, CMSG_DATA(part) + offsetof(struct ucred, pid),
-                   sizeof enclosures->sender);
+            memcpy(&ancillary->sender, CMSG_DATA(part) + offsetof(struct ucred, pid),
+                   sizeof ancillary->sender);
     }
 }
 
-bool channel_receive(int channel, void *message, size_t size, int flags, struct enclosures *enclosures)
+bool channel_receive(int channel, void *message, size_t size, int flags, struct ancillary *ancillary)
 {
     union control control;
     struct iovec part = {.iov_base = message, .iov_len = size};
     struct msghdr whole = {.msg_iov = &part,
                            .msg_iovlen = 1,
                            .msg_control = &control,
-                           .msg_controllen = enclosures ? sizeof control : 0};
+                           .msg_controllen = ancillary ? sizeof control : 0};
     /* A peer that closed with messages unread causes one ECONNRESET, ahead of the messages that it sent. */
     ssize_t length = 0;
     do
         length = recvmsg(channel, &whole, flags | MSG_CMSG_CLOEXEC | MSG_TRUNC);
     while (length < 0 && (errno == EINTR || errno == ECONNRESET));
-    if (enclosures)
-        *enclosures = (struct enclosures){.fd = -1};
-    if (enclosures && length > 0)
-        unpack(&whole, enclosures);
+    if (ancillary)
+        *ancillary = (struct ancillary){.fd = -1};
+    if (ancillary && length > 0)
+        unpack(&whole, ancillary);
     if (length == 0)
         errno = EPIPE;
     return length == (ssize_t)size;
 }
 
-bool channel_nod(int channel)
+bool channel_send_go(int channel)
 {
     return channel_send(channel, "", 1, -1);
 }
 
-bool channel_await_nod(int channel)
+bool channel_await_go(int channel)
 {
-    char nod = 0;
-    return channel_receive(channel, &nod, sizeof nod, 0, NULL);
+    char byte = 0;
+    return channel_receive(channel, &byte, sizeof byte, 0, NULL);
 }

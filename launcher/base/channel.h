@@ -14,15 +14,15 @@ bool channel_identify_senders(int channel, struct error *err);
 bool channel_send(int channel, const void *message, size_t size, int fd);
 
 /* What came with a message. */
-struct enclosures {
+struct ancillary {
     int fd;       /* or -1 */
     pid_t sender; /* or 0 */
 };
 
-/* `flags` is 0 or MSG_DONTWAIT. With NULL for `enclosures`, they are dropped. At the channel's end, errno is
+/* `flags` is 0 or MSG_DONTWAIT. With NULL for `ancillary`, they are dropped. At the channel's end, errno is
  * EPIPE. */
-bool channel_receive(int channel, void *message, size_t size, int flags, struct enclosures *enclosures);
+bool channel_receive(int channel, void *message, size_t size, int flags, struct ancillary *ancillary);
 
 /* A message of no content, which says "go on". */
-bool channel_nod(int channel);
-bool channel_await_nod(int channel);
+bool channel_send_go(int channel);
+bool channel_await_go(int channel);

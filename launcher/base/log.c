@@ -9,7 +9,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-enum { PATIENCE_MS = 3000 };
+enum { TIMEOUT_MS = 3000 };
 
 static enum log_level shown_level = LOG_NORMAL;
 static int shown_rank = -1;
@@ -31,7 +31,7 @@ static void write_without_hanging(const char *bytes, size_t length)
     static bool blocked;
     while (length > 0) {
         struct pollfd output = {.fd = STDERR_FILENO, .events = POLLOUT};
-        blocked = TEMP_FAILURE_RETRY(poll(&output, 1, blocked ? 0 : PATIENCE_MS)) == 0;
+        blocked = TEMP_FAILURE_RETRY(poll(&output, 1, blocked ? 0 : TIMEOUT_MS)) == 0;
         if (blocked)
             return;
         const size_t piece = length < PIPE_BUF ? length : PIPE_BUF;

@@ -55,18 +55,18 @@ static bool map_ids(pid_t child, struct error *err)
 }
 
 /* A failure, and the ability whose lack caused it, if another mechanism could do without that. */
-struct setback {
+struct failure {
     enum ability refused;
     struct error *err;
 };
 
-static bool blame(struct setback *setback, enum ability ability)
+static bool refused_for_lack_of(struct failure *failure, enum ability ability)
 {
-    setback->refused = ability;
+    failure->refused = ability;
     return false;
 }
 
-static bool make_cgroups(const struct settings *settings, struct box *box, struct setback *setback)
+static bool make_cgroups(const struct settings *settings, struct box *box, struct failure *failure)
 {
     struct limit_request request = {.memory = settings->memory,
                                     .swap = settings->swap,
@@ -76,16 +76,16 @@ static bool make_cgroups(const struct settings *settings, struct box *box, struc
     for (size_t limit = 0; limit < LIMIT_COUNT; limit++)
         request.wanted[limit] = box->plan.limits[limit] == BY_CGROUP;
     enum limit refused = LIMIT_COUNT;
-    return box->limits || limits_create(&request, &box->limits, &refused, setback->err) ||
-           blame(setback, refused == LIMIT_COUNT ? ABILITY_NONE : cgroup_ability(refused));
+    return box->limits || limits_create(&request, &box->limits, &refused, failure->err) ||
+           refused_for_lack_of(failure, refused == LIMIT_COUNT ? ABILITY_NONE : cgroup_ability(refused));
 }
 
-static bool start_broker(const struct sandbox *sandbox, struct box *box, struct setback *setback)
+static bool start_broker(const struct sandbox *sandbox, struct box *box, struct failure *failure)
 {
     const struct user *user = sandbox_user(sandbox);
     const struct broker_request request = {.size = box->plan.shm.size, .uid = user->uid, .gid = user->gid};
-    return box->plan.shm.mechanism != SHM_BROKER || broker_start(&request, &box->broker, setback->err) ||
-           blame(setback, ABILITY_BROKER);
+    return box->plan.shm.mechanism != SHM_BROKER || broker_start(&request, &box->broker, failure->err) ||
+           refused_for_lack_of(failure, ABILITY_BROKER);
 }
 
 /* Like fork(). With no stack and no thread ids, the arguments are the same on x86-64 and aarch64. */
@@ -102,18 +102,21 @@ static bool can_make_user_namespace(void)
     return probe > 0 && waitpid(probe, NULL, 0) == probe;
 }
 
-static bool explain_failed_fork(const struct plan *plan, struct setback *setback)
+static bool explain_failed_fork(const struct plan *plan, struct failure *failure)
 {
     const int cause = errno;
     if (cause == EAGAIN || cause == ENOMEM || (!plan->namespaces.user && !plan->namespaces.pid))
-        return fail_errno(setback->err, "cannot start the box's init");
+        return fail_errno(failure->err, "cannot start the box's init");
     const bool user = plan->namespaces.user && (!plan->namespaces.pid || !can_make_user_namespace());
     errno = cause;
     if (user)
-        return fail_errno(setback->err, "cannot make a user namespace") || blame(setback, ABILITY_USERNS);
+        return fail_errno(failure->err, "cannot make a user namespace") ||
+               refused_for_lack_of(failure, ABILITY_USERNS);
     if (cause == EPERM && !plan->namespaces.user)
-        return fail_errno(setback->err, "cannot make namespaces") || blame(setback, ABILITY_MOUNT);
-    return fail_errno(setback->err, "cannot make a PID namespace") || blame(setback, ABILITY_PID);
+        return fail_errno(failure->err, "cannot make namespaces") ||
+               refused_for_lack_of(failure, ABILITY_MOUNT);
+    return fail_errno(failure->err, "cannot make a PID namespace") ||
+           refused_for_lack_of(failure, ABILITY_PID);
 }
 
 /* Children come with exec too, such as the tee of `exec > >(tee log); exec trainbox run ...`. */
@@ -126,34 +129,35 @@ static void note_other_children(struct box *box)
 
 static bool send_go(const struct box *box, struct error *err)
 {
-    return channel_nod(box->start) || fail_errno(err, "cannot tell the box to go on");
+    return channel_send_go(box->handshake) || fail_errno(err, "cannot tell the box to go on");
 }
 
-static bool fork_init(const struct box_request *request, struct box *box, struct setback *setback)
+static bool fork_init(const struct box_request *request, struct box *box, struct failure *failure)
 {
-    cleanup_close int start = -1;
-    cleanup_close int control = -1;
-    if (!channel_open(&box->start, &start, setback->err) ||
-        !channel_identify_senders(box->start, setback->err) ||
-        !channel_open(&box->control, &control, setback->err))
+    cleanup_close int handshake = -1;
+    cleanup_close int channel = -1;
+    if (!channel_open(&box->handshake, &handshake, failure->err) ||
+        !channel_identify_senders(box->handshake, failure->err) ||
+        !channel_open(&box->channel, &channel, failure->err))
         return false;
     note_other_children(box);
 
-    const struct inside inside = {request, box, getpid(), control, start};
+    const struct inside inside = {request, box, getpid(), channel, handshake};
     const pid_t init = fork_into((box->plan.namespaces.user ? CLONE_NEWUSER : 0UL) |
                                  (box->plan.namespaces.pid ? CLONE_NEWPID : 0UL));
     if (init == 0) {
-        close(box->control);
-        close(box->start);
+        close(box->channel);
+        close(box->handshake);
         inside_become_init(&inside);
     }
     if (init < 0)
-        return explain_failed_fork(&box->plan, setback);
+        return explain_failed_fork(&box->plan, failure);
     box->init = init;
     box->is_last = request->attempt > request->settings->restart;
     if (!box->plan.namespaces.user)
         return true;
-    return map_ids(init, setback->err) ? send_go(box, setback->err) : blame(setback, ABILITY_USERNS);
+    return map_ids(init, failure->err) ? send_go(box, failure->err)
+                                       : refused_for_lack_of(failure, ABILITY_USERNS);
 }
 
 /* Signals wait, blocked, to be passed to the job. Only a set-up that hangs, as on a dead NFS server, looks at
@@ -161,7 +165,7 @@ static bool fork_init(const struct box_request *request, struct box *box, struct
 static bool await_message(const struct box *box, struct error *err)
 {
     static const int stops[] = {SIGTERM, SIGINT, SIGHUP};
-    struct pollfd events[] = {{box->start, POLLIN, 0}, {box->control, POLLRDHUP, 0}};
+    struct pollfd events[] = {{box->handshake, POLLIN, 0}, {box->channel, POLLRDHUP, 0}};
     while (poll(events, COUNT_OF(events), 5 * SECOND_MS) <= 0) {
         for (size_t i = 0; i < COUNT_OF(stops); i++) {
             if (!signal_is_ignored(stops[i]) && signal_discard(stops[i])) {
@@ -177,24 +181,24 @@ static bool await_message(const struct box *box, struct error *err)
     return true;
 }
 
-static bool await_ready(struct box *box, struct setback *setback)
+static bool await_ready(struct box *box, struct failure *failure)
 {
     for (bool init_ready = false; !init_ready || box->job == 0;) {
         struct handshake message;
-        struct enclosures enclosed;
-        if (!await_message(box, setback->err))
+        struct ancillary attached;
+        if (!await_message(box, failure->err))
             return false;
-        if (!channel_receive(box->start, &message, sizeof message, MSG_DONTWAIT, &enclosed))
-            return fail(setback->err, "lost touch with the box while it was being set up");
-        if (message.progress == FAILED) {
-            *setback->err = message.error;
-            return blame(setback, message.refused);
+        if (!channel_receive(box->handshake, &message, sizeof message, MSG_DONTWAIT, &attached))
+            return fail(failure->err, "lost touch with the box while it was being set up");
+        if (message.kind == FAILED) {
+            *failure->err = message.error;
+            return refused_for_lack_of(failure, message.refused);
         }
-        if (message.progress == INIT_READY) {
+        if (message.kind == INIT_READY) {
             init_ready = true;
-            box->shm = enclosed.fd;
-        } else if ((box->job = enclosed.sender) <= 0) {
-            return fail(setback->err, "the kernel did not tell the job's pid");
+            box->shm = attached.fd;
+        } else if ((box->job = attached.sender) <= 0) {
+            return fail(failure->err, "the kernel did not tell the job's pid");
         }
     }
     return true;
@@ -218,39 +222,39 @@ void box_kill(struct box *box, struct processes *survivors)
 }
 
 /* Leaves the cgroups, which no later refusal changes and which can be slow to get. */
-static void dismantle(struct box *box)
+static void clear_all_but_cgroups(struct box *box)
 {
     CLEANUP(processes_free) struct processes survivors = {0};
-    close_descriptor(&box->start);
-    close_descriptor(&box->control);
+    close_descriptor(&box->handshake);
+    close_descriptor(&box->channel);
     close_descriptor(&box->shm);
     if (box->init > 0)
         box_kill(box, &survivors);
     broker_stop(box->broker);
     processes_free(&box->others);
     plan_free(&box->plan);
-    *box = (struct box){.limits = box->limits, .control = -1, .start = -1, .shm = -1};
+    *box = (struct box){.limits = box->limits, .channel = -1, .handshake = -1, .shm = -1};
 }
 
 bool box_build(const struct box_request *request, struct host *host, struct box *box, struct error *err)
 {
-    *box = (struct box){.control = -1, .start = -1, .shm = -1};
+    *box = (struct box){.channel = -1, .handshake = -1, .shm = -1};
     /* Should init be killed, its children come to us. */
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
         return fail_errno(err, "cannot become a subreaper");
     for (;;) {
-        struct setback setback = {ABILITY_NONE, err};
+        struct failure failure = {ABILITY_NONE, err};
         if (plan_decide(request->settings, host, sandbox_user(request->sandbox)->uid, &box->plan, err) &&
-            make_cgroups(request->settings, box, &setback) && start_broker(request->sandbox, box, &setback) &&
-            fork_init(request, box, &setback) && await_ready(box, &setback))
+            make_cgroups(request->settings, box, &failure) && start_broker(request->sandbox, box, &failure) &&
+            fork_init(request, box, &failure) && await_ready(box, &failure))
             return true;
-        if (setback.refused == ABILITY_NONE || !host_allows(host, setback.refused)) {
+        if (failure.refused == ABILITY_NONE || !host_allows(host, failure.refused)) {
             box_destroy(box);
             return false;
         }
         log_verbose("%s; trying another way", err->message);
-        host->refusals[setback.refused] = xstrdup(err->message);
-        dismantle(box);
+        host->refusals[failure.refused] = xstrdup(err->message);
+        clear_all_but_cgroups(box);
     }
 }
 
@@ -269,8 +273,8 @@ bool box_release(struct box *box, struct error *err)
 bool box_exec_failed(const struct box *box, struct error *err)
 {
     struct handshake message;
-    if (!channel_receive(box->start, &message, sizeof message, MSG_DONTWAIT, NULL) ||
-        message.progress != FAILED)
+    if (!channel_receive(box->handshake, &message, sizeof message, MSG_DONTWAIT, NULL) ||
+        message.kind != FAILED)
         return false;
     *err = message.error;
     return true;
@@ -278,7 +282,7 @@ bool box_exec_failed(const struct box *box, struct error *err)
 
 void box_destroy(struct box *box)
 {
-    dismantle(box);
+    clear_all_but_cgroups(box);
     limits_destroy(box->limits);
     box->limits = NULL;
 }

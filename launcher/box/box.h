@@ -26,8 +26,8 @@ struct box {
     struct broker *broker;   /* NULL without one */
     pid_t init;              /* 0 once it is reaped */
     pid_t job;               /* as the supervisor sees it */
-    int control;             /* to init: see init/protocol.h */
-    int start;               /* see handshake.h */
+    int channel;             /* to init: see `struct message` in init/init.h */
+    int handshake;           /* to init and the job, until its exec: see inside.h */
     int shm;                 /* the job's /dev/shm, opened with O_PATH; -1 if there is none */
     bool is_last;            /* no later attempt needs the caller's descriptors */
     struct processes others; /* the supervisor's children that are not part of the box */

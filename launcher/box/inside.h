@@ -12,10 +12,10 @@
  *   supervisor ─ nod ─► job
  *   job ─ failed ─► supervisor  only if exec fails */
 
-enum progress { INIT_READY, JOB_READY, FAILED };
+enum handshake_kind { INIT_READY, JOB_READY, FAILED };
 
 struct handshake {
-    enum progress progress;
+    enum handshake_kind kind;
     enum ability refused; /* for FAILED */
     struct error error;
 };
@@ -28,8 +28,8 @@ static inline bool handshake_send(int channel, const struct handshake *message, 
 struct inside {
     const struct box_request *request;
     const struct box *box;
-    pid_t supervisor;   /* its pid outside the box */
-    int control, start; /* the inner ends */
+    pid_t supervisor;       /* its pid outside the box */
+    int channel, handshake; /* the inner ends of those two sockets of `struct box` */
 };
 
 /* In the new child: sets the box up, forks the job, and goes on as its init. */
@@ -39,8 +39,8 @@ __attribute__((noreturn)) void inside_become_init(const struct inside *inside);
 __attribute__((noreturn)) void inside_become_job(const struct inside *inside);
 
 /* Tells the supervisor of the failure, and exits. */
-__attribute__((noreturn)) void inside_give_up(const struct inside *inside, enum ability refused,
-                                              const struct error *err);
+__attribute__((noreturn)) void inside_fail(const struct inside *inside, enum ability refused,
+                                           const struct error *err);
 
 /* In the job: turns the caller's environment into the job's. */
 bool environment_apply(const struct box_request *request, const struct plan *plan, struct error *err);

@@ -15,9 +15,9 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
-void inside_give_up(const struct inside *inside, enum ability refused, const struct error *err)
+void inside_fail(const struct inside *inside, enum ability refused, const struct error *err)
 {
-    handshake_send(inside->start, &(struct handshake){.progress = FAILED, .refused = refused, .error = *err},
+    handshake_send(inside->handshake, &(struct handshake){.kind = FAILED, .refused = refused, .error = *err},
                    -1);
     _exit(err->status);
 }
@@ -102,7 +102,7 @@ static bool arrange_files(const struct settings *settings, const struct addition
 }
 
 /* Its own process group keeps init out of a SIGKILL for trainbox's, which it must outlive to end the job. */
-static bool take_up_duty(struct error *err)
+static bool become_reaper(struct error *err)
 {
     prctl(PR_SET_NAME, "trainbox-init");
     if (setpgid(0, 0) < 0)
@@ -116,7 +116,8 @@ static bool take_up_duty(struct error *err)
  */
 static bool close_inherited(const struct inside *inside, int signals, struct error *err)
 {
-    const int kept[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, inside->control, inside->start, signals};
+    const int kept[] = {STDIN_FILENO,    STDOUT_FILENO,     STDERR_FILENO,
+                        inside->channel, inside->handshake, signals};
     if (close_other_descriptors(kept, COUNT_OF(kept)))
         return true;
     if (errno != ENOENT)
@@ -129,7 +130,7 @@ static bool close_inherited(const struct inside *inside, int signals, struct err
 static bool report_ready(const struct inside *inside, struct error *err)
 {
     cleanup_close int shm = open("/dev/shm", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return handshake_send(inside->start, &(struct handshake){.progress = INIT_READY}, shm) ||
+    return handshake_send(inside->handshake, &(struct handshake){.kind = INIT_READY}, shm) ||
            fail_errno(err, "cannot reach the supervisor");
 }
 
@@ -140,12 +141,12 @@ static void set_up(const struct inside *inside)
     CLEANUP(additions_free) struct additions additions = {0};
     struct error err;
     if (plan->namespaces.mount && !enter_mount_namespace(&err))
-        inside_give_up(inside, plan->namespaces.user ? ABILITY_USERNS : ABILITY_MOUNT, &err);
+        inside_fail(inside, plan->namespaces.user ? ABILITY_USERNS : ABILITY_MOUNT, &err);
     if (!view_collect(settings, &additions, &err))
-        inside_give_up(inside, ABILITY_NONE, &err);
+        inside_fail(inside, ABILITY_NONE, &err);
     const enum ability refused = enter_other_namespaces(inside, &err);
-    if (refused != ABILITY_NONE || !take_up_duty(&err) || !arrange_files(settings, &additions, &err))
-        inside_give_up(inside, refused, &err);
+    if (refused != ABILITY_NONE || !become_reaper(&err) || !arrange_files(settings, &additions, &err))
+        inside_fail(inside, refused, &err);
 }
 
 void inside_become_init(const struct inside *inside)
@@ -153,7 +154,7 @@ void inside_become_init(const struct inside *inside)
     const struct settings *settings = inside->request->settings;
     const struct plan *plan = &inside->box->plan;
     struct error err;
-    if (plan->namespaces.user && !channel_await_nod(inside->start))
+    if (plan->namespaces.user && !channel_await_go(inside->handshake))
         _exit(STATUS_REFUSED);
     set_up(inside);
 
@@ -164,10 +165,10 @@ void inside_become_init(const struct inside *inside)
     if (signals < 0 || !close_inherited(inside, signals, &err) ||
         !sandbox_restrain_init(inside->request->sandbox, plan->namespaces.user, &err) ||
         !report_ready(inside, &err))
-        inside_give_up(inside, ABILITY_NONE, &err);
-    close(inside->start);
+        inside_fail(inside, ABILITY_NONE, &err);
+    close(inside->handshake);
     init_run(&(struct init_config){.job = job,
-                                   .channel = inside->control,
+                                   .channel = inside->channel,
                                    .signals = signals,
                                    .owns_namespace = plan->namespaces.pid,
                                    .stop_signal = settings->stop_signal,

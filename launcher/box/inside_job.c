@@ -132,18 +132,18 @@ static void restore_terminal_stops(void)
 void inside_become_job(const struct inside *inside)
 {
     struct error err;
-    close(inside->control);
+    close(inside->channel);
     if (!set_up(inside, &err))
-        inside_give_up(inside, ABILITY_NONE, &err);
+        inside_fail(inside, ABILITY_NONE, &err);
     if (inside->box->broker && !broker_attach(inside->box->broker, &err))
-        inside_give_up(inside, ABILITY_BROKER, &err);
+        inside_fail(inside, ABILITY_BROKER, &err);
     /* For when init and the supervisor are killed together. It comes last because a change of user clears it.
      */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (!handshake_send(inside->start, &(struct handshake){.progress = JOB_READY}, -1) ||
-        !channel_await_nod(inside->start)) {
+    if (!handshake_send(inside->handshake, &(struct handshake){.kind = JOB_READY}, -1) ||
+        !channel_await_go(inside->handshake)) {
         fail_errno(&err, "the job lost touch with the supervisor before it began");
-        inside_give_up(inside, ABILITY_NONE, &err);
+        inside_fail(inside, ABILITY_NONE, &err);
     }
 
     char *const *command = inside->request->settings->command.items;
@@ -151,5 +151,5 @@ void inside_become_job(const struct inside *inside)
     signals_restore(inside->request->caller_signals);
     execvp(command[0], command);
     explain_exec_failure(command[0], &err);
-    inside_give_up(inside, ABILITY_NONE, &err);
+    inside_fail(inside, ABILITY_NONE, &err);
 }

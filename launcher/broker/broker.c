@@ -18,7 +18,7 @@
 #include <sys/statfs.h>
 #include <sys/wait.h>
 
-#define STOP_PATIENCE_MS (5 * SECOND_MS)
+#define STOP_TIMEOUT_MS (5 * SECOND_MS)
 
 struct broker {
     pid_t pid;
@@ -26,7 +26,7 @@ struct broker {
     struct broker_state *state;
 };
 
-static bool fork_server(const struct broker_request *request, int relay, struct broker **broker,
+static bool fork_server(const struct broker_request *request, int opener, struct broker **broker,
                         struct error *err)
 {
     cleanup_close int ours = -1;
@@ -37,7 +37,7 @@ static bool fork_server(const struct broker_request *request, int relay, struct 
         mmap(NULL, sizeof *state, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     const pid_t pid = state == MAP_FAILED ? -1 : fork();
     if (pid == 0)
-        server_run(request, theirs, relay, state);
+        server_run(request, theirs, opener, state);
     if (pid < 0) {
         fail_errno(err, "cannot start the shared-memory broker");
         if (state != MAP_FAILED)
@@ -51,8 +51,9 @@ static bool fork_server(const struct broker_request *request, int relay, struct 
 
 bool broker_start(const struct broker_request *request, struct broker **broker, struct error *err)
 {
-    cleanup_close int relay = -1;
-    return relay_start(request->uid, request->gid, &relay, err) && fork_server(request, relay, broker, err);
+    cleanup_close int opener = -1;
+    return opener_start(request->uid, request->gid, &opener, err) &&
+           fork_server(request, opener, broker, err);
 }
 
 pid_t broker_pid(const struct broker *broker)
@@ -60,30 +61,30 @@ pid_t broker_pid(const struct broker *broker)
     return broker->pid;
 }
 
-static bool greet(const struct broker *broker, struct error *err)
+static bool say_hello(const struct broker *broker, struct error *err)
 {
-    const struct greeting greeting = {
-        .pid = getpid(), .capabilities = thread_capabilities_after_exec(), .address = &greeting};
-    struct welcome welcome;
+    const struct hello hello = {
+        .pid = getpid(), .capabilities = thread_capabilities_after_exec(), .address = &hello};
+    struct answer answer;
     /* A change of user closed this process to the broker. The exec would open it again anyway. */
     prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
-    if (!channel_send(broker->channel, &greeting, sizeof greeting, -1) ||
-        !channel_receive(broker->channel, &welcome, sizeof welcome, 0, NULL))
+    if (!channel_send(broker->channel, &hello, sizeof hello, -1) ||
+        !channel_receive(broker->channel, &answer, sizeof answer, 0, NULL))
         return fail(err, "the broker ended before the job began");
-    if (!welcome.ready) {
-        *err = welcome.err;
+    if (!answer.ready) {
+        *err = answer.err;
         return false;
     }
-    cleanup_close int reached = open(welcome.door.text, O_PATH | O_CLOEXEC);
+    cleanup_close int reached = open(answer.sample_link.text, O_PATH | O_CLOEXEC);
     return reached >= 0 || fail_errno(err, "the job cannot reach the broker's descriptors through /proc");
 }
 
 bool broker_attach(const struct broker *broker, struct error *err)
 {
     cleanup_close int listener = -1;
-    if (!greet(broker, err) || !listener_create(&listener, err))
+    if (!say_hello(broker, err) || !listener_create(&listener, err))
         return false;
-    return (channel_send(broker->channel, "", 1, listener) && channel_await_nod(broker->channel)) ||
+    return (channel_send(broker->channel, "", 1, listener) && channel_await_go(broker->channel)) ||
            fail_errno(err, "cannot hand over the seccomp listener");
 }
 
@@ -95,7 +96,7 @@ uint64_t broker_named_bytes(const struct broker *broker)
 /* Goes by the channel, not the pid, because the supervisor may have reaped the broker already. */
 static void await_exit(const struct broker *broker)
 {
-    const int64_t deadline = now_ms() + STOP_PATIENCE_MS;
+    const int64_t deadline = now_ms() + STOP_TIMEOUT_MS;
     struct pollfd hang_up = {.fd = broker->channel};
     if (TEMP_FAILURE_RETRY(poll(&hang_up, 1, ms_until(deadline))) == 0)
         kill(broker->pid, SIGKILL);
@@ -113,7 +114,7 @@ void broker_stop(struct broker *broker)
 {
     if (!broker)
         return;
-    channel_nod(broker->channel);
+    channel_send_go(broker->channel);
     await_exit(broker);
     if (!broker->state->swept)
         sweep_after_crash();

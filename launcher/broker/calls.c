@@ -56,7 +56,7 @@ static bool serve_new(struct segments *segments, const struct caller *caller, co
     if (fd < 0)
         return false;
     /* If a signal cut the call short, it will be made again and must not find its name taken. */
-    if (!caller_give(caller, fd, opening->flags & O_CLOEXEC))
+    if (!caller_return_fd(caller, fd, opening->flags & O_CLOEXEC))
         unlinkat(segments->folder, opening->name, 0);
     return true;
 }
@@ -68,13 +68,13 @@ static bool serve_existing(const struct caller *caller, const struct opening *op
     if (fd < 0)
         caller_answer(caller, exclusive ? EEXIST : errno);
     else
-        caller_give(caller, fd, opening->flags & O_CLOEXEC);
+        caller_return_fd(caller, fd, opening->flags & O_CLOEXEC);
     return true;
 }
 
 static bool is_alive(const struct segments *segments, struct link_owner owner)
 {
-    return (owner.pid == segments->owner.pid && owner.door == segments->owner.door) ||
+    return (owner.pid == segments->owner.pid && owner.dir_fd == segments->owner.dir_fd) ||
            link_owner_is_alive(segments->folder, owner);
 }
 

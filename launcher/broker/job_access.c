@@ -19,7 +19,7 @@ static uint64_t permitted_capabilities(void)
     return (uint64_t)halves[1].permitted << 32 | halves[0].permitted;
 }
 
-/* Not through libcap, which allocates: see the relay. */
+/* Not through libcap, which allocates: see the opener. */
 bool thread_keep_capabilities(uint64_t wanted)
 {
     const uint64_t kept = permitted_capabilities() & wanted;
@@ -70,7 +70,7 @@ static bool act_as(struct user user)
 
 /* The supervisor clones itself while this runs, so it must take no lock and never touch the heap. That is why
  * even the user comes over the channel. */
-static void *run_relay(void *argument)
+static void *run_opener(void *argument)
 {
     cleanup_close int channel = (int)(intptr_t)argument;
     struct user user;
@@ -83,27 +83,27 @@ static void *run_relay(void *argument)
     return NULL;
 }
 
-bool relay_start(uid_t uid, gid_t gid, int *channel, struct error *err)
+bool opener_start(uid_t uid, gid_t gid, int *channel, struct error *err)
 {
     uint64_t scope = 0;
     if (!read_number(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", &scope) || scope != 1)
         return true;
-    cleanup_close int relays_end = -1;
-    if (!channel_open(channel, &relays_end, err))
+    cleanup_close int openers_end = -1;
+    if (!channel_open(channel, &openers_end, err))
         return false;
     if (!channel_send(*channel, &(struct user){uid, gid}, sizeof(struct user), -1) ||
-        !thread_start(run_relay, (void *)(intptr_t)relays_end, NULL))
+        !thread_start(run_opener, (void *)(intptr_t)openers_end, NULL))
         return fail_errno(err, "cannot start a thread for the shared-memory broker");
-    take_descriptor(&relays_end);
+    take_descriptor(&openers_end);
     return true;
 }
 
-int relay_open_memory(int channel, pid_t pid)
+int open_job_memory(int channel, pid_t pid)
 {
     static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
     if (channel < 0)
         return open_memory(pid);
-    struct enclosures memory = {.fd = -1};
+    struct ancillary memory = {.fd = -1};
     int errnum = EPIPE;
     pthread_mutex_lock(&turn);
     if (channel_send(channel, &pid, sizeof pid, -1))

@@ -5,12 +5,12 @@
 
 #include <stdio.h>
 
-enum { DOORS = 1024 };
+enum { MOST_DIR_FDS = 1024 };
 
 struct link_target link_target(struct link_owner owner, int fd)
 {
     struct link_target target;
-    snprintf(target.text, sizeof target.text, "/proc/%d/fd/%d/%d", owner.pid, owner.door, fd);
+    snprintf(target.text, sizeof target.text, "/proc/%d/fd/%d/%d", owner.pid, owner.dir_fd, fd);
     return target;
 }
 
@@ -29,13 +29,14 @@ static bool take_number(const char **text, const char *prefix, int *number)
 bool link_parse(const char *target, struct link_owner *owner)
 {
     int fd = -1;
-    return take_number(&target, "/proc/", &owner->pid) && take_number(&target, "/fd/", &owner->door) &&
-           take_number(&target, "/", &fd) && *target == '\0' && owner->door < DOORS;
+    return take_number(&target, "/proc/", &owner->pid) && take_number(&target, "/fd/", &owner->dir_fd) &&
+           take_number(&target, "/", &fd) && *target == '\0' && owner->dir_fd < MOST_DIR_FDS;
 }
 
 static struct flock lock_of(struct link_owner owner, short type)
 {
-    return (struct flock){.l_type = type, .l_start = (off_t)owner.pid * DOORS + owner.door, .l_len = 1};
+    return (struct flock){
+        .l_type = type, .l_start = (off_t)owner.pid * MOST_DIR_FDS + owner.dir_fd, .l_len = 1};
 }
 
 static bool set_lock(int folder, struct link_owner owner, short type)
@@ -55,15 +56,15 @@ bool links_claim(int folder, struct link_owner *owner, struct error *err)
     cleanup_close int descriptors = open("/proc/self/fd", O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (descriptors < 0)
         return fail_errno(err, "cannot open /proc/self/fd");
-    for (*owner = (struct link_owner){.pid = getpid()}; owner->door < DOORS; owner->door++) {
+    for (*owner = (struct link_owner){.pid = getpid()}; owner->dir_fd < MOST_DIR_FDS; owner->dir_fd++) {
         /* A folder takes only shared locks, so the lock comes first and the look for a rival second. */
-        owner->door = fcntl(descriptors, F_DUPFD_CLOEXEC, owner->door);
-        if (owner->door < 0 || !set_lock(folder, *owner, F_RDLCK))
+        owner->dir_fd = fcntl(descriptors, F_DUPFD_CLOEXEC, owner->dir_fd);
+        if (owner->dir_fd < 0 || !set_lock(folder, *owner, F_RDLCK))
             return fail_errno(err, "cannot lock " SHM_FOLDER);
         if (!link_owner_is_alive(folder, *owner))
             return true;
         set_lock(folder, *owner, F_UNLCK);
-        close(owner->door);
+        close(owner->dir_fd);
     }
     return fail(err, "another program holds a lock on all of " SHM_FOLDER);
 }

@@ -1,10 +1,10 @@
 /* The symlinks that stand for segments in /dev/shm.
  *
- * Each points at /proc/PID/fd/DOOR/FD. PID is the broker, DOOR is its descriptor for its own /proc/PID/fd,
- * and FD is the segment's memfd. Containers can share a /dev/shm and give their brokers the same pid, so each
- * broker picks a DOOR that makes the pair unique, and holds a lock on that byte of the folder for as long as
- * it lives. Thus a link leads to no other container's segment, and anyone can tell a stale link from a live
- * one. */
+ * Each points at /proc/PID/fd/DIR_FD/FD. PID is the broker, DIR_FD is its descriptor for its own
+ * /proc/PID/fd, and FD is the segment's memfd. Containers can share a /dev/shm and give their brokers the
+ * same pid, so each broker picks a DIR_FD that makes the pair unique, and holds a lock on that byte of the
+ * folder for as long as it lives. Thus a link leads to no other container's segment, and anyone can tell a
+ * stale link from a live one. */
 #pragma once
 
 #include "base/error.h"
@@ -15,7 +15,7 @@
 
 struct link_owner {
     pid_t pid;
-    int door;
+    int dir_fd;
 };
 
 struct link_target {

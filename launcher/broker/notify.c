@@ -39,7 +39,7 @@
 
 /* shm_open() shows by O_NOFOLLOW, and mkstemp() by its three flags. An ordinary open must stay out, because a
  * notified call can fail with EINTR. */
-#define JUDGE_OPEN(flags)                                                                                    \
+#define CHECK_OPEN_FLAGS(flags)                                                                              \
     LOAD(flags), IF_ANY_OF(O_DIRECTORY | O_PATH, ALLOW), IF_ANY_OF(O_NOFOLLOW, NOTIFY),                      \
         BPF_STMT(BPF_ALU | BPF_AND | BPF_K, O_ACCMODE | O_CREAT | O_EXCL),                                   \
         IF_EQUAL(O_RDWR | O_CREAT | O_EXCL, NOTIFY), ALLOW
@@ -87,12 +87,12 @@ bool listener_create(int *listener, struct error *err)
         LOAD(arch),
         UNLESS_EQUAL(NATIVE_ARCH, ALLOW),
         LOAD(nr),
-        IF_CALL(SYS_openat, JUDGE_OPEN(args[2])),
+        IF_CALL(SYS_openat, CHECK_OPEN_FLAGS(args[2])),
         IF_CALL(SYS_statfs, NOTIFY),
         IF_CALL(SYS_fstatfs, NOTIFY),
         IF_CALL(SYS_symlinkat, NOTIFY),
 #ifdef SYS_open
-        IF_CALL(SYS_open, JUDGE_OPEN(args[1])),
+        IF_CALL(SYS_open, CHECK_OPEN_FLAGS(args[1])),
         IF_CALL(SYS_symlink, NOTIFY),
 #endif
         ALLOW,
@@ -167,17 +167,17 @@ bool caller_answer(const struct caller *caller, int errnum)
     return respond(caller, (struct seccomp_notif_resp){.error = -errnum});
 }
 
-bool caller_give(const struct caller *caller, int fd, bool close_on_exec)
+bool caller_return_fd(const struct caller *caller, int fd, bool close_on_exec)
 {
-    struct seccomp_notif_addfd gift = {.id = caller->call.id,
-                                       .flags = SECCOMP_ADDFD_FLAG_SEND,
-                                       .srcfd = (uint32_t)fd,
-                                       .newfd_flags = close_on_exec ? O_CLOEXEC : 0};
-    if (control(caller, SECCOMP_IOCTL_NOTIF_ADDFD, &gift) >= 0)
+    struct seccomp_notif_addfd request = {.id = caller->call.id,
+                                          .flags = SECCOMP_ADDFD_FLAG_SEND,
+                                          .srcfd = (uint32_t)fd,
+                                          .newfd_flags = close_on_exec ? O_CLOEXEC : 0};
+    if (control(caller, SECCOMP_IOCTL_NOTIF_ADDFD, &request) >= 0)
         return true;
     if (errno == EINVAL) {
-        gift.flags = 0;
-        const int number = control(caller, SECCOMP_IOCTL_NOTIF_ADDFD, &gift);
+        request.flags = 0;
+        const int number = control(caller, SECCOMP_IOCTL_NOTIF_ADDFD, &request);
         if (number >= 0)
             return respond(caller, (struct seccomp_notif_resp){.val = number});
     }

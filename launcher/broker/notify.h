@@ -42,4 +42,4 @@ void caller_continue(const struct caller *caller);
 /* Ends the call with this errno, or with success for 0. False if the caller no longer waits. */
 bool caller_answer(const struct caller *caller, int errnum);
 /* Ends the call with a copy of `fd`. False if the caller did not get it, in which case it needs no answer. */
-bool caller_give(const struct caller *caller, int fd, bool close_on_exec);
+bool caller_return_fd(const struct caller *caller, int fd, bool close_on_exec);

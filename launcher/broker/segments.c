@@ -39,14 +39,15 @@ void segments_close(struct segments *segments)
 /* The link is watched before it gets its name, so that the job cannot move it first. Returns the watch. */
 static int publish(const struct segments *segments, const char *target, const char *name)
 {
-    char draft[64];
-    snprintf(draft, sizeof draft, SHM_FOLDER "/.trainbox-%d-%d", segments->owner.pid, segments->owner.door);
-    if (symlink(target, draft) < 0)
+    char temporary[64];
+    snprintf(temporary, sizeof temporary, SHM_FOLDER "/.trainbox-%d-%d", segments->owner.pid,
+             segments->owner.dir_fd);
+    if (symlink(target, temporary) < 0)
         return -1;
-    const int watch = inotify_add_watch(segments->events, draft, IN_DELETE_SELF | IN_DONT_FOLLOW);
-    if (watch >= 0 && renameat2(AT_FDCWD, draft, segments->folder, name, RENAME_NOREPLACE) == 0)
+    const int watch = inotify_add_watch(segments->events, temporary, IN_DELETE_SELF | IN_DONT_FOLLOW);
+    if (watch >= 0 && renameat2(AT_FDCWD, temporary, segments->folder, name, RENAME_NOREPLACE) == 0)
         return watch;
-    unlink(draft);
+    unlink(temporary);
     return -1;
 }
 
@@ -67,7 +68,8 @@ int segments_create(struct segments *segments, const char *name, int flags, mode
     /* Opened anew, so that the job's access mode and file locks are its own; and before the mode can forbid
      * it. */
     const struct link_target target = link_target(segments->owner, memfd);
-    cleanup_close int opened = openat(segments->owner.door, strrchr(target.text, '/') + 1, flags | O_CLOEXEC);
+    cleanup_close int opened =
+        openat(segments->owner.dir_fd, strrchr(target.text, '/') + 1, flags | O_CLOEXEC);
     const int watch = opened < 0 || fchmod(memfd, mode) < 0 ? -1 : publish(segments, target.text, name);
     if (watch < 0)
         return -1;

@@ -26,13 +26,13 @@
 enum {
     MOST_WORKERS = 8,
     SPARE_DESCRIPTORS = 16 + 3 * MOST_WORKERS, /* never given to segments */
-    TALLY_MS = 200,
-    SEGMENTS_PER_MS_OF_REST = 16,
+    COUNT_INTERVAL_MS = 200,
+    SEGMENTS_PER_MS_OF_PAUSE = 16,
 };
 
 struct server {
     uint64_t size;
-    int channel, relay, listener;
+    int channel, opener, listener;
     sem_t listening;
     atomic_int workers, idle_workers;
     struct segments segments;
@@ -41,7 +41,7 @@ struct server {
 /* A pipe that the broker held would keep its reader waiting. */
 static bool close_inherited(const struct server *server, struct error *err)
 {
-    const int kept[] = {server->channel, server->relay};
+    const int kept[] = {server->channel, server->opener};
     if (!close_other_descriptors(kept, COUNT_OF(kept)))
         return fail_errno(err, "cannot list the broker's descriptors");
     /* No segment may become the stderr of a dying library. */
@@ -72,15 +72,15 @@ static bool become_user(uid_t uid, gid_t gid, struct error *err)
 
 /* The broker reads the job's memory, and the job opens the broker's descriptors. The kernel allows each only
  * to a process that holds every capability of the other, so the two must hold the same. */
-static bool match_job(struct server *server, const struct greeting *greeting, struct error *err)
+static bool match_job(struct server *server, const struct hello *hello, struct error *err)
 {
-    if (!thread_keep_capabilities(greeting->capabilities) || prctl(PR_SET_DUMPABLE, 1, 0, 0, 0) < 0)
+    if (!thread_keep_capabilities(hello->capabilities) || prctl(PR_SET_DUMPABLE, 1, 0, 0, 0) < 0)
         return fail_errno(err, "cannot take on the job's capabilities");
-    if (greeting->capabilities & MAY_TRACE_ANY)
-        close_descriptor(&server->relay);
-    struct greeting seen;
-    cleanup_close int memory = relay_open_memory(server->relay, greeting->pid);
-    if (memory < 0 || pread(memory, &seen, sizeof seen, (off_t)(uintptr_t)greeting->address) < 0)
+    if (hello->capabilities & MAY_TRACE_ANY)
+        close_descriptor(&server->opener);
+    struct hello seen;
+    cleanup_close int memory = open_job_memory(server->opener, hello->pid);
+    if (memory < 0 || pread(memory, &seen, sizeof seen, (off_t)(uintptr_t)hello->address) < 0)
         return fail_errno(err, "cannot read the job's memory (see kernel.yama.ptrace_scope)");
     return true;
 }
@@ -109,7 +109,7 @@ static void *work(void *argument)
         }
         if (--server->idle_workers == 0)
             add_worker(server);
-        caller.memory = relay_open_memory(server->relay, (pid_t)caller.call.pid);
+        caller.memory = open_job_memory(server->opener, (pid_t)caller.call.pid);
         calls_serve(&server->segments, server->size, &caller);
         close_descriptor(&caller.memory);
         server->idle_workers++;
@@ -127,34 +127,34 @@ static bool add_worker(struct server *server)
 }
 
 /* All that can fail is tried before the job loads its filter, which it could not take back. */
-static bool meet_job(struct server *server, const struct broker_request *request)
+static bool handshake(struct server *server, const struct broker_request *request)
 {
-    struct welcome welcome = {0};
-    struct error *err = &welcome.err;
+    struct answer answer = {0};
+    struct error *err = &answer.err;
     const bool prepared = close_inherited(server, err) && become_user(request->uid, request->gid, err) &&
                           listener_probe(err) &&
                           segments_open(&server->segments, raise_descriptor_limit(), err);
-    struct greeting greeting;
-    if (!channel_receive(server->channel, &greeting, sizeof greeting, 0, NULL))
+    struct hello hello;
+    if (!channel_receive(server->channel, &hello, sizeof hello, 0, NULL))
         return false;
-    welcome.ready = prepared && match_job(server, &greeting, err) &&
-                    (add_worker(server) || fail_errno(err, "cannot start a thread"));
-    welcome.door = link_target(server->segments.owner, server->segments.folder);
+    answer.ready = prepared && match_job(server, &hello, err) &&
+                   (add_worker(server) || fail_errno(err, "cannot start a thread"));
+    answer.sample_link = link_target(server->segments.owner, server->segments.folder);
     char byte = 0;
-    struct enclosures enclosed;
-    if (!channel_send(server->channel, &welcome, sizeof welcome, -1) ||
-        !channel_receive(server->channel, &byte, sizeof byte, 0, &enclosed))
+    struct ancillary attached;
+    if (!channel_send(server->channel, &answer, sizeof answer, -1) ||
+        !channel_receive(server->channel, &byte, sizeof byte, 0, &attached))
         return false;
-    server->listener = enclosed.fd;
-    return server->listener >= 0 && channel_nod(server->channel);
+    server->listener = attached.fd;
+    return server->listener >= 0 && channel_send_go(server->channel);
 }
 
 /* Returns the earliest time to count again: the more segments, the later. */
-static int64_t tally(struct server *server, struct broker_state *state)
+static int64_t count_named_bytes(struct server *server, struct broker_state *state)
 {
     const struct segments_total total = segments_total(&server->segments);
     state->named_bytes = total.bytes;
-    return now_ms() + (int64_t)total.count / SEGMENTS_PER_MS_OF_REST;
+    return now_ms() + (int64_t)total.count / SEGMENTS_PER_MS_OF_PAUSE;
 }
 
 static void keep_segments(struct server *server, struct broker_state *state)
@@ -162,16 +162,16 @@ static void keep_segments(struct server *server, struct broker_state *state)
     struct pollfd watched[] = {{.fd = server->segments.events, .events = POLLIN},
                                {.fd = server->channel, .events = POLLIN}};
     struct pollfd *end = &watched[1];
-    for (int64_t rested_at = 0, next_tally = 0;;) {
-        if (now_ms() >= next_tally) {
-            rested_at = tally(server, state);
-            next_tally = rested_at + TALLY_MS;
+    for (int64_t earliest_count = 0, next_count = 0;;) {
+        if (now_ms() >= next_count) {
+            earliest_count = count_named_bytes(server, state);
+            next_count = earliest_count + COUNT_INTERVAL_MS;
         }
-        if (poll(watched, COUNT_OF(watched), ms_until(next_tally)) <= 0)
+        if (poll(watched, COUNT_OF(watched), ms_until(next_count)) <= 0)
             continue;
         if (watched[0].revents) {
             segments_collect(&server->segments);
-            next_tally = rested_at; /* or the watchdog would charge the job for what it has freed */
+            next_count = earliest_count; /* or the watchdog would charge the job for what it has freed */
         }
         if (!end->revents)
             continue;
@@ -183,14 +183,14 @@ static void keep_segments(struct server *server, struct broker_state *state)
     }
 }
 
-void server_run(const struct broker_request *request, int channel, int relay, struct broker_state *state)
+void server_run(const struct broker_request *request, int channel, int opener, struct broker_state *state)
 {
-    struct server server = {.size = request->size, .channel = channel, .relay = relay};
+    struct server server = {.size = request->size, .channel = channel, .opener = opener};
     sem_init(&server.listening, 0, 0);
     setpgid(0, 0);
     prctl(PR_SET_NAME, "trainbox-shm", 0, 0, 0);
     umask(0);
-    if (meet_job(&server, request)) {
+    if (handshake(&server, request)) {
         /* Caller and worker then take turns on one CPU, rather than wait for another to wake. */
         ioctl(server.listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
         sem_post(&server.listening);

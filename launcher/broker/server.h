@@ -1,6 +1,6 @@
 /* The broker's own process.
  *
- * On `channel` the job sends a greeting, gets a welcome, and sends its listener with one byte. Any other
+ * On `channel` the job sends a hello, gets a answer, and sends its listener with one byte. Any other
  * message, at any time, tells the broker to stop. */
 #pragma once
 
@@ -9,16 +9,16 @@
 
 #include <stdatomic.h>
 
-struct greeting {
+struct hello {
     pid_t pid;
     uint64_t capabilities;
-    const struct greeting *address; /* of this in the job's memory, for the broker to try reading it */
+    const struct hello *address; /* of this in the job's memory, for the broker to try reading it */
 };
 
-struct welcome {
+struct answer {
     bool ready;
-    struct link_target door; /* for the job to try following a link */
-    struct error err;        /* unless ready */
+    struct link_target sample_link; /* for the job to try following a link */
+    struct error err;               /* unless ready */
 };
 
 /* Shared with the supervisor and its other children. */
@@ -27,6 +27,6 @@ struct broker_state {
     atomic_bool swept;
 };
 
-/* `relay` may be -1. */
-__attribute__((noreturn)) void server_run(const struct broker_request *request, int channel, int relay,
+/* `opener` may be -1. */
+__attribute__((noreturn)) void server_run(const struct broker_request *request, int channel, int opener,
                                           struct broker_state *state);

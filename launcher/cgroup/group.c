@@ -81,8 +81,8 @@ bool group_make(struct group *group, make_folder_function *make_folder, struct e
         if (claim(group)) {
             const bool v1 = group->parent_place.version == CGROUP_V1;
             /* Moving a whole process waits for an RCU grace period. Moving one's own thread does not. */
-            group->door = openat(group->dir, v1 ? "tasks" : "cgroup.procs", O_WRONLY | O_CLOEXEC);
-            return group->door >= 0 || fail_errno(err, "cannot open the job's cgroup");
+            group->join_fd = openat(group->dir, v1 ? "tasks" : "cgroup.procs", O_WRONLY | O_CLOEXEC);
+            return group->join_fd >= 0 || fail_errno(err, "cannot open the job's cgroup");
         }
         fail_errno(err, "cannot lock a new cgroup in %s", group->parent_place.folder);
         unlinkat(group->parent, group->name, AT_REMOVEDIR);
@@ -94,7 +94,7 @@ void group_remove(struct group *group)
 {
     if (group->dir < 0)
         return;
-    close_descriptor(&group->door);
+    close_descriptor(&group->join_fd);
     remove_tree(group->parent, group->name, group->dir, 0);
     /* Closing would not unlock it while a fork of this process lives. */
     flock(group->dir, LOCK_UN);

@@ -15,13 +15,13 @@ struct group {
     struct place parent_place;
     char name[32];
     int parent, dir;
-    int door;             /* a process that writes "0" here joins */
+    int join_fd;          /* a process that writes "0" here joins */
     unsigned controllers; /* bit N for controller N: those that limit the job here */
     bool in_scope;        /* systemd made the parent for this run */
 };
 
 /* Counts OOMs on v1. Each descriptor is -1 where it is not used. */
-struct oom_watch {
+struct oom_events {
     int poller; /* an epoll descriptor */
     int own, inherited;
 };
@@ -76,8 +76,8 @@ void usage_read(enum cgroup_version version, int dir, enum controller controller
 double enclosing_limit(enum controller controller);
 
 /* oom.c */
-bool oom_watch_start(struct oom_watch *watch, const struct group *group, struct error *err);
-void oom_watch_clear(const struct oom_watch *watch);
+bool oom_events_start(struct oom_events *events, const struct group *group, struct error *err);
+void oom_events_clear(const struct oom_events *events);
 /* On v1: how often the group's own limit, and no ancestor's, ran out. */
-uint64_t oom_watch_count(const struct oom_watch *watch);
-void oom_watch_stop(struct oom_watch *watch);
+uint64_t oom_events_count(const struct oom_events *events);
+void oom_events_stop(struct oom_events *events);

@@ -14,7 +14,7 @@
 struct limits {
     struct group groups[CONTROLLER_COUNT]; /* one for each hierarchy in use */
     size_t count;
-    struct oom_watch oom;
+    struct oom_events oom;
     uint64_t enclosing_pids;
     bool memory_is_inherited; /* the group's limit only repeats an enclosing one */
 };
@@ -38,7 +38,7 @@ static bool assign_group(struct limits *limits, enum controller controller, stru
         i++;
     if (i == limits->count)
         limits->groups[limits->count++] =
-            (struct group){.parent_place = *place, .parent = -1, .dir = -1, .door = -1};
+            (struct group){.parent_place = *place, .parent = -1, .dir = -1, .join_fd = -1};
     limits->groups[i].controllers |= 1U << controller;
     return true;
 }
@@ -59,7 +59,7 @@ static bool make_groups(struct limits *limits, const struct limit_request *reque
     }
     *culprit = CONTROLLER_MEMORY;
     const struct group *memory = group_with(limits, CONTROLLER_MEMORY);
-    return !memory || oom_watch_start(&limits->oom, memory, err);
+    return !memory || oom_events_start(&limits->oom, memory, err);
 }
 
 /* The job sees no group above its own, so its own must not promise libraries more than those allow. */
@@ -117,7 +117,7 @@ bool limits_create(const struct limit_request *request, struct limits **limits, 
         return false;
     limits_sweep();
     struct limits *made = xcalloc(1, sizeof *made);
-    made->oom = (struct oom_watch){.poller = -1, .own = -1, .inherited = -1};
+    made->oom = (struct oom_events){.poller = -1, .own = -1, .inherited = -1};
     if (set_up(made, request, refused, err))
         *limits = made;
     else
@@ -129,7 +129,7 @@ void limits_destroy(struct limits *limits)
 {
     if (!limits)
         return;
-    oom_watch_stop(&limits->oom);
+    oom_events_stop(&limits->oom);
     for (struct group *group = limits->groups; group < limits->groups + limits->count; group++) {
         group_remove(group);
         if (group->parent_place.version == CGROUP_V2)
@@ -160,7 +160,7 @@ static pid_t fork_into(const struct group *group)
 static bool join_groups(const struct limits *limits, const struct group *born_in, struct error *err)
 {
     for (const struct group *group = limits->groups; group < limits->groups + limits->count; group++)
-        if (group != born_in && !write_all(group->door, "0", 1))
+        if (group != born_in && !write_all(group->join_fd, "0", 1))
             return fail_errno(err, "the job cannot join its cgroup in %s", group->parent_place.folder);
     return true;
 }
@@ -168,9 +168,9 @@ static bool join_groups(const struct limits *limits, const struct group *born_in
 /* They lead to writable mounts, and the job could reach init's through /proc. */
 static void close_descriptors(struct limits *limits)
 {
-    oom_watch_stop(&limits->oom);
+    oom_events_stop(&limits->oom);
     for (struct group *group = limits->groups; group < limits->groups + limits->count; group++) {
-        close_descriptor(&group->door);
+        close_descriptor(&group->join_fd);
         close_descriptor(&group->dir);
         close_descriptor(&group->parent);
     }
@@ -209,7 +209,7 @@ void limits_usage(const struct limits *limits, struct usage *usage)
     }
     /* v1's own count includes every time that the page cache was trimmed. */
     if (limits->oom.inherited >= 0)
-        usage->limit_hits = oom_watch_count(&limits->oom);
+        usage->limit_hits = oom_events_count(&limits->oom);
     if (limits->memory_is_inherited)
         usage->limit_hits = 0;
     if (limits->enclosing_pids > 0 && limits->enclosing_pids < usage->pids_limit)
@@ -224,5 +224,5 @@ int limits_event_fd(const struct limits *limits)
 void limits_clear_event(const struct limits *limits)
 {
     if (limits)
-        oom_watch_clear(&limits->oom);
+        oom_events_clear(&limits->oom);
 }

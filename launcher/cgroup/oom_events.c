@@ -19,26 +19,26 @@ static int count_ooms(int dir)
     return write_control(dir, "cgroup.event_control", pair) ? take_descriptor(&counter) : -1;
 }
 
-bool oom_watch_start(struct oom_watch *watch, const struct group *group, struct error *err)
+bool oom_events_start(struct oom_events *events, const struct group *group, struct error *err)
 {
     const bool v1 = group->parent_place.version == CGROUP_V1;
     if (v1)
-        watch->inherited = count_ooms(group->parent);
-    watch->own = v1 ? count_ooms(group->dir) : openat(group->dir, "memory.events", O_RDONLY | O_CLOEXEC);
+        events->inherited = count_ooms(group->parent);
+    events->own = v1 ? count_ooms(group->dir) : openat(group->dir, "memory.events", O_RDONLY | O_CLOEXEC);
     /* v2's file is always readable and v1's counter is never read, so only an edge is news. */
     struct epoll_event edge = {.events = EPOLLET | (v1 ? EPOLLIN : EPOLLPRI)};
-    if (watch->own >= 0)
-        watch->poller = epoll_create1(EPOLL_CLOEXEC);
-    if (watch->poller < 0 || epoll_ctl(watch->poller, EPOLL_CTL_ADD, watch->own, &edge) != 0)
+    if (events->own >= 0)
+        events->poller = epoll_create1(EPOLL_CLOEXEC);
+    if (events->poller < 0 || epoll_ctl(events->poller, EPOLL_CTL_ADD, events->own, &edge) != 0)
         return fail_errno(err, "cannot watch the job's cgroup for OOM kills");
-    oom_watch_clear(watch);
+    oom_events_clear(events);
     return true;
 }
 
-void oom_watch_clear(const struct oom_watch *watch)
+void oom_events_clear(const struct oom_events *events)
 {
     struct epoll_event event;
-    epoll_wait(watch->poller, &event, 1, 0);
+    epoll_wait(events->poller, &event, 1, 0);
 }
 
 /* read() would reset the count for every process that shares it. */
@@ -52,17 +52,17 @@ static uint64_t peek(int counter)
     return field ? strtoull(field + strlen(key), NULL, 16) : 0;
 }
 
-uint64_t oom_watch_count(const struct oom_watch *watch)
+uint64_t oom_events_count(const struct oom_events *events)
 {
     /* The kernel tells a parent before its child. Read in the other order, an ancestor's OOM never shows. */
-    const uint64_t all = peek(watch->own);
-    const uint64_t inherited = all > 0 ? peek(watch->inherited) : 0;
+    const uint64_t all = peek(events->own);
+    const uint64_t inherited = all > 0 ? peek(events->inherited) : 0;
     return all > inherited ? all - inherited : 0;
 }
 
-void oom_watch_stop(struct oom_watch *watch)
+void oom_events_stop(struct oom_events *events)
 {
-    close_descriptor(&watch->poller);
-    close_descriptor(&watch->own);
-    close_descriptor(&watch->inherited);
+    close_descriptor(&events->poller);
+    close_descriptor(&events->own);
+    close_descriptor(&events->inherited);
 }

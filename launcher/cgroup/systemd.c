@@ -20,7 +20,7 @@
 /* Asking systemd, by running busctl: libsystemd cannot be linked statically. */
 
 /* How long systemd gets for each step. */
-#define SYSTEMD_PATIENCE_SECONDS 10
+#define SYSTEMD_TIMEOUT_SECONDS 10
 
 enum bus { SYSTEM_BUS, USER_BUS };
 
@@ -47,7 +47,7 @@ static bool spawn_busctl(char *const words[], int output, pid_t *pid)
 /* False if it takes too long. */
 static bool read_to_end(int fd, struct reply *reply)
 {
-    const int64_t deadline = now_ms() + SYSTEMD_PATIENCE_SECONDS * SECOND_MS;
+    const int64_t deadline = now_ms() + SYSTEMD_TIMEOUT_SECONDS * SECOND_MS;
     struct pollfd output = {.fd = fd, .events = POLLIN};
     for (size_t used = 0; TEMP_FAILURE_RETRY(poll(&output, 1, ms_until(deadline))) > 0;) {
         const ssize_t length = read(fd, reply->text + used, sizeof reply->text - 1 - used);
@@ -271,7 +271,7 @@ static bool check_logout(struct error *err)
 /* systemd answers when it has queued the work, and moves the process later. */
 static bool await_move(const char *name, struct error *err)
 {
-    const int64_t deadline = now_ms() + SYSTEMD_PATIENCE_SECONDS * SECOND_MS;
+    const int64_t deadline = now_ms() + SYSTEMD_TIMEOUT_SECONDS * SECOND_MS;
     for (; now_ms() < deadline; usleep(1000)) {
         CLEANUP(text_free) struct text membership = {0};
         if (membership_read(&membership) && strstr(text_string(&membership), name))

@@ -24,7 +24,7 @@ int command_run(char *const *argv, struct error *err)
     }
     log_set_level(settings.quiet ? LOG_QUIET : settings.verbose ? LOG_VERBOSE : LOG_NORMAL);
     struct run_result result;
-    if (!attempts_run(&settings, &result, err))
+    if (!supervisor_run(&settings, &result, err))
         return COMMAND_FAILED;
     return result.signal ? signal_die_of(result.signal) : result.status;
 }

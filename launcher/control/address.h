@@ -1,4 +1,4 @@
-/* What the two ends of the registry agree on.
+/* What the two ends of the control agree on.
  *
  * A box listens at "trainbox/UID/KEY", where KEY is a hash of its name, because every user can read the
  * addresses. Anyone can bind one too: if somebody else has, the box adds "/RANDOM". An address therefore

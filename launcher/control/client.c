@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 
 #define LISTENING "00010000"
-enum { LONGEST_TABLE = 1 << 30, LONGEST_ANSWER = 4 << 20, STATUS_PATIENCE_MS = 5000, PATIENCE_MS = 60000 };
+enum { LONGEST_TABLE = 1 << 30, LONGEST_ANSWER = 4 << 20, STATUS_TIMEOUT_MS = 5000, TIMEOUT_MS = 60000 };
 
 /* Returns -1 unless a live process of this user listens there; errno is EAGAIN if whoever does has a full
  * queue. One outside this PID namespace is passed over: it belongs to the host or to another container that
@@ -155,7 +155,7 @@ bool live_box_ask(const struct live_box *box, enum control_request request, stru
                   struct error *err)
 {
     const pid_t pid = box->supervisor.pid;
-    const int64_t deadline = now_ms() + (request == REQUEST_STATUS ? STATUS_PATIENCE_MS : PATIENCE_MS);
+    const int64_t deadline = now_ms() + (request == REQUEST_STATUS ? STATUS_TIMEOUT_MS : TIMEOUT_MS);
     struct process supervisor;
     if (request != REQUEST_STOP && read_supervisor(box, &supervisor) && supervisor.state == 'T')
         return fail(err, "the box is suspended and cannot answer; resume it with `fg` or `kill -CONT %d`",

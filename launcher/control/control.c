@@ -11,9 +11,9 @@
 #include "control/client.h"
 #include "dump/dump.h"
 
-enum { MOST_REPLIES = 32, SEND_PATIENCE_SECONDS = 10 };
+enum { MOST_REPLIES = 32, SEND_TIMEOUT_SECONDS = 10 };
 
-struct registry {
+struct control {
     char *name;
     const struct strings *command;
     _Atomic uint64_t memory;
@@ -50,14 +50,13 @@ static void write_status(const struct reply *reply, struct text *out)
 
 static void write_dump(const struct reply *reply, struct text *out)
 {
-    CLEANUP(tree_description_free) struct tree_description description = {0};
+    CLEANUP(dump_free) struct dump dump = {0};
     if (reply->init > 0)
-        tree_describe(reply->init, &description);
+        dump_job(reply->init, &dump);
     text_append_printable(out, reply->name);
-    text_printf(out, ":\n%s",
-                description.tree.length > 0 ? description.tree.data : "  no process is running\n");
-    if (description.findings.length > 0)
-        text_printf(out, "\n%s%s", description.findings.data, text_string(&description.advice));
+    text_printf(out, ":\n%s", dump.tree.length > 0 ? dump.tree.data : "  no process is running\n");
+    if (dump.findings.length > 0)
+        text_printf(out, "\n%s%s", dump.findings.data, text_string(&dump.advice));
 }
 
 static void reply_free(struct reply *reply)
@@ -79,14 +78,14 @@ static void *send_reply(void *argument)
         write_dump(reply, &answer);
     else
         write_status(reply, &answer);
-    const struct timeval patience = {.tv_sec = SEND_PATIENCE_SECONDS};
-    if (setsockopt(reply->client, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0)
+    const struct timeval timeout = {.tv_sec = SEND_TIMEOUT_SECONDS};
+    if (setsockopt(reply->client, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) == 0)
         send(reply->client, answer.data, answer.length, MSG_NOSIGNAL);
     reply_free(reply);
     return NULL;
 }
 
-static void reply_start(int client, enum control_request request, const struct registry *facts, pid_t init)
+static void reply_start(int client, enum control_request request, const struct control *facts, pid_t init)
 {
     struct reply *reply = xcalloc(1, sizeof *reply);
     *reply = (struct reply){client, request, init, facts->memory, xstrdup(facts->name), {0}};
@@ -139,68 +138,68 @@ static pid_t find_owner(uint64_t key)
 }
 
 /* Returns the pid of the box that has the name already, or 0. If it cannot listen, it closes the listener. */
-static pid_t claim_name(struct registry *registry)
+static pid_t claim_name(struct control *control)
 {
-    const uint64_t key = name_key(registry->name);
-    if (listen_at(registry->listener, key, 0))
+    const uint64_t key = name_key(control->name);
+    if (listen_at(control->listener, key, 0))
         return 0;
     const bool taken = errno == EADDRINUSE;
     pid_t owner = taken ? find_owner(key) : 0;
     /* A twin that started at the same moment may have been between its bind() and its listen(). */
     if (taken && !owner && usleep(20000) == 0)
         owner = find_owner(key);
-    if (!owner && !(taken && listen_at(registry->listener, key, random_number())))
-        close_descriptor(&registry->listener);
+    if (!owner && !(taken && listen_at(control->listener, key, random_number())))
+        close_descriptor(&control->listener);
     return owner;
 }
 
-static bool watch_descriptor(const struct registry *registry, int fd)
+static bool watch_descriptor(const struct control *control, int fd)
 {
     struct epoll_event event = {.events = EPOLLIN, .data.fd = fd};
-    return epoll_ctl(registry->events, EPOLL_CTL_ADD, fd, &event) == 0;
+    return epoll_ctl(control->events, EPOLL_CTL_ADD, fd, &event) == 0;
 }
 
-struct registry *registry_add(const char *name, const struct strings *command, struct error *err)
+struct control *control_open(const char *name, const struct strings *command, struct error *err)
 {
-    struct registry *registry = xcalloc(1, sizeof *registry);
-    registry->command = command;
-    registry->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    registry->events = epoll_create1(EPOLL_CLOEXEC);
+    struct control *control = xcalloc(1, sizeof *control);
+    control->command = command;
+    control->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    control->events = epoll_create1(EPOLL_CLOEXEC);
     pid_t owner = 0;
     int attempts = name ? 1 : NAMING_ATTEMPTS;
     do {
-        free(registry->name);
-        registry->name = name ? xstrdup(name) : generate_name(command);
-        owner = claim_name(registry);
+        free(control->name);
+        control->name = name ? xstrdup(name) : generate_name(command);
+        owner = claim_name(control);
     } while (owner && --attempts > 0);
     if (owner && name) {
-        registry_remove(registry);
+        control_close(control);
         fail(err,
              "a box named '%s' is already running (pid %d); choose another --name, or end it with `trainbox "
              "stop`",
              name, owner);
         return NULL;
     }
-    if (owner || !watch_descriptor(registry, registry->listener)) {
-        close_descriptor(&registry->listener);
-        close_descriptor(&registry->events);
+    if (owner || !watch_descriptor(control, control->listener)) {
+        close_descriptor(&control->listener);
+        close_descriptor(&control->events);
     }
-    return registry;
+    return control;
 }
 
-const char *registry_name(const struct registry *registry)
+const char *control_name(const struct control *control)
 {
-    return registry->name;
+    return control->name;
 }
 
-void registry_note_memory(struct registry *registry, uint64_t bytes)
+void control_note_memory(struct control *control, uint64_t bytes)
 {
-    registry->memory = bytes;
+    control->memory = bytes;
 }
 
-int registry_fd(const struct registry *registry)
+int control_fd(const struct control *control)
 {
-    return registry->events;
+    return control->events;
 }
 
 /* Root in a container that shares the host's network can reach this socket, and is not to command the host.
@@ -211,30 +210,30 @@ static bool is_contained(pid_t peer)
     return peer > 0 && !(process_inner_pid(peer, &inner) && inner.depth == 0);
 }
 
-static void accept_client(const struct registry *registry)
+static void accept_client(const struct control *control)
 {
-    const int client = accept4(registry->listener, NULL, NULL, SOCK_CLOEXEC);
+    const int client = accept4(control->listener, NULL, NULL, SOCK_CLOEXEC);
     pid_t peer = 0;
     if (client >= 0 &&
-        !(peer_is_mine(client, &peer) && !is_contained(peer) && watch_descriptor(registry, client)))
+        !(peer_is_mine(client, &peer) && !is_contained(peer) && watch_descriptor(control, client)))
         close(client);
 }
 
-bool registry_answer(struct registry *registry, pid_t init)
+bool control_serve(struct control *control, pid_t init)
 {
     struct epoll_event event;
-    if (epoll_wait(registry->events, &event, 1, 0) != 1)
+    if (epoll_wait(control->events, &event, 1, 0) != 1)
         return false;
-    if (event.data.fd == registry->listener) {
-        accept_client(registry);
+    if (event.data.fd == control->listener) {
+        accept_client(control);
         return false;
     }
     cleanup_close int client = event.data.fd;
-    epoll_ctl(registry->events, EPOLL_CTL_DEL, client, NULL);
+    epoll_ctl(control->events, EPOLL_CTL_DEL, client, NULL);
     char request = '\0';
     recv(client, &request, 1, MSG_DONTWAIT);
     if (request == REQUEST_STATUS || request == REQUEST_DUMP) {
-        reply_start(take_descriptor(&client), (enum control_request)request, registry, init);
+        reply_start(take_descriptor(&client), (enum control_request)request, control, init);
     } else if (request == REQUEST_STOP) {
         send(client, &request, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
         shutdown(client, SHUT_RDWR);
@@ -242,12 +241,12 @@ bool registry_answer(struct registry *registry, pid_t init)
     return request == REQUEST_STOP;
 }
 
-void registry_remove(struct registry *registry)
+void control_close(struct control *control)
 {
-    if (!registry)
+    if (!control)
         return;
-    close_descriptor(&registry->listener);
-    close_descriptor(&registry->events);
-    free(registry->name);
-    free(registry);
+    close_descriptor(&control->listener);
+    close_descriptor(&control->events);
+    free(control->name);
+    free(control);
 }

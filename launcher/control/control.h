@@ -8,23 +8,23 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-struct registry;
+struct control;
 
 /* Registers this process as a box, once a run, before the job starts. A NULL `name` gets a generated one.
- * `command` must outlive the registry. Returns NULL only if a live box of this user has that name: after any
+ * `command` must outlive the control. Returns NULL only if a live box of this user has that name: after any
  * other failure the box merely cannot be found. */
-struct registry *registry_add(const char *name, const struct strings *command, struct error *err);
-const char *registry_name(const struct registry *registry);
+struct control *control_open(const char *name, const struct strings *command, struct error *err);
+const char *control_name(const struct control *control);
 
 /* The job's memory, for `ps`; any thread may call it. Until then `ps` adds up resident sizes. */
-void registry_note_memory(struct registry *registry, uint64_t bytes);
+void control_note_memory(struct control *control, uint64_t bytes);
 
-/* Readable when registry_answer() has something to do; -1 if the box could not be registered. */
-int registry_fd(const struct registry *registry);
+/* Readable when control_serve() has something to do; -1 if the box could not be registered. */
+int control_fd(const struct control *control);
 
 /* Serves one request and never blocks: the answer is written by a thread, which inherits the caller's signal
  * mask. `init` is 0 between attempts. Returns true if the box was asked to stop. */
-bool registry_answer(struct registry *registry, pid_t init);
+bool control_serve(struct control *control, pid_t init);
 
 /* Takes NULL too. The name is free again once no child that was forked meanwhile holds the socket either. */
-void registry_remove(struct registry *registry);
+void control_close(struct control *control);

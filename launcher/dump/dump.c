@@ -8,7 +8,7 @@
 
 #include <sys/param.h>
 
-enum { MOST_ENTRIES = 200, DEEPEST_INDENT = 12, PIDS_SHOWN = 4, TREE_LIMIT = 48 << 10, PATIENCE_MS = 5000 };
+enum { MOST_ENTRIES = 200, DEEPEST_INDENT = 12, PIDS_SHOWN = 4, TREE_LIMIT = 48 << 10, TIMEOUT_MS = 5000 };
 
 /* In place of an entry's index. */
 enum { ENTRY_TOP = -1, ENTRY_LEFT_OUT = -2 };
@@ -85,19 +85,18 @@ static struct processes take_children(const struct processes *job, pid_t parent,
 }
 
 static void inspect(const struct process *process, struct processes children, struct text *body,
-                    struct tree_description *description)
+                    struct dump *dump)
 {
     CLEANUP(snapshot_free) struct snapshot snapshot = {0};
     if (!process_is_dead(process))
         snapshot_take(process->pid, true, &snapshot);
     describe_process(&snapshot, body);
-    findings_add(process, &snapshot, children, description);
+    findings_add(process, &snapshot, children, dump);
 }
 
-static void fold_all(pid_t init, const struct processes *job, struct entries *entries,
-                     struct tree_description *description)
+static void fold_all(pid_t init, const struct processes *job, struct entries *entries, struct dump *dump)
 {
-    const int64_t deadline = now_ms() + PATIENCE_MS;
+    const int64_t deadline = now_ms() + TIMEOUT_MS;
     cleanup_free int *parent_entries = xcalloc(job->count, sizeof *parent_entries);
     size_t next = 0;
     for (size_t i = take_children(job, init, &next).count; i > 0; i--)
@@ -106,7 +105,7 @@ static void fold_all(pid_t init, const struct processes *job, struct entries *en
         const struct processes children = take_children(job, job->items[i].pid, &next);
         CLEANUP(text_free) struct text body = {0};
         if (now_ms() < deadline)
-            inspect(&job->items[i], children, &body, description);
+            inspect(&job->items[i], children, &body, dump);
         else
             text_printf(&body, "not examined, for lack of time\n");
         const int entry = fold(entries, parent_entries[i], &job->items[i], text_string(&body));
@@ -115,34 +114,34 @@ static void fold_all(pid_t init, const struct processes *job, struct entries *en
     }
 }
 
-void tree_describe(pid_t init, struct tree_description *description)
+void dump_job(pid_t init, struct dump *dump)
 {
     CLEANUP(processes_free) struct processes job = {0};
     process_descendants(init, &job);
     if (job.count == 0)
         return;
     struct entries entries = {0};
-    fold_all(init, &job, &entries, description);
-    const size_t shown = append_entries(&description->tree, &entries, ENTRY_TOP, 1);
+    fold_all(init, &job, &entries, dump);
+    const size_t shown = append_entries(&dump->tree, &entries, ENTRY_TOP, 1);
     if (shown < job.count)
-        text_printf(&description->tree, "  ... %zu more processes\n", job.count - shown);
+        text_printf(&dump->tree, "  ... %zu more processes\n", job.count - shown);
     for (size_t i = 0; i < entries.count; i++)
         free(entries.items[i].body);
     free(entries.items);
 }
 
-void tree_description_free(struct tree_description *description)
+void dump_free(struct dump *dump)
 {
-    text_free(&description->tree);
-    text_free(&description->findings);
-    text_free(&description->advice);
-    text_free(&description->location);
-    description->finding = TREE_NOTHING_FOUND;
+    text_free(&dump->tree);
+    text_free(&dump->findings);
+    text_free(&dump->advice);
+    text_free(&dump->location);
+    dump->finding = FINDING_NONE;
 }
 
-bool tree_waits_at_prompt(const struct processes *job)
+bool job_waits_at_prompt(const struct processes *job)
 {
-    const int64_t deadline = now_ms() + PATIENCE_MS;
+    const int64_t deadline = now_ms() + TIMEOUT_MS;
     for (size_t i = 0; i < job->count && now_ms() < deadline; i++) {
         CLEANUP(snapshot_free) struct snapshot snapshot = {0};
         snapshot_take(job->items[i].pid, false, &snapshot);

@@ -8,34 +8,34 @@
 #include "proc/process.h"
 
 /* A job with several findings gets the last of them in this order. */
-enum tree_finding {
-    TREE_NOTHING_FOUND,
-    TREE_ZOMBIES,       /* ended processes that their live parent has not collected */
-    TREE_DEAD_WORKER,   /* one that failed or was killed, while its parent waits */
-    TREE_FORK_DEADLOCK, /* a forked child waits on a lock that nobody can release */
+enum finding_kind {
+    FINDING_NONE,
+    FINDING_ZOMBIES,       /* ended processes that their live parent has not collected */
+    FINDING_DEAD_WORKER,   /* one that failed or was killed, while its parent waits */
+    FINDING_FORK_DEADLOCK, /* a forked child waits on a lock that nobody can release */
 };
 
-struct tree_description {
+struct dump {
     struct text tree;     /* each process, what it waits on and its Python stacks; at most about 64 KiB */
     struct text findings; /* a line for each, or none */
     struct text advice;   /* what to try about `finding`, or nothing */
     struct text location; /* "/src/train.py:42": where `finding` is, else the main process; or nothing */
-    enum tree_finding finding;
+    enum finding_kind finding;
 };
 
 /* Describes the descendants of `init`, into a description that starts as {0}. It takes milliseconds, and a
  * few seconds at most where processes are wedged. */
-void tree_describe(pid_t init, struct tree_description *description);
-void tree_description_free(struct tree_description *description);
+void dump_job(pid_t init, struct dump *dump);
+void dump_free(struct dump *dump);
 
 /* Whether some thread is blocked reading, or polling, a terminal or the stdin that trainbox was given,
  * and no other pipe along with it. */
-bool tree_waits_at_prompt(const struct processes *job);
+bool job_waits_at_prompt(const struct processes *job);
 
 /* For processes that have outlasted SIGKILL: the state of each, where in the kernel it waits and the GPU
  * devices that it holds go to `evidence`, and what can be done to `advice`. The two may be one. It never
  * blocks. */
-void tree_describe_unkillable(const struct processes *survivors, struct text *evidence, struct text *advice);
+void dump_unkillable(const struct processes *survivors, struct text *evidence, struct text *advice);
 
 /* "python (pid 4242)" */
 void name_process(const struct process *process, struct text *out);

@@ -8,10 +8,10 @@
 enum { FINDINGS_LIMIT = 2048 };
 
 static const char *const advice[] = {
-    [TREE_ZOMBIES] = "",
-    [TREE_DEAD_WORKER] =
+    [FINDING_ZOMBIES] = "",
+    [FINDING_DEAD_WORKER] =
         "  Find out why the worker ended, and make its parent wait with a timeout, or check is_alive().\n",
-    [TREE_FORK_DEADLOCK] =
+    [FINDING_FORK_DEADLOCK] =
         "  fork() copies locks but not threads: the lock was probably held by a thread of the parent, or "
         "belongs\n"
         "  to a thread pool (OpenCV, OpenMP) that the child lacks. Start workers with \"spawn\" or "
@@ -26,7 +26,7 @@ static bool is_library(const char *file)
 }
 
 /* The main thread's innermost frame in the user's own code, else its innermost; or NULL. */
-static const struct python_frame *telling_frame(const struct snapshot *snapshot)
+static const struct python_frame *most_relevant_frame(const struct snapshot *snapshot)
 {
     const struct python_stack *stack =
         snapshot->threads.count > 0 ? stack_of(snapshot, snapshot->threads.items) : NULL;
@@ -46,43 +46,42 @@ static bool is_deadlocked_fork(const struct process *process, const struct snaps
     return snapshot->threads.count == process->threads && process->forked_without_exec;
 }
 
-static void set_location(const struct python_frame *frame, struct tree_description *description)
+static void set_location(const struct python_frame *frame, struct dump *dump)
 {
     if (!frame)
         return;
-    text_free(&description->location);
-    append_place(&description->location, frame);
+    text_free(&dump->location);
+    append_place(&dump->location, frame);
 }
 
 /* Ends `line` with where the process is. The first of a graver kind is kept however many came before it. */
-static void record(enum tree_finding finding, const struct text *line, const struct python_frame *frame,
-                   struct tree_description *description)
+static void record(enum finding_kind finding, const struct text *line, const struct python_frame *frame,
+                   struct dump *dump)
 {
-    if (finding <= description->finding && description->findings.length > FINDINGS_LIMIT)
+    if (finding <= dump->finding && dump->findings.length > FINDINGS_LIMIT)
         return;
-    text_printf(&description->findings, "  %s", text_string(line));
+    text_printf(&dump->findings, "  %s", text_string(line));
     if (frame) {
-        text_printf(&description->findings, ", at ");
-        append_place(&description->findings, frame);
+        text_printf(&dump->findings, ", at ");
+        append_place(&dump->findings, frame);
     }
-    text_printf(&description->findings, "\n");
-    if (finding <= description->finding)
+    text_printf(&dump->findings, "\n");
+    if (finding <= dump->finding)
         return;
-    description->finding = finding;
-    text_free(&description->advice);
-    text_printf(&description->advice, "%s", advice[finding]);
-    set_location(frame, description);
+    dump->finding = finding;
+    text_free(&dump->advice);
+    text_printf(&dump->advice, "%s", advice[finding]);
+    set_location(frame, dump);
 }
 
-static void add_deadlock(const struct process *process, const struct snapshot *snapshot,
-                         struct tree_description *description)
+static void add_deadlock(const struct process *process, const struct snapshot *snapshot, struct dump *dump)
 {
     CLEANUP(text_free) struct text line = {0};
     name_process(process, &line);
     text_printf(
         &line,
         " is probably deadlocked: a forked child, it waits on a lock that no thread is left to release");
-    record(TREE_FORK_DEADLOCK, &line, telling_frame(snapshot), description);
+    record(FINDING_FORK_DEADLOCK, &line, most_relevant_frame(snapshot), dump);
 }
 
 /* A parent that computes, sleeps or waits for its user has merely not looked at its children yet. */
@@ -94,7 +93,7 @@ static bool waits_for_peer(const struct snapshot *snapshot)
 }
 
 static void add_dead_worker(const struct process *parent, const struct snapshot *snapshot,
-                            const struct process *worker, struct tree_description *description)
+                            const struct process *worker, struct dump *dump)
 {
     const int status = worker->wait_status;
     CLEANUP(text_free) struct text line = {0};
@@ -106,35 +105,35 @@ static void add_dead_worker(const struct process *parent, const struct snapshot 
     text_printf(&line, ", and its parent ");
     name_process(parent, &line);
     text_printf(&line, " probably still waits for it");
-    record(TREE_DEAD_WORKER, &line, telling_frame(snapshot), description);
+    record(FINDING_DEAD_WORKER, &line, most_relevant_frame(snapshot), dump);
 }
 
-static void add_zombies(const struct process *parent, size_t count, struct tree_description *description)
+static void add_zombies(const struct process *parent, size_t count, struct dump *dump)
 {
     CLEANUP(text_free) struct text line = {0};
     name_process(parent, &line);
     text_printf(&line,
                 " has not collected %zu ended %s: a zombie holds no memory, and goes when its parent does",
                 count, count == 1 ? "child" : "children");
-    record(TREE_ZOMBIES, &line, NULL, description);
+    record(FINDING_ZOMBIES, &line, NULL, dump);
 }
 
 void findings_add(const struct process *process, const struct snapshot *snapshot, struct processes children,
-                  struct tree_description *description)
+                  struct dump *dump)
 {
-    if (description->location.length == 0)
-        set_location(telling_frame(snapshot), description);
+    if (dump->location.length == 0)
+        set_location(most_relevant_frame(snapshot), dump);
     if (is_deadlocked_fork(process, snapshot))
-        add_deadlock(process, snapshot, description);
+        add_deadlock(process, snapshot, dump);
     size_t zombies = 0;
     for (const struct process *child = children.items; child < children.items + children.count; child++) {
         if (!process_is_dead(child))
             continue;
         if (child->wait_status != 0 && waits_for_peer(snapshot))
-            add_dead_worker(process, snapshot, child, description);
+            add_dead_worker(process, snapshot, child, dump);
         else
             zombies++;
     }
     if (zombies > 0)
-        add_zombies(process, zombies, description);
+        add_zombies(process, zombies, dump);
 }

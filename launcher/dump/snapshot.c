@@ -8,7 +8,7 @@
 #include <semaphore.h>
 #include <stdatomic.h>
 
-enum { MOST_READERS = 32, PATIENCE_SECONDS = 2 };
+enum { MOST_READERS = 32, TIMEOUT_SECONDS = 2 };
 
 const struct python_stack *stack_of(const struct snapshot *snapshot, const struct thread *thread)
 {
@@ -79,7 +79,7 @@ static bool await_reader(struct reading *reading)
 {
     struct timespec deadline = {0};
     clock_gettime(CLOCK_MONOTONIC, &deadline);
-    deadline.tv_sec += PATIENCE_SECONDS;
+    deadline.tv_sec += TIMEOUT_SECONDS;
     return TEMP_FAILURE_RETRY(sem_clockwait(&reading->done, CLOCK_MONOTONIC, &deadline)) == 0;
 }
 

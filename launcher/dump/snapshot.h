@@ -31,4 +31,4 @@ void append_place(struct text *out, const struct python_frame *frame);
 
 /* Looks for trouble in one live process and its children. Call it for the main process first. */
 void findings_add(const struct process *process, const struct snapshot *snapshot, struct processes children,
-                  struct tree_description *description);
+                  struct dump *dump);

@@ -143,7 +143,7 @@ static enum obstacle describe_survivor(const struct process *process, struct tex
     return find_obstacle(&thread, gpus.count > 0);
 }
 
-void tree_describe_unkillable(const struct processes *survivors, struct text *evidence, struct text *advice)
+void dump_unkillable(const struct processes *survivors, struct text *evidence, struct text *advice)
 {
     bool met[COUNT_OF(remedies)] = {false};
     size_t live = 0;

@@ -91,7 +91,7 @@ static void find_recipients(const struct process *process, int signal, enum deli
     process_children(process->pid, &children);
     for (size_t i = 0; i < children.count; i++) {
         if (traps && runs_in_background(process, &children.items[i]))
-            LIST_APPEND(&recipients->entrusted, children.items[i]);
+            LIST_APPEND(&recipients->left_to_trap, children.items[i]);
         else
             find_recipients(&children.items[i], signal, delivery, depth + 1, recipients);
     }
@@ -116,5 +116,5 @@ void deliver(const struct process *process, int signal, enum delivery delivery, 
 void recipients_free(struct recipients *recipients)
 {
     processes_free(&recipients->signalled);
-    processes_free(&recipients->entrusted);
+    processes_free(&recipients->left_to_trap);
 }

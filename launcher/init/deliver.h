@@ -10,7 +10,7 @@ enum delivery {
 
 struct recipients {
     struct processes signalled;
-    struct processes entrusted; /* left to their shell's trap, which is there to pass the signal on */
+    struct processes left_to_trap; /* left to their shell's trap, which is there to pass the signal on */
 };
 
 /* Signals `process`, which must have been seen just now, and, if it is a shell, its children in turn. Appends

@@ -15,17 +15,17 @@
 #include "init/kill.h"
 #include "init/teardown.h"
 
-void note_send(int channel, enum note_kind kind, int value, int flags)
+void message_send(int channel, enum message_kind kind, int value, int flags)
 {
-    const struct note note = {kind, value};
-    RETRIED(send(channel, &note, sizeof note, flags | MSG_NOSIGNAL), EPIPE);
+    const struct message message = {kind, value};
+    RETRIED(send(channel, &message, sizeof message, flags | MSG_NOSIGNAL), EPIPE);
 }
 
-enum receipt note_receive(int channel, struct note *note)
+enum receipt message_receive(int channel, struct message *message)
 {
-    if (channel_receive(channel, note, sizeof *note, MSG_DONTWAIT, NULL))
-        return NOTE_RECEIVED;
-    return errno == EPIPE ? NOTE_PEER_GONE : NOTE_NONE;
+    if (channel_receive(channel, message, sizeof *message, MSG_DONTWAIT, NULL))
+        return MESSAGE_RECEIVED;
+    return errno == EPIPE ? MESSAGE_PEER_GONE : MESSAGE_NONE;
 }
 
 enum { NAMED_PROCESSES = 64 };
@@ -52,12 +52,12 @@ static bool reap(void *context)
         /* A supervisor that is itself stopped reads nothing, and must not be able to hold up the reaping.
          * Stops are the only news without number, so only they may be dropped. */
         if (WIFSTOPPED(status)) {
-            note_send(init->config->channel, NEWS_SUSPENDED, WSTOPSIG(status), MSG_DONTWAIT);
+            message_send(init->config->channel, EVENT_SUSPENDED, WSTOPSIG(status), MSG_DONTWAIT);
         } else {
             if (WIFSIGNALED(status) && signal_interrupts(WTERMSIG(status)))
                 teardown_note_interrupt(&init->teardown, pid, WTERMSIG(status));
             init->main = 0;
-            note_send(init->config->channel, NEWS_EXITED, status, 0);
+            message_send(init->config->channel, EVENT_EXITED, status, 0);
         }
     }
 }
@@ -79,7 +79,7 @@ static void orphan_job(pid_t main)
     kill(-main, SIGCONT);
 }
 
-static void obey_while_job_runs(struct init *init, const struct note *order)
+static void carry_out_while_job_runs(struct init *init, const struct message *order)
 {
     switch (order->kind) {
     case ORDER_SIGNAL_MAIN:
@@ -106,14 +106,14 @@ static void obey_while_job_runs(struct init *init, const struct note *order)
     }
 }
 
-static void obey(struct init *init, const struct note *order)
+static void carry_out(struct init *init, const struct message *order)
 {
     if (order->kind == ORDER_END)
         teardown_start_deadline(&init->teardown);
     if (order->kind == ORDER_KILL)
         init->kill_now = true;
     else if (init->main > 0)
-        obey_while_job_runs(init, order);
+        carry_out_while_job_runs(init, order);
     else if (order->kind == ORDER_SIGNAL_STOP)
         teardown_forward(&init->teardown, order->value);
     else if (order->kind == ORDER_SIGNAL_GROUP &&
@@ -129,11 +129,12 @@ static void await_event(struct init *init, int64_t deadline)
     struct signalfd_siginfo dropped[8];
     if (events[0].revents && read(init->config->signals, dropped, sizeof dropped) < 0)
         return;
-    struct note order;
-    const enum receipt receipt = events[1].revents ? note_receive(init->config->channel, &order) : NOTE_NONE;
-    if (receipt == NOTE_RECEIVED)
-        obey(init, &order);
-    else if (receipt == NOTE_PEER_GONE)
+    struct message order;
+    const enum receipt receipt =
+        events[1].revents ? message_receive(init->config->channel, &order) : MESSAGE_NONE;
+    if (receipt == MESSAGE_RECEIVED)
+        carry_out(init, &order);
+    else if (receipt == MESSAGE_PEER_GONE)
         init->kill_now = true;
 }
 
@@ -177,8 +178,8 @@ void init_run(const struct init_config *config)
         kill_descendants(
             &(struct kill_scope){.whole_namespace = config->owns_namespace, .reap = reap, .context = &init},
             &survivors);
-    teardown_tell(&init.teardown, &killed, init.reaped - reaped_before + survivors.count);
-    note_send(config->channel, survivors.count > 0 ? NEWS_GAVE_UP : NEWS_ALL_GONE, 0, 0);
+    teardown_log(&init.teardown, &killed, init.reaped - reaped_before + survivors.count);
+    message_send(config->channel, survivors.count > 0 ? EVENT_GAVE_UP : EVENT_ALL_GONE, 0, 0);
     if (survivors.count > 0)
         await_supervisor_gone(config->channel);
     _exit(0);

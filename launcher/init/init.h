@@ -9,7 +9,7 @@
 /* What the supervisor and init tell each other while the job runs, over a SOCK_SEQPACKET pair. Each takes the
  * end of that socket for the other's death. */
 
-enum note_kind {
+enum message_kind {
     /* To init. `value` is a signal. */
     ORDER_SIGNAL_MAIN,
     ORDER_SIGNAL_GROUP,
@@ -21,26 +21,26 @@ enum note_kind {
     ORDER_ORPHAN, /* no shell can bring the job to the foreground any more */
 
     /* To the supervisor. */
-    NEWS_SUSPENDED, /* `value` is the signal that stopped the main process */
-    NEWS_EXITED,    /* `value` is its wait status */
-    NEWS_ALL_GONE,
-    NEWS_GAVE_UP, /* something outlasts SIGKILL; init stays, as its parent, until the socket closes */
+    EVENT_SUSPENDED, /* `value` is the signal that stopped the main process */
+    EVENT_EXITED,    /* `value` is its wait status */
+    EVENT_ALL_GONE,
+    EVENT_GAVE_UP, /* something outlasts SIGKILL; init stays, as its parent, until the socket closes */
 };
 
-struct note {
-    enum note_kind kind;
+struct message {
+    enum message_kind kind;
     int value;
 };
 
-enum receipt { NOTE_RECEIVED, NOTE_NONE, NOTE_PEER_GONE };
+enum receipt { MESSAGE_RECEIVED, MESSAGE_NONE, MESSAGE_PEER_GONE };
 
 /* `flags` is 0 or MSG_DONTWAIT. */
-void note_send(int channel, enum note_kind kind, int value, int flags);
-enum receipt note_receive(int channel, struct note *note);
+void message_send(int channel, enum message_kind kind, int value, int flags);
+enum receipt message_receive(int channel, struct message *message);
 
 struct init_config {
     pid_t job;   /* its child, and the leader of the job's process group */
-    int channel; /* to the supervisor: see `struct note` */
+    int channel; /* to the supervisor: see `struct message` */
     int signals; /* a signalfd */
     bool owns_namespace;
     int stop_signal;

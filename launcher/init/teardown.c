@@ -41,10 +41,10 @@ static bool mark_asked(struct teardown *teardown, const struct process *process)
 
 static void ask(struct teardown *teardown, const struct process *process, int signal)
 {
-    struct recipients recipients = {.entrusted = teardown->entrusted};
+    struct recipients recipients = {.left_to_trap = teardown->left_to_trap};
     deliver(process, signal, DELIVER_STOP, &recipients);
-    teardown->entrusted = recipients.entrusted;
-    teardown->entrusted_signal = signal;
+    teardown->left_to_trap = recipients.left_to_trap;
+    teardown->trap_signal = signal;
     for (size_t i = 0; i < recipients.signalled.count; i++) {
         const struct process *asked = &recipients.signalled.items[i];
         if (process_disposition(asked, signal) != IGNORES && mark_asked(teardown, asked))
@@ -96,13 +96,13 @@ bool teardown_forward(struct teardown *teardown, int signal)
 
 /* Whether a trap passed the signal on cannot be seen. A second one is less harm than none, or than a
  * deadline. */
-static void ask_entrusted(struct teardown *teardown)
+static void ask_those_left_to_trap(struct teardown *teardown)
 {
-    CLEANUP(processes_free) struct processes entrusted = teardown->entrusted;
-    teardown->entrusted = (struct processes){0};
-    for (size_t i = 0; i < entrusted.count; i++)
-        if (!was_asked(teardown, &entrusted.items[i]) && is_alive(&entrusted.items[i]))
-            ask(teardown, &entrusted.items[i], teardown->entrusted_signal);
+    CLEANUP(processes_free) struct processes left_to_trap = teardown->left_to_trap;
+    teardown->left_to_trap = (struct processes){0};
+    for (size_t i = 0; i < left_to_trap.count; i++)
+        if (!was_asked(teardown, &left_to_trap.items[i]) && is_alive(&left_to_trap.items[i]))
+            ask(teardown, &left_to_trap.items[i], teardown->trap_signal);
 }
 
 void teardown_start_deadline(struct teardown *teardown)
@@ -144,7 +144,7 @@ static bool grace_is_over(struct teardown *teardown)
         teardown->quiet_until = now_ms() + MIN(teardown->stop_timeout_ms, GRACE_MS);
     if (now_ms() < teardown->quiet_until)
         return false;
-    ask_entrusted(teardown);
+    ask_those_left_to_trap(teardown);
     return !any_still_saving(teardown);
 }
 
@@ -176,7 +176,7 @@ static void describe(struct text *line, const struct processes *processes, size_
     text_printf(line, ")");
 }
 
-void teardown_tell(const struct teardown *teardown, const struct processes *killed, size_t killed_count)
+void teardown_log(const struct teardown *teardown, const struct processes *killed, size_t killed_count)
 {
     CLEANUP(text_free) struct text line = {0};
     if (teardown->stopped.signalled.count > 0) {

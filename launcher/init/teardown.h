@@ -10,13 +10,13 @@ struct teardown {
     int stop_signal;
     int64_t stop_timeout_ms;
 
-    int64_t kill_at;            /* NEVER until a deadline has started */
-    int64_t quiet_until;        /* end of the grace; 0 before it has begun */
-    int64_t readers_until;      /* readers of the job's output are left alone until then */
-    void *asked;                /* a tsearch() tree of those that have had a stop signal */
-    struct processes saving;    /* those that got one sent to the job as a whole; they are waited for */
-    struct processes entrusted; /* those that were to get it from a shell's trap */
-    int entrusted_signal;
+    int64_t kill_at;               /* NEVER until a deadline has started */
+    int64_t quiet_until;           /* end of the grace; 0 before it has begun */
+    int64_t readers_until;         /* readers of the job's output are left alone until then */
+    void *asked;                   /* a tsearch() tree of those that have had a stop signal */
+    struct processes saving;       /* those that got one sent to the job as a whole; they are waited for */
+    struct processes left_to_trap; /* those that were to get it from a shell's trap */
+    int trap_signal;
     struct recipients stopped; /* what the teardown itself had to signal */
 };
 
@@ -36,4 +36,4 @@ int64_t teardown_step(struct teardown *teardown);
 
 /* The one line that names what had to be stopped, if anything had. `killed` holds some of the `killed_count`.
  */
-void teardown_tell(const struct teardown *teardown, const struct processes *killed, size_t killed_count);
+void teardown_log(const struct teardown *teardown, const struct processes *killed, size_t killed_count);

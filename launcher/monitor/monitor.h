@@ -9,11 +9,11 @@
 #include "report/report.h"
 #include "verdict/evidence.h"
 
-/* All of it is borrowed until watcher_finish(). */
-struct watch_request {
+/* All of it is borrowed until monitor_finish(). */
+struct monitor_config {
     const struct settings *settings;
     const struct box *box;
-    struct registry *registry;
+    struct control *control;
     struct report *report; /* gets the samples; nobody else may touch it meanwhile */
     int64_t timeline_ms;   /* where on its timeline this attempt begins */
     uid_t job_uid;
@@ -21,30 +21,30 @@ struct watch_request {
     bool owns_container;
 };
 
-struct watcher;
+struct monitor;
 
 /* Just before the job is released. It starts no thread. */
-struct watcher *watcher_create(const struct watch_request *request);
+struct monitor *monitor_create(const struct monitor_config *request);
 /* Before the job is released: starts the watchdog, if the box relies on it. */
-bool watcher_enforce(struct watcher *watcher, struct error *err);
+bool monitor_enforce(struct monitor *monitor, struct error *err);
 
 /* A job that ends sooner than this costs no thread. */
-int64_t watcher_delay_ms(const struct settings *settings);
+int64_t monitor_delay_ms(const struct settings *settings);
 /* It may be called again after a failure. */
-bool watcher_start(struct watcher *watcher);
+bool monitor_start(struct monitor *monitor);
 
-struct watcher_requests {
+struct monitor_requests {
     enum end_reason end;
     bool checkpoint;
 };
 
 /* Readable when there are requests; -1 until a thread runs. */
-int watcher_fd(const struct watcher *watcher);
-struct watcher_requests watcher_take_requests(struct watcher *watcher);
+int monitor_fd(const struct monitor *monitor);
+struct monitor_requests monitor_take_requests(struct monitor *monitor);
 
 /* The job is on its way out: no more warnings. Its limits still hold. */
-void watcher_hush(struct watcher *watcher);
+void monitor_silence(struct monitor *monitor);
 
-/* Once the job is gone: takes a last look and frees the watcher. A thread that is stuck is left behind, and
- * does nothing more. The caller frees `evidence->stall.tree`. */
-void watcher_finish(struct watcher *watcher, const struct ending *ending, struct evidence *evidence);
+/* Once the job is gone: takes a last look and frees the monitor. A thread that is stuck is left behind, and
+ * does nothing more. The caller frees `evidence->stall.dump`. */
+void monitor_finish(struct monitor *monitor, const struct ending *ending, struct evidence *evidence);

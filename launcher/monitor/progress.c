@@ -44,58 +44,58 @@ static bool changes(uint64_t *known, uint64_t now)
     return changed;
 }
 
-static bool computes(struct stall_watch *watch, const struct sample *sample)
+static bool computes(struct progress *progress, const struct sample *sample)
 {
-    const int64_t span_ms = sample->at_ms - watch->cpu_since_ms;
-    const uint64_t used_ms = excess(sample->activity.cpu_ms, watch->cpu_ms);
+    const int64_t span_ms = sample->at_ms - progress->cpu_since_ms;
+    const uint64_t used_ms = excess(sample->activity.cpu_ms, progress->cpu_ms);
     const bool busy = used_ms > (uint64_t)MAX(IDLE_CPU_MS, span_ms / IDLE_SHARE);
     if (busy || span_ms > MINUTE_MS) {
-        watch->cpu_since_ms = sample->at_ms;
-        watch->cpu_ms = sample->activity.cpu_ms;
+        progress->cpu_since_ms = sample->at_ms;
+        progress->cpu_ms = sample->activity.cpu_ms;
     }
     /* A job that wants the CPU and hardly gets it is slow, not stalled. */
-    watch->runnable_streak = sample->activity.runnable ? watch->runnable_streak + 1 : 0;
-    return busy || watch->runnable_streak >= STARVED_STREAK;
+    progress->runnable_streak = sample->activity.runnable ? progress->runnable_streak + 1 : 0;
+    return busy || progress->runnable_streak >= STARVED_STREAK;
 }
 
-static bool shows_progress(struct stall_watch *watch, const struct settings *settings,
+static bool shows_progress(struct progress *progress, const struct settings *settings,
                            const struct sample *sample)
 {
     if (settings->heartbeat)
-        return changes(&watch->heartbeat, heartbeat_in_both_views(settings->heartbeat, sample->main));
-    const bool moves_data = changes(&watch->io, sample->activity.io);
-    return computes(watch, sample) || moves_data;
+        return changes(&progress->heartbeat, heartbeat_in_both_views(settings->heartbeat, sample->main));
+    const bool moves_data = changes(&progress->io, sample->activity.io);
+    return computes(progress, sample) || moves_data;
 }
 
 /* The dearer questions, asked only of a job that has been still for a while. */
-static bool has_excuse(struct stall_watch *watch, const struct settings *settings,
-                       const struct sample *sample)
+static bool is_active_otherwise(struct progress *progress, const struct settings *settings,
+                                const struct sample *sample)
 {
-    const int64_t still_ms = sample->at_ms - watch->progress_ms;
+    const int64_t still_ms = sample->at_ms - progress->progress_ms;
     const bool overdue = still_ms >= settings->stall_ms;
-    if (!watch->traffic_known) {
-        watch->traffic_known = still_ms >= settings->stall_ms / 5;
-        watch->traffic = watch->traffic_known ? traffic_digest(&sample->job) : 0;
+    if (!progress->traffic_known) {
+        progress->traffic_known = still_ms >= settings->stall_ms / 5;
+        progress->traffic = progress->traffic_known ? traffic_digest(&sample->job) : 0;
         return false;
     }
-    if (overdue && changes(&watch->traffic, traffic_digest(&sample->job)))
+    if (overdue && changes(&progress->traffic, traffic_digest(&sample->job)))
         return true;
-    if (!overdue || watch->stalled)
+    if (!overdue || progress->stalled)
         return false;
-    watch->stalled = !tree_waits_at_prompt(&sample->job);
-    return !watch->stalled;
+    progress->stalled = !job_waits_at_prompt(&sample->job);
+    return !progress->stalled;
 }
 
-void stall_watch_update(struct stall_watch *watch, const struct settings *settings,
-                        const struct sample *sample, int64_t late_ms)
+void progress_update(struct progress *progress, const struct settings *settings, const struct sample *sample,
+                     int64_t late_ms)
 {
     /* Ctrl-Z and `docker pause` stop trainbox along with the job. */
-    const bool was_paused = !watch->stalled && late_ms > MIN(settings->stall_ms / 2, 5 * SECOND_MS);
-    if (settings->stall_ms == 0 || shows_progress(watch, settings, sample) || sample->activity.suspended ||
-        was_paused || (!settings->heartbeat && has_excuse(watch, settings, sample))) {
-        watch->progress_ms = sample->at_ms;
-        watch->stalled = watch->traffic_known = false;
+    const bool was_paused = !progress->stalled && late_ms > MIN(settings->stall_ms / 2, 5 * SECOND_MS);
+    if (settings->stall_ms == 0 || shows_progress(progress, settings, sample) || sample->activity.suspended ||
+        was_paused || (!settings->heartbeat && is_active_otherwise(progress, settings, sample))) {
+        progress->progress_ms = sample->at_ms;
+        progress->stalled = progress->traffic_known = false;
     } else if (settings->heartbeat) {
-        watch->stalled = sample->at_ms - watch->progress_ms >= settings->stall_ms;
+        progress->stalled = sample->at_ms - progress->progress_ms >= settings->stall_ms;
     }
 }

@@ -5,7 +5,7 @@
 #include "verdict/sample.h"
 
 /* Starts as {0}. */
-struct stall_watch {
+struct progress {
     int64_t progress_ms; /* when progress was last seen */
     bool stalled;
 
@@ -17,5 +17,5 @@ struct stall_watch {
 };
 
 /* Takes in a sample, which came `late_ms` after it was due. It may block, on the heartbeat's file system. */
-void stall_watch_update(struct stall_watch *watch, const struct settings *settings,
-                        const struct sample *sample, int64_t late_ms);
+void progress_update(struct progress *progress, const struct settings *settings, const struct sample *sample,
+                     int64_t late_ms);

@@ -1,4 +1,4 @@
-/* What the watcher's two threads share with the supervisor. */
+/* What the monitor's two threads share with the supervisor. */
 #pragma once
 
 #include "monitor/monitor.h"
@@ -9,51 +9,51 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-struct watcher_thread {
+struct monitor_thread {
     pthread_t id;
     bool started;
 };
 
-struct watcher {
+struct monitor {
     /* Constant while a thread runs. They are copies, which a thread that was left behind may still read. */
     struct settings settings;
     pid_t init, main;
     int64_t started_at;
     uint64_t memory_limit, pids_limit; /* for the watchdog */
-    int dismissal, doorbell;           /* eventfds: to the threads, and from them */
+    int stop_event, request_event;     /* eventfds: to the threads, and from them */
 
-    struct watcher_thread sampler, watchdog;
+    struct monitor_thread sampler, watchdog;
     _Atomic enum end_reason end_request;
-    atomic_bool checkpoint_request, hushed, wants_measurement;
+    atomic_bool checkpoint_request, silenced, wants_measurement;
 
     /* Guards the rest. It is never held across anything that can block. */
     pthread_mutex_t lock;
-    bool dismissed;
-    struct watch_request borrowed;
-    struct observer observer;
-    bool forecast_told, checkpoint_sent;
-    struct shm_watch shm;
+    bool stopped;
+    struct monitor_config borrowed;
+    struct gatherer gatherer;
+    bool forecast_printed, checkpoint_sent;
+    struct shm_tracker shm;
     struct meter meter; /* as of the watchdog's last measurement */
 };
 
-/* Takes the lock, unless the thread has been dismissed. */
-bool watcher_enter(struct watcher *watcher);
-void watcher_leave(struct watcher *watcher);
+/* Takes the lock, unless the thread has been stopped. */
+bool monitor_lock(struct monitor *monitor);
+void monitor_unlock(struct monitor *monitor);
 
-int64_t watcher_age_ms(const struct watcher *watcher);
-void watcher_ask_end(struct watcher *watcher, enum end_reason reason);
-void watcher_ask_checkpoint(struct watcher *watcher);
+int64_t monitor_age_ms(const struct monitor *monitor);
+void monitor_ask_end(struct monitor *monitor, enum end_reason reason);
+void monitor_ask_checkpoint(struct monitor *monitor);
 
 /* With the lock held. */
-uint64_t watcher_brokered(const struct watcher *watcher);
-void watcher_read_counters(const struct watcher *watcher, struct counters *counters);
+uint64_t monitor_brokered(const struct monitor *monitor);
+void monitor_read_counters(const struct monitor *monitor, struct counters *counters);
 
-void *sampler_run(void *watcher);
+void *sampler_run(void *monitor);
 void *watchdog_run(void *argument);
 
 /* For the sampler, without the lock. They may block, on stderr or on a wedged process. */
-void warn_of_memory(struct watcher *watcher);
-void warn_of_stall(struct watcher *watcher, int64_t since_ms, int64_t at_ms);
+void warn_of_memory(struct monitor *monitor);
+void warn_of_stall(struct monitor *monitor, int64_t since_ms, int64_t at_ms);
 
 /* sample.c */
 

@@ -22,17 +22,17 @@ enum {
  * instances. */
 #define PLENTY (2 * GIB)
 
-struct shm_watch shm_watch_create(struct shm_folder folder, bool huge_pages)
+struct shm_tracker shm_tracker_create(struct shm_folder folder, bool huge_pages)
 {
     const uint64_t used = shm_space(&folder).used;
-    return (struct shm_watch){
+    return (struct shm_tracker){
         .folder = folder, .huge_pages = huge_pages, .events = -1, .used = used, .used_at_start = used};
 }
 
-void shm_watch_free(struct shm_watch *watch)
+void shm_tracker_free(struct shm_tracker *tracker)
 {
-    close_descriptor(&watch->events);
-    close_descriptor(&watch->folder.fd);
+    close_descriptor(&tracker->events);
+    close_descriptor(&tracker->folder.fd);
 }
 
 /* Filling a mapping makes no event, but the ftruncate() before it does. */
@@ -52,13 +52,13 @@ static bool drain_events(int events)
     return events >= 0 && read(events, ignored, sizeof ignored) > 0;
 }
 
-static bool folder_has_changed(struct shm_watch *watch)
+static bool folder_has_changed(struct shm_tracker *tracker)
 {
     struct stat status;
-    if (fstat(watch->folder.fd, &status) < 0)
+    if (fstat(tracker->folder.fd, &status) < 0)
         return false;
-    const bool changed = memcmp(&status.st_mtim, &watch->folder_changed, sizeof status.st_mtim) != 0;
-    watch->folder_changed = status.st_mtim;
+    const bool changed = memcmp(&status.st_mtim, &tracker->folder_changed, sizeof status.st_mtim) != 0;
+    tracker->folder_changed = status.st_mtim;
     return changed;
 }
 
@@ -69,58 +69,58 @@ static void keep_largest_empty(const struct shm_file *file, void *largest)
 }
 
 /* When fallocate() fails, PyTorch leaves the segment behind: named, at its full size, and without a page. */
-static uint64_t find_refused_segment(struct shm_watch *watch, int64_t at_ms, uint64_t room)
+static uint64_t find_refused_segment(struct shm_tracker *tracker, int64_t at_ms, uint64_t room)
 {
     uint64_t largest = 0;
-    if (at_ms < watch->search_ms || !(folder_has_changed(watch) || at_ms < watch->busy_until_ms))
+    if (at_ms < tracker->search_ms || !(folder_has_changed(tracker) || at_ms < tracker->busy_until_ms))
         return 0;
-    watch->search_ms = at_ms + SEARCH_INTERVAL_MS;
-    shm_visit_new_files(&watch->folder, MOST_SEARCHED, keep_largest_empty, &largest);
+    tracker->search_ms = at_ms + SEARCH_INTERVAL_MS;
+    shm_visit_new_files(&tracker->folder, MOST_SEARCHED, keep_largest_empty, &largest);
     return largest > room ? largest : 0;
 }
 
 /* A /dev/shm that is full and unused, as with staged data, is nobody's shortage. Returns the room left. */
-static uint64_t inspect(struct shm_watch *watch, int64_t at_ms, struct shm_evidence *evidence)
+static uint64_t inspect(struct shm_tracker *tracker, int64_t at_ms, struct shm_evidence *evidence)
 {
-    const bool written = drain_events(watch->events);
-    const struct shm_space space = shm_space(&watch->folder);
+    const bool written = drain_events(tracker->events);
+    const struct shm_space space = shm_space(&tracker->folder);
     if (space.size == 0)
         return UINT64_MAX;
     const uint64_t room = space.size - space.used;
-    const bool active = written || space.used > watch->used;
-    watch->used = space.used;
+    const bool active = written || space.used > tracker->used;
+    tracker->used = space.used;
     if (active)
-        watch->busy_until_ms = at_ms + SECOND_MS;
-    const uint64_t refused = find_refused_segment(watch, at_ms, room);
+        tracker->busy_until_ms = at_ms + SECOND_MS;
+    const uint64_t refused = find_refused_segment(tracker, at_ms, room);
     if (refused > 0 || (active && room <= MIN(space.size / 32, 32 * MIB))) {
         evidence->shortage = (struct shortage){true, at_ms};
         evidence->size = space.size;
         evidence->used = space.used;
         evidence->refused = refused;
-        evidence->huge = watch->huge_pages ? MIN(meminfo_read().huge_shared, space.used) : 0;
+        evidence->huge = tracker->huge_pages ? MIN(meminfo_read().huge_shared, space.used) : 0;
     }
     return room;
 }
 
-void shm_watch_look(struct shm_watch *watch, int64_t at_ms, struct shm_evidence *evidence)
+void shm_tracker_look(struct shm_tracker *tracker, int64_t at_ms, struct shm_evidence *evidence)
 {
-    const uint64_t room = inspect(watch, at_ms, evidence);
-    if (watch->events < 0 && room < PLENTY)
-        watch->events = open_events(watch->folder.fd);
-    const int64_t shortest_ms = at_ms < watch->busy_until_ms ? SHORTEST_WAIT_MS
-                                : watch->events < 0          ? WAIT_WITHOUT_EVENTS_MS
-                                                             : LONGEST_WAIT_MS;
-    watch->look_ms = at_ms + pace_ms(room, FASTEST_BYTES_PER_MS, shortest_ms, LONGEST_WAIT_MS);
+    const uint64_t room = inspect(tracker, at_ms, evidence);
+    if (tracker->events < 0 && room < PLENTY)
+        tracker->events = open_events(tracker->folder.fd);
+    const int64_t shortest_ms = at_ms < tracker->busy_until_ms ? SHORTEST_WAIT_MS
+                                : tracker->events < 0          ? WAIT_WITHOUT_EVENTS_MS
+                                                               : LONGEST_WAIT_MS;
+    tracker->look_ms = at_ms + pace_ms(room, FASTEST_BYTES_PER_MS, shortest_ms, LONGEST_WAIT_MS);
 }
 
-void shm_watch_last_look(struct shm_watch *watch, int64_t at_ms, struct shm_evidence *evidence)
+void shm_tracker_last_look(struct shm_tracker *tracker, int64_t at_ms, struct shm_evidence *evidence)
 {
-    watch->search_ms = 0;
-    inspect(watch, at_ms, evidence);
+    tracker->search_ms = 0;
+    inspect(tracker, at_ms, evidence);
 }
 
 /* A busy job makes events without end, and is looked at by the clock. */
-int shm_watch_fd(const struct shm_watch *watch)
+int shm_tracker_fd(const struct shm_tracker *tracker)
 {
-    return watch->look_ms < watch->busy_until_ms ? -1 : watch->events;
+    return tracker->look_ms < tracker->busy_until_ms ? -1 : tracker->events;
 }

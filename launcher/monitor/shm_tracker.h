@@ -4,7 +4,7 @@
 
 #include "verdict/evidence.h"
 
-struct shm_watch {
+struct shm_tracker {
     struct shm_folder folder;
     bool huge_pages;
     int events; /* inotify; -1 while there is plenty of room */
@@ -14,13 +14,13 @@ struct shm_watch {
 };
 
 /* Before the job starts. It takes over the folder's descriptor. */
-struct shm_watch shm_watch_create(struct shm_folder folder, bool huge_pages);
-void shm_watch_free(struct shm_watch *watch);
+struct shm_tracker shm_tracker_create(struct shm_folder folder, bool huge_pages);
+void shm_tracker_free(struct shm_tracker *tracker);
 
 /* Looks, and sets `look_ms` to when to look again. */
-void shm_watch_look(struct shm_watch *watch, int64_t at_ms, struct shm_evidence *evidence);
+void shm_tracker_look(struct shm_tracker *tracker, int64_t at_ms, struct shm_evidence *evidence);
 /* Once the job is gone. */
-void shm_watch_last_look(struct shm_watch *watch, int64_t at_ms, struct shm_evidence *evidence);
+void shm_tracker_last_look(struct shm_tracker *tracker, int64_t at_ms, struct shm_evidence *evidence);
 
 /* Readable when it is worth looking before `look_ms`; or -1. */
-int shm_watch_fd(const struct shm_watch *watch);
+int shm_tracker_fd(const struct shm_tracker *tracker);

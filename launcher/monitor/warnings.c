@@ -14,22 +14,22 @@ struct alarm {
     enum end_reason end;
 };
 
-static void raise_alarm(struct watcher *watcher, struct alarm *alarm)
+static void raise_alarm(struct monitor *monitor, struct alarm *alarm)
 {
     log_lines(LOG_NORMAL, text_string(&alarm->message));
     if (alarm->end != END_NOT_BY_TRAINBOX)
-        watcher_ask_end(watcher, alarm->end);
+        monitor_ask_end(monitor, alarm->end);
     text_free(&alarm->message);
 }
 
 /* A job that keeps losing workers is told of again when their number has doubled. */
-static void warn_of_oom_kill(struct watcher *watcher, struct alarm *alarm)
+static void warn_of_oom_kill(struct monitor *monitor, struct alarm *alarm)
 {
-    struct evidence *evidence = &watcher->observer.evidence;
-    if (evidence->oom.kills == 0 || evidence->oom.kills < 2 * evidence->kills_told)
+    struct evidence *evidence = &monitor->gatherer.evidence;
+    if (evidence->oom.kills == 0 || evidence->oom.kills < 2 * evidence->kills_printed)
         return;
-    evidence->kills_told = evidence->oom.kills;
-    const bool stops = watcher->settings.on_oom == ON_OOM_STOP;
+    evidence->kills_printed = evidence->oom.kills;
+    const bool stops = monitor->settings.on_oom == ON_OOM_STOP;
     text_printf(&alarm->message,
                 "out of memory after %s: ", format_duration(evidence->oom.shortage.at_ms).text);
     describe_oom_kill(&evidence->oom, &alarm->message);
@@ -40,60 +40,60 @@ static void warn_of_oom_kill(struct watcher *watcher, struct alarm *alarm)
 }
 
 /* A warning days ahead is welcome. A checkpoint is worth most shortly before the end. */
-static void warn_of_growth(struct watcher *watcher, struct alarm *alarm)
+static void warn_of_growth(struct monitor *monitor, struct alarm *alarm)
 {
-    const struct settings *settings = &watcher->settings;
-    const struct memory_history *history = &watcher->observer.memory;
+    const struct settings *settings = &monitor->settings;
+    const struct memory_history *history = &monitor->gatherer.memory;
     const int64_t left_ms = trend_forecast_ms(&history->trend, history->ceiling.room);
-    const bool checkpoints = settings->checkpoint_signal && !watcher->checkpoint_sent &&
+    const bool checkpoints = settings->checkpoint_signal && !monitor->checkpoint_sent &&
                              left_ms / 2 <= MAX(settings->stop_timeout_ms, 2 * MINUTE_MS);
-    if (left_ms == NEVER || history->ceiling.size == 0 || (watcher->forecast_told && !checkpoints))
+    if (left_ms == NEVER || history->ceiling.size == 0 || (monitor->forecast_printed && !checkpoints))
         return;
     CLEANUP(explanation_free) struct explanation explanation = {0};
     explain_forecast(settings, history, left_ms, &explanation);
     if (checkpoints) {
-        watcher_ask_checkpoint(watcher);
+        monitor_ask_checkpoint(monitor);
         text_printf(&explanation.summary, "; sent %s", format_signal(settings->checkpoint_signal).text);
     }
     explanation_join(&explanation, &alarm->message);
-    watcher->forecast_told = true;
-    watcher->checkpoint_sent |= checkpoints;
+    monitor->forecast_printed = true;
+    monitor->checkpoint_sent |= checkpoints;
 }
 
-void warn_of_stall(struct watcher *watcher, int64_t since_ms, int64_t at_ms)
+void warn_of_stall(struct monitor *monitor, int64_t since_ms, int64_t at_ms)
 {
     struct stall_evidence stall = {.stalled = true, .since_ms = since_ms, .noticed_ms = at_ms};
-    tree_describe(watcher->init, &stall.tree);
-    if (watcher->hushed || !watcher_enter(watcher)) {
-        tree_description_free(&stall.tree);
+    dump_job(monitor->init, &stall.dump);
+    if (monitor->silenced || !monitor_lock(monitor)) {
+        dump_free(&stall.dump);
         return;
     }
-    struct evidence *evidence = &watcher->observer.evidence;
-    tree_description_free(&evidence->stall.tree);
+    struct evidence *evidence = &monitor->gatherer.evidence;
+    dump_free(&evidence->stall.dump);
     evidence->stall = stall;
     CLEANUP(explanation_free) struct explanation explanation = {0};
-    explain_stall(&(struct facts){.settings = &watcher->settings, .evidence = evidence}, &explanation);
-    watcher_leave(watcher);
+    explain_stall(&(struct facts){.settings = &monitor->settings, .evidence = evidence}, &explanation);
+    monitor_unlock(monitor);
 
-    const bool kills = watcher->settings.on_stall == ON_STALL_KILL;
+    const bool kills = monitor->settings.on_stall == ON_STALL_KILL;
     struct alarm alarm = {.end = kills ? END_STALL : END_NOT_BY_TRAINBOX};
     text_printf(
         &explanation.advice, "  %s\n",
         kills ? "Ending the job, as --on-stall kill asks."
               : "The job is left running: --on-stall kill would end it, and --stall off stops this check.");
     explanation_join(&explanation, &alarm.message);
-    raise_alarm(watcher, &alarm);
+    raise_alarm(monitor, &alarm);
 }
 
-void warn_of_memory(struct watcher *watcher)
+void warn_of_memory(struct monitor *monitor)
 {
     struct alarm alarm = {0};
-    if (watcher->hushed || !watcher_enter(watcher))
+    if (monitor->silenced || !monitor_lock(monitor))
         return;
-    if (!watcher->observer.evidence.oom.took_main) {
-        warn_of_oom_kill(watcher, &alarm);
-        warn_of_growth(watcher, &alarm);
+    if (!monitor->gatherer.evidence.oom.took_main) {
+        warn_of_oom_kill(monitor, &alarm);
+        warn_of_growth(monitor, &alarm);
     }
-    watcher_leave(watcher);
-    raise_alarm(watcher, &alarm);
+    monitor_unlock(monitor);
+    raise_alarm(monitor, &alarm);
 }

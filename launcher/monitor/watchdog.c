@@ -41,39 +41,39 @@ static uint64_t measure(struct watchdog *watchdog, enum breach kind, uint64_t br
     return footprint_total(&watchdog->meter.measured);
 }
 
-static uint64_t most_used(const struct leash *leash, uint64_t machine)
+static uint64_t most_used(const struct budget *budget, uint64_t machine)
 {
-    return leash->used + excess(machine, leash->machine_least);
+    return budget->used + excess(machine, budget->machine_lowest);
 }
 
 /* A job that sits just under its limit is not measured again for every page: it must have gained 2%. */
-static bool needs_measuring(const struct leash *leash, uint64_t machine)
+static bool needs_measuring(const struct budget *budget, uint64_t machine)
 {
-    return most_used(leash, machine) > MAX(leash->limit, leash->used + leash->limit / 50) ||
-           now_ms() >= leash->measure_at;
+    return most_used(budget, machine) > MAX(budget->limit, budget->used + budget->limit / 50) ||
+           now_ms() >= budget->measure_at;
 }
 
 /* No walk of a tree is a snapshot, so it takes two in a row to end a job. */
 static bool is_breached(struct watchdog *watchdog, enum breach kind, uint64_t machine, uint64_t brokered)
 {
-    struct leash *leash = kind == BREACH_PIDS ? &watchdog->pids : &watchdog->memory;
-    leash->machine_least = MIN(leash->machine_least, machine);
-    if (!needs_measuring(leash, machine))
+    struct budget *budget = kind == BREACH_PIDS ? &watchdog->pids : &watchdog->memory;
+    budget->machine_lowest = MIN(budget->machine_lowest, machine);
+    if (!needs_measuring(budget, machine))
         return false;
     const int64_t before_us = thread_cpu_us();
-    leash->used = measure(watchdog, kind, brokered);
-    leash->machine_least = machine;
+    budget->used = measure(watchdog, kind, brokered);
+    budget->machine_lowest = machine;
     const int64_t cost_us = thread_cpu_us() - before_us;
-    leash->measure_at = now_ms() + MAX(SECOND_MS, cost_us * ROUTINE_SHARE / 1000);
-    watchdog->rested_at = now_ms() + cost_us * REFRESH_SHARE / 1000;
-    if (leash->used > leash->limit)
-        leash->used = measure(watchdog, kind, brokered);
-    return leash->used > leash->limit;
+    budget->measure_at = now_ms() + MAX(SECOND_MS, cost_us * ROUTINE_SHARE / 1000);
+    watchdog->refresh_allowed_at = now_ms() + cost_us * REFRESH_SHARE / 1000;
+    if (budget->used > budget->limit)
+        budget->used = measure(watchdog, kind, brokered);
+    return budget->used > budget->limit;
 }
 
 bool watchdog_refresh(struct watchdog *watchdog)
 {
-    if (now_ms() < watchdog->rested_at)
+    if (now_ms() < watchdog->refresh_allowed_at)
         return false;
     watchdog->memory.measure_at = 0;
     return true;
@@ -107,38 +107,38 @@ enum breach watchdog_check(struct watchdog *watchdog, uint64_t brokered)
 
 enum { SHORTEST_ROUND_MS = 25 };
 
-static void report_breach(struct watcher *watcher, enum breach breach)
+static void report_breach(struct monitor *monitor, enum breach breach)
 {
-    watcher_ask_end(watcher, breach == BREACH_MEMORY ? END_MEMORY : END_PIDS);
+    monitor_ask_end(monitor, breach == BREACH_MEMORY ? END_MEMORY : END_PIDS);
     if (breach == BREACH_MEMORY)
-        observer_take_memory_breach(&watcher->observer, watcher_age_ms(watcher), &watcher->meter.measured);
+        gather_memory_breach(&monitor->gatherer, monitor_age_ms(monitor), &monitor->meter.measured);
     else
-        observer_take_pids_breach(&watcher->observer, watcher_age_ms(watcher));
+        gather_pids_breach(&monitor->gatherer, monitor_age_ms(monitor));
 }
 
 void *watchdog_run(void *argument)
 {
-    struct watcher *watcher = argument;
-    struct watchdog watchdog = {.init = watcher->init,
-                                .memory.limit = watcher->memory_limit,
-                                .pids.limit = watcher->pids_limit,
-                                .meter = watcher->meter};
-    struct pollfd dismissal = {watcher->dismissal, POLLIN, 0};
-    for (enum breach breach = BREACH_NONE; !breach && watcher_enter(watcher);) {
-        const uint64_t brokered = watcher_brokered(watcher);
-        watcher_leave(watcher);
-        if (watcher->wants_measurement && watchdog_refresh(&watchdog))
-            watcher->wants_measurement = false;
+    struct monitor *monitor = argument;
+    struct watchdog watchdog = {.init = monitor->init,
+                                .memory.limit = monitor->memory_limit,
+                                .pids.limit = monitor->pids_limit,
+                                .meter = monitor->meter};
+    struct pollfd stop_event = {monitor->stop_event, POLLIN, 0};
+    for (enum breach breach = BREACH_NONE; !breach && monitor_lock(monitor);) {
+        const uint64_t brokered = monitor_brokered(monitor);
+        monitor_unlock(monitor);
+        if (monitor->wants_measurement && watchdog_refresh(&watchdog))
+            monitor->wants_measurement = false;
         breach = watchdog_check(&watchdog, brokered);
-        if (!watcher_enter(watcher))
+        if (!monitor_lock(monitor))
             break;
-        watcher->meter = watchdog.meter;
+        monitor->meter = watchdog.meter;
         if (breach)
-            report_breach(watcher, breach);
-        watcher_leave(watcher);
+            report_breach(monitor, breach);
+        monitor_unlock(monitor);
         /* The sampler's wishes wait for the next round, which in a young job comes soon. */
-        const int64_t next_round = now_ms() + MAX(watcher_age_ms(watcher) / 8, SHORTEST_ROUND_MS);
-        poll(&dismissal, 1, ms_until(MIN(watchdog.check_at, next_round)));
+        const int64_t next_round = now_ms() + MAX(monitor_age_ms(monitor) / 8, SHORTEST_ROUND_MS);
+        poll(&stop_event, 1, ms_until(MIN(watchdog.check_at, next_round)));
     }
     return NULL;
 }

@@ -11,19 +11,19 @@
 
 enum breach { BREACH_NONE, BREACH_MEMORY, BREACH_PIDS };
 
-struct leash {
-    uint64_t limit;         /* 0 for none */
-    uint64_t used;          /* when last measured */
-    uint64_t machine_least; /* the lowest of the machine's total since */
-    int64_t measure_at;     /* however the machine's total moves: a neighbour's shrinking can hide growth */
+struct budget {
+    uint64_t limit;          /* 0 for none */
+    uint64_t used;           /* when last measured */
+    uint64_t machine_lowest; /* the lowest of the machine's total since */
+    int64_t measure_at;      /* however the machine's total moves: a neighbour's shrinking can hide growth */
 };
 
 struct watchdog {
     pid_t init;
-    struct leash memory, pids;
+    struct budget memory, pids;
     struct meter meter;
     int64_t check_at;
-    int64_t rested_at; /* from when a measurement that is merely wished for is cheap enough */
+    int64_t refresh_allowed_at; /* from when a measurement that is merely wished for is cheap enough */
 };
 
 /* Checks the descendants of `init`, and sets `check_at`. It may block, as meter_measure() does. */

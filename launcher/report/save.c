@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#define PATIENCE_MS (15 * SECOND_MS)
+#define TIMEOUT_MS (15 * SECOND_MS)
 
 enum { TERMINATION_LOG_BYTES = 4096 };
 
@@ -39,10 +39,10 @@ static _Noreturn void run_writer(const struct report_target *target, const struc
 static bool await_writer(const struct report_target *target, pid_t writer, int answer, struct error *err)
 {
     struct pollfd event = {.fd = answer, .events = POLLIN};
-    if (TEMP_FAILURE_RETRY(poll(&event, 1, PATIENCE_MS)) == 0) {
+    if (TEMP_FAILURE_RETRY(poll(&event, 1, TIMEOUT_MS)) == 0) {
         kill(writer, SIGKILL); /* It is not waited for, since it may be stuck in the kernel. */
         return fail(err, "gave up on %.300s after %s; nothing reads it, or its disk does not answer",
-                    report_target_path(target), format_duration(PATIENCE_MS).text);
+                    report_target_path(target), format_duration(TIMEOUT_MS).text);
     }
     const bool answered = TEMP_FAILURE_RETRY(read(answer, err, sizeof *err)) == sizeof *err;
     TEMP_FAILURE_RETRY(waitpid(writer, NULL, 0));

@@ -13,46 +13,46 @@
 #include "init/init.h"
 #include "run/forward.h"
 
-struct supervisor {
-    const struct supervision *supervision;
+struct loop {
+    const struct run *run;
     struct box *box;
-    struct watcher *watcher;
+    struct monitor *monitor;
     struct ending *ending;
-    struct relay relay;
-    int64_t started_at, timeout_at, checkpoint_at, watch_at;
+    struct forwarder forwarder;
+    int64_t started_at, timeout_at, checkpoint_at, monitor_at;
     bool job_exited, done;
 };
 
 /* A job whose main process has exited has ended by itself, whatever becomes of the rest. */
-static void end_job(struct supervisor *supervisor, enum end_reason reason, enum note_kind order)
+static void end_job(struct loop *loop, enum end_reason reason, enum message_kind order)
 {
-    const bool first = supervisor->ending->reason == END_NOT_BY_TRAINBOX;
-    if (first && !supervisor->job_exited)
-        supervisor->ending->reason = reason;
+    const bool first = loop->ending->reason == END_NOT_BY_TRAINBOX;
+    if (first && !loop->job_exited)
+        loop->ending->reason = reason;
     if (first || order == ORDER_KILL)
-        note_send(supervisor->box->control, order, 0, 0);
-    watcher_hush(supervisor->watcher);
+        message_send(loop->box->channel, order, 0, 0);
+    monitor_silence(loop->monitor);
 }
 
 /* What the kernel says of init covers every process that was reaped below it. */
-static pid_t collect(struct supervisor *supervisor, pid_t which, int flags)
+static pid_t collect(struct loop *loop, pid_t which, int flags)
 {
     struct rusage usage;
     const pid_t pid = wait4(which, NULL, flags, &usage);
-    if (pid > 0 && pid == supervisor->box->init)
-        supervisor->ending->largest_process = (uint64_t)usage.ru_maxrss * KIB;
+    if (pid > 0 && pid == loop->box->init)
+        loop->ending->largest_process = (uint64_t)usage.ru_maxrss * KIB;
     return pid;
 }
 
 /* As a container's PID 1, this also collects what `docker exec` leaves. */
-static void reap(struct supervisor *supervisor)
+static void reap(struct loop *loop)
 {
-    struct box *box = supervisor->box;
-    for (pid_t pid; (pid = collect(supervisor, -1, WNOHANG | __WALL)) > 0;) {
+    struct box *box = loop->box;
+    for (pid_t pid; (pid = collect(loop, -1, WNOHANG | __WALL)) > 0;) {
         if (pid == box->init)
             box->init = 0;
-        else if (box->broker && pid == broker_pid(box->broker) && !supervisor->job_exited)
-            end_job(supervisor, END_BROKER_LOST, ORDER_END);
+        else if (box->broker && pid == broker_pid(box->broker) && !loop->job_exited)
+            end_job(loop, END_BROKER_LOST, ORDER_END);
     }
 }
 
@@ -64,71 +64,70 @@ static void keep_init_running(pid_t init)
         kill(init, SIGCONT);
 }
 
-static void read_signals(struct supervisor *supervisor)
+static void read_signals(struct loop *loop)
 {
     struct signalfd_siginfo signals[16];
-    const ssize_t length = read(supervisor->supervision->signals, signals, sizeof signals);
+    const ssize_t length = read(loop->run->signals, signals, sizeof signals);
     for (ssize_t i = 0; i < length / (ssize_t)sizeof signals[0]; i++) {
         if (signals[i].ssi_signo == SIGCHLD) {
-            reap(supervisor);
-            keep_init_running(supervisor->box->init);
+            reap(loop);
+            keep_init_running(loop->box->init);
         } else {
-            relay_signal(&supervisor->relay, &signals[i], supervisor->ending);
+            forward_signal(&loop->forwarder, &signals[i], loop->ending);
         }
     }
 }
 
-static void note_exit(struct supervisor *supervisor, int wait_status)
+static void note_exit(struct loop *loop, int wait_status)
 {
-    supervisor->job_exited = true;
-    supervisor->ending->wait_status = wait_status;
-    supervisor->ending->duration_ms = now_ms() - supervisor->started_at;
-    watcher_hush(supervisor->watcher);
-    relay_job_exited(&supervisor->relay);
+    loop->job_exited = true;
+    loop->ending->wait_status = wait_status;
+    loop->ending->duration_ms = now_ms() - loop->started_at;
+    monitor_silence(loop->monitor);
+    forward_job_exited(&loop->forwarder);
 }
 
-static void lose_init(struct supervisor *supervisor)
+static void lose_init(struct loop *loop)
 {
-    end_job(supervisor, END_INIT_LOST, ORDER_KILL);
-    box_kill(supervisor->box, &supervisor->ending->unkillable);
+    end_job(loop, END_INIT_LOST, ORDER_KILL);
+    box_kill(loop->box, &loop->ending->unkillable);
 }
 
-static void read_news(struct supervisor *supervisor)
+static void read_from_init(struct loop *loop)
 {
-    struct box *box = supervisor->box;
-    struct note news;
-    const enum receipt receipt = note_receive(box->control, &news);
-    if (receipt == NOTE_NONE)
+    struct box *box = loop->box;
+    struct message event;
+    const enum receipt receipt = message_receive(box->channel, &event);
+    if (receipt == MESSAGE_NONE)
         return;
-    if (receipt == NOTE_PEER_GONE)
-        lose_init(supervisor);
-    else if (news.kind == NEWS_SUSPENDED)
-        relay_job_suspended(&supervisor->relay, news.value);
-    else if (news.kind == NEWS_EXITED)
-        note_exit(supervisor, news.value);
-    else if (news.kind == NEWS_GAVE_UP)
-        process_descendants(box->init, &supervisor->ending->unkillable);
+    if (receipt == MESSAGE_PEER_GONE)
+        lose_init(loop);
+    else if (event.kind == EVENT_SUSPENDED)
+        forward_job_suspended(&loop->forwarder, event.value);
+    else if (event.kind == EVENT_EXITED)
+        note_exit(loop, event.value);
+    else if (event.kind == EVENT_GAVE_UP)
+        process_descendants(box->init, &loop->ending->unkillable);
     else if (box->init > 0)
-        collect(supervisor, box->init, 0);
-    supervisor->done = receipt == NOTE_PEER_GONE || news.kind == NEWS_GAVE_UP || news.kind == NEWS_ALL_GONE;
-    if (supervisor->done)
+        collect(loop, box->init, 0);
+    loop->done = receipt == MESSAGE_PEER_GONE || event.kind == EVENT_GAVE_UP || event.kind == EVENT_ALL_GONE;
+    if (loop->done)
         box->init = 0;
 }
 
-static void send_checkpoint_signal(const struct supervisor *supervisor)
+static void send_checkpoint_signal(const struct loop *loop)
 {
-    if (supervisor->ending->reason == END_NOT_BY_TRAINBOX)
-        note_send(supervisor->box->control, ORDER_SIGNAL_CHECKPOINT,
-                  supervisor->supervision->settings->checkpoint_signal, 0);
+    if (loop->ending->reason == END_NOT_BY_TRAINBOX)
+        message_send(loop->box->channel, ORDER_SIGNAL_CHECKPOINT, loop->run->settings->checkpoint_signal, 0);
 }
 
-static void serve_watcher(struct supervisor *supervisor)
+static void serve_monitor(struct loop *loop)
 {
-    const struct watcher_requests requests = watcher_take_requests(supervisor->watcher);
+    const struct monitor_requests requests = monitor_take_requests(loop->monitor);
     if (requests.checkpoint)
-        send_checkpoint_signal(supervisor);
+        send_checkpoint_signal(loop);
     if (requests.end != END_NOT_BY_TRAINBOX)
-        end_job(supervisor, requests.end,
+        end_job(loop, requests.end,
                 requests.end == END_MEMORY || requests.end == END_PIDS ? ORDER_KILL : ORDER_END);
 }
 
@@ -140,88 +139,87 @@ static bool is_due(int64_t *at)
     return due;
 }
 
-static void keep_time(struct supervisor *supervisor)
+static void keep_time(struct loop *loop)
 {
     /* A limit on tasks may refuse a thread now and allow it later. */
-    if (is_due(&supervisor->watch_at) && !watcher_start(supervisor->watcher))
-        supervisor->watch_at = now_ms() + SECOND_MS;
-    if (is_due(&supervisor->checkpoint_at))
-        send_checkpoint_signal(supervisor);
-    if (is_due(&supervisor->timeout_at))
-        end_job(supervisor, END_TIMEOUT, ORDER_END);
+    if (is_due(&loop->monitor_at) && !monitor_start(loop->monitor))
+        loop->monitor_at = now_ms() + SECOND_MS;
+    if (is_due(&loop->checkpoint_at))
+        send_checkpoint_signal(loop);
+    if (is_due(&loop->timeout_at))
+        end_job(loop, END_TIMEOUT, ORDER_END);
 }
 
-static void await_event(struct supervisor *supervisor)
+static void await_event(struct loop *loop)
 {
-    struct registry *registry = supervisor->supervision->registry;
-    enum { SIGNALS, NEWS, REQUESTS, WATCHER };
+    struct control *control = loop->run->control;
+    enum { SIGNALS, INIT, REQUESTS, MONITOR };
     struct pollfd events[] = {
-        [SIGNALS] = {supervisor->supervision->signals, POLLIN, 0},
-        [NEWS] = {supervisor->box->control, POLLIN, 0},
-        [REQUESTS] = {registry_fd(registry), POLLIN, 0},
-        [WATCHER] = {watcher_fd(supervisor->watcher), POLLIN, 0},
+        [SIGNALS] = {loop->run->signals, POLLIN, 0},
+        [INIT] = {loop->box->channel, POLLIN, 0},
+        [REQUESTS] = {control_fd(control), POLLIN, 0},
+        [MONITOR] = {monitor_fd(loop->monitor), POLLIN, 0},
     };
-    const int64_t deadline =
-        MIN(supervisor->watch_at, MIN(supervisor->checkpoint_at, supervisor->timeout_at));
+    const int64_t deadline = MIN(loop->monitor_at, MIN(loop->checkpoint_at, loop->timeout_at));
     poll(events, COUNT_OF(events), ms_until(deadline));
     if (events[SIGNALS].revents)
-        read_signals(supervisor);
-    if (events[REQUESTS].revents && registry_answer(registry, supervisor->box->init)) {
-        supervisor->ending->stop_requested = true;
-        end_job(supervisor, END_STOP_COMMAND, ORDER_END);
+        read_signals(loop);
+    if (events[REQUESTS].revents && control_serve(control, loop->box->init)) {
+        loop->ending->stop_requested = true;
+        end_job(loop, END_STOP_COMMAND, ORDER_END);
     }
-    if (events[WATCHER].revents)
-        serve_watcher(supervisor);
-    if (events[NEWS].revents)
-        read_news(supervisor);
-    keep_time(supervisor);
+    if (events[MONITOR].revents)
+        serve_monitor(loop);
+    if (events[INIT].revents)
+        read_from_init(loop);
+    keep_time(loop);
 }
 
 /* The job gets as long to save as it would get to stop, but at most a quarter of its time. An attempt that
  * starts later than that has nothing to save yet. */
-static int64_t checkpoint_time(const struct supervision *supervision, int64_t now)
+static int64_t checkpoint_time(const struct run *run, int64_t now)
 {
-    const struct settings *settings = supervision->settings;
-    if (!settings->checkpoint_signal || supervision->timeout_at == NEVER)
+    const struct settings *settings = run->settings;
+    if (!settings->checkpoint_signal || run->timeout_at == NEVER)
         return NEVER;
     const int64_t at =
-        supervision->timeout_at - MIN(MAX(settings->stop_timeout_ms, MINUTE_MS), settings->timeout_ms / 4);
+        run->timeout_at - MIN(MAX(settings->stop_timeout_ms, MINUTE_MS), settings->timeout_ms / 4);
     return at > now ? at : NEVER;
 }
 
-bool supervise(const struct supervision *supervision, struct box *box, struct watcher *watcher,
-               struct ending *ending, struct error *err)
+bool event_loop_run(const struct run *run, struct box *box, struct monitor *monitor, struct ending *ending,
+                    struct error *err)
 {
-    const struct settings *settings = supervision->settings;
+    const struct settings *settings = run->settings;
     const int64_t now = now_ms();
     *ending = (struct ending){.wait_status = SIGKILL};
-    struct supervisor supervisor = {
-        .supervision = supervision,
+    struct loop loop = {
+        .run = run,
         .box = box,
-        .watcher = watcher,
+        .monitor = monitor,
         .ending = ending,
-        .relay = {.settings = settings, .control = box->control, .terminal = terminal_open(box->job)},
+        .forwarder = {.settings = settings, .channel = box->channel, .terminal = terminal_open(box->job)},
         .started_at = now,
-        .timeout_at = supervision->timeout_at,
-        .checkpoint_at = checkpoint_time(supervision, now),
-        .watch_at = now + watcher_delay_ms(settings),
+        .timeout_at = run->timeout_at,
+        .checkpoint_at = checkpoint_time(run, now),
+        .monitor_at = now + monitor_delay_ms(settings),
     };
-    const bool released = watcher_enforce(watcher, err) && box_release(box, err);
-    while (released && !supervisor.done)
-        await_event(&supervisor);
-    if (!supervisor.job_exited)
-        ending->duration_ms = now_ms() - supervisor.started_at;
-    terminal_close(&supervisor.relay.terminal);
+    const bool released = monitor_enforce(monitor, err) && box_release(box, err);
+    while (released && !loop.done)
+        await_event(&loop);
+    if (!loop.job_exited)
+        ending->duration_ms = now_ms() - loop.started_at;
+    terminal_close(&loop.forwarder.terminal);
     ending->exec_failed = box_exec_failed(box, &ending->exec_error);
     return released;
 }
 
 /* With no job to pass them to, all other signals are dropped. */
-static int read_stop_signal(const struct supervision *supervision)
+static int read_stop_signal(const struct run *run)
 {
-    for (struct signalfd_siginfo info; read(supervision->signals, &info, sizeof info) == sizeof info;) {
+    for (struct signalfd_siginfo info; read(run->signals, &info, sizeof info) == sizeof info;) {
         const int signal = (int)info.ssi_signo;
-        if (signal_asks_for_stop(supervision->settings, signal))
+        if (signal_asks_for_stop(run->settings, signal))
             return signal;
         if (signal == SIGTSTP)
             signal_take_default(getpid(), signal);
@@ -231,14 +229,12 @@ static int read_stop_signal(const struct supervision *supervision)
     return 0;
 }
 
-static bool pause_until(const struct supervision *supervision, int64_t until, int *signal)
+static bool pause_until(const struct run *run, int64_t until, int *signal)
 {
-    struct pollfd events[] = {{supervision->signals, POLLIN, 0},
-                              {registry_fd(supervision->registry), POLLIN, 0}};
+    struct pollfd events[] = {{run->signals, POLLIN, 0}, {control_fd(run->control), POLLIN, 0}};
     do {
         poll(events, COUNT_OF(events), ms_until(until));
-        if ((*signal = read_stop_signal(supervision)) ||
-            (events[1].revents && registry_answer(supervision->registry, 0)))
+        if ((*signal = read_stop_signal(run)) || (events[1].revents && control_serve(run->control, 0)))
             return false;
     } while (now_ms() < until);
     return true;
@@ -252,11 +248,11 @@ static bool has_other_threads(void)
 
 /* The next box is forked from this process, so a thread that is still answering `trainbox dump` gets time to
  * end. One that stays is stuck in the kernel, where it holds no lock of the C library's. */
-bool back_off(const struct supervision *supervision, int64_t wait_ms, int *signal)
+bool back_off(const struct run *run, int64_t wait_ms, int *signal)
 {
     const int64_t until = now_ms() + wait_ms;
-    bool goes_on = pause_until(supervision, until, signal);
+    bool goes_on = pause_until(run, until, signal);
     while (goes_on && has_other_threads() && now_ms() < until + 3 * SECOND_MS)
-        goes_on = pause_until(supervision, now_ms() + 20, signal);
+        goes_on = pause_until(run, now_ms() + 20, signal);
     return goes_on;
 }

@@ -7,18 +7,18 @@
 #include "verdict/evidence.h"
 
 /* What stays the same from one attempt to the next. */
-struct supervision {
+struct run {
     const struct settings *settings;
-    struct registry *registry;
+    struct control *control;
     int signals; /* a signalfd for every signal */
     int64_t timeout_at;
 };
 
 /* Lets the job of a built box run, and returns once nothing of it is left that can be ended. It fails only
  * before the job has started. */
-bool supervise(const struct supervision *supervision, struct box *box, struct watcher *watcher,
-               struct ending *ending, struct error *err);
+bool event_loop_run(const struct run *run, struct box *box, struct monitor *monitor, struct ending *ending,
+                    struct error *err);
 
 /* The wait between two attempts, in which the box still answers `ps` and can be stopped. Returns false as
  * soon as a stop is asked for; `*signal` is then the signal that asked, or 0 for `trainbox stop`. */
-bool back_off(const struct supervision *supervision, int64_t wait_ms, int *signal);
+bool back_off(const struct run *run, int64_t wait_ms, int *signal);

@@ -17,7 +17,7 @@ static uint64_t signal_bit(int signal)
     return (uint64_t)1 << (signal - 1);
 }
 
-static enum note_kind route(const struct settings *settings, int signal, bool from_terminal)
+static enum message_kind route(const struct settings *settings, int signal, bool from_terminal)
 {
     /* Without the box, the terminal's keys and the shell's `fg` would have reached the job's whole group. */
     const bool key = from_terminal && (signal_interrupts(signal) || signal == SIGWINCH);
@@ -29,12 +29,12 @@ static enum note_kind route(const struct settings *settings, int signal, bool fr
 }
 
 /* The job has had this one from the terminal already. */
-static void overhear(struct relay *relay, int signal, struct ending *ending)
+static void take_eavesdropped(struct forwarder *forwarder, int signal, struct ending *ending)
 {
     if (!signal_suspends(signal))
         ending->outside_stop = signal;
-    else if (!relay->job_exited && terminal_stopped_job(&relay->terminal, signal))
-        note_send(relay->control, ORDER_SIGNAL_GROUP, SIGCONT, 0);
+    else if (!forwarder->job_exited && terminal_stopped_job(&forwarder->terminal, signal))
+        message_send(forwarder->channel, ORDER_SIGNAL_GROUP, SIGCONT, 0);
 }
 
 /* During the teardown the keys are for trainbox itself, and Ctrl-C must still end a shell's loop. */
@@ -46,43 +46,45 @@ static void take_key(int signal, struct ending *ending)
         ending->wait_status = signal;
 }
 
-void relay_signal(struct relay *relay, const struct signalfd_siginfo *signal, struct ending *ending)
+void forward_signal(struct forwarder *forwarder, const struct signalfd_siginfo *signal, struct ending *ending)
 {
     const int number = (int)signal->ssi_signo;
     const bool from_terminal = signal->ssi_code == SI_KERNEL;
     /* Our own: sent to our group, or SIGPIPE from a message that nobody read. */
     if (signal->ssi_code == SI_USER && (pid_t)signal->ssi_pid == getpid())
         return;
-    if (relay->terminal.eavesdropper > 0 && (pid_t)signal->ssi_pid == relay->terminal.eavesdropper) {
-        overhear(relay, number, ending);
+    if (forwarder->terminal.eavesdropper > 0 && (pid_t)signal->ssi_pid == forwarder->terminal.eavesdropper) {
+        take_eavesdropped(forwarder, number, ending);
         return;
     }
-    if (from_terminal && relay->job_exited && !signal_is_ignored(number))
+    if (from_terminal && forwarder->job_exited && !signal_is_ignored(number))
         take_key(number, ending);
-    if (from_terminal && (number == SIGTTIN || number == SIGTTOU) && terminal_yield_to_peer(&relay->terminal))
+    if (from_terminal && (number == SIGTTIN || number == SIGTTOU) &&
+        terminal_yield_to_peer(&forwarder->terminal))
         return;
     if (number == SIGCONT)
-        terminal_offer(&relay->terminal);
+        terminal_offer(&forwarder->terminal);
     if (number == SIGCONT || signal_suspends(number))
-        relay->suspend_forwarded = number != SIGCONT;
-    if (signal_asks_for_stop(relay->settings, number))
+        forwarder->suspend_forwarded = number != SIGCONT;
+    if (signal_asks_for_stop(forwarder->settings, number))
         ending->outside_stop = number;
     ending->forwarded |= signal_bit(number);
-    note_send(relay->control, route(relay->settings, number, from_terminal), number, 0);
+    message_send(forwarder->channel, route(forwarder->settings, number, from_terminal), number, 0);
 }
 
-void relay_job_suspended(struct relay *relay, int signal)
+void forward_job_suspended(struct forwarder *forwarder, int signal)
 {
-    const enum resumption next = terminal_job_suspended(&relay->terminal, signal, relay->suspend_forwarded);
-    relay->suspend_forwarded = false;
+    const enum resumption next =
+        terminal_job_suspended(&forwarder->terminal, signal, forwarder->suspend_forwarded);
+    forwarder->suspend_forwarded = false;
     if (next != STAY_SUSPENDED)
-        note_send(relay->control, next == RESUME ? ORDER_SIGNAL_GROUP : ORDER_ORPHAN, SIGCONT, 0);
+        message_send(forwarder->channel, next == RESUME ? ORDER_SIGNAL_GROUP : ORDER_ORPHAN, SIGCONT, 0);
 }
 
-void relay_job_exited(struct relay *relay)
+void forward_job_exited(struct forwarder *forwarder)
 {
-    relay->job_exited = true;
-    relay->terminal.job_wants_it = false;
-    terminal_take_back(&relay->terminal);
-    eavesdropper_dismiss(relay->terminal.eavesdropper);
+    forwarder->job_exited = true;
+    forwarder->terminal.job_wants_it = false;
+    terminal_take_back(&forwarder->terminal);
+    eavesdropper_stop(forwarder->terminal.eavesdropper);
 }

@@ -8,16 +8,17 @@
 
 #include <sys/signalfd.h>
 
-struct relay {
+struct forwarder {
     const struct settings *settings;
-    int control; /* to init */
+    int channel; /* to init */
     struct terminal terminal;
     bool suspend_forwarded, job_exited;
 };
 
-void relay_signal(struct relay *relay, const struct signalfd_siginfo *signal, struct ending *ending);
-void relay_job_suspended(struct relay *relay, int signal);
-void relay_job_exited(struct relay *relay);
+void forward_signal(struct forwarder *forwarder, const struct signalfd_siginfo *signal,
+                    struct ending *ending);
+void forward_job_suspended(struct forwarder *forwarder, int signal);
+void forward_job_exited(struct forwarder *forwarder);
 
 /* Whether a signal sent to trainbox asks for the job's end. */
 bool signal_asks_for_stop(const struct settings *settings, int signal);

@@ -1,4 +1,4 @@
-/* A whole run: each attempt's box, from building it to telling how it ended. */
+/* A whole run: each attempt's box, from building it to verbosity how it ended. */
 #pragma once
 
 #include "base/error.h"
@@ -11,4 +11,4 @@ struct run_result {
 };
 
 /* Fails if the job never started. */
-bool attempts_run(const struct settings *settings, struct run_result *result, struct error *err);
+bool supervisor_run(const struct settings *settings, struct run_result *result, struct error *err);

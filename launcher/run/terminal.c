@@ -11,7 +11,7 @@
 #include "base/signals.h"
 
 /* Lower signals are delivered first, so this one comes after everything that it has heard. */
-#define DISMISSAL SIGRTMAX
+#define STOP_REQUEST SIGRTMAX
 
 __attribute__((noreturn)) static void eavesdrop(pid_t supervisor, pid_t own_group)
 {
@@ -22,7 +22,7 @@ __attribute__((noreturn)) static void eavesdrop(pid_t supervisor, pid_t own_grou
     close_callers_descriptors();
     for (siginfo_t heard; getppid() == supervisor;) {
         const int signal = sigwaitinfo(&all, &heard);
-        if (signal == DISMISSAL && heard.si_pid == supervisor)
+        if (signal == STOP_REQUEST && heard.si_pid == supervisor)
             break;
         if (signal < 0 || heard.si_code != SI_KERNEL)
             continue;
@@ -43,15 +43,15 @@ pid_t eavesdropper_start(pid_t job_group)
         eavesdrop(supervisor, own_group);
     if (pid > 0 && setpgid(pid, job_group) == 0)
         return pid;
-    eavesdropper_dismiss(pid);
+    eavesdropper_stop(pid);
     return 0;
 }
 
-void eavesdropper_dismiss(pid_t eavesdropper)
+void eavesdropper_stop(pid_t eavesdropper)
 {
     if (eavesdropper <= 0 || waitpid(eavesdropper, NULL, WNOHANG) != 0)
         return;
-    kill(eavesdropper, DISMISSAL);
+    kill(eavesdropper, STOP_REQUEST);
     for (int status = 0; waitpid(eavesdropper, &status, WUNTRACED) > 0 && WIFSTOPPED(status);)
         kill(eavesdropper, SIGCONT);
 }
@@ -77,7 +77,7 @@ struct terminal terminal_open(pid_t job_group)
 
 void terminal_close(struct terminal *terminal)
 {
-    eavesdropper_dismiss(terminal->eavesdropper);
+    eavesdropper_stop(terminal->eavesdropper);
     terminal_take_back(terminal);
     close_descriptor(&terminal->fd);
 }
@@ -130,7 +130,7 @@ enum resumption terminal_job_suspended(struct terminal *terminal, int signal, bo
     if (!used_terminal)
         return signal == SIGSTOP ? STAY_SUSPENDED : RESUME;
     /* As our child, it would keep the job's group from being orphaned. */
-    eavesdropper_dismiss(terminal->eavesdropper);
+    eavesdropper_stop(terminal->eavesdropper);
     return RESUME_ORPHANED;
 }
 

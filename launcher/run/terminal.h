@@ -51,4 +51,4 @@ bool terminal_yield_to_peer(struct terminal *terminal);
 pid_t eavesdropper_start(pid_t job_group);
 
 /* Returns once it has passed on all that it heard, and is gone. It may be 0, or gone already. */
-void eavesdropper_dismiss(pid_t eavesdropper);
+void eavesdropper_stop(pid_t eavesdropper);

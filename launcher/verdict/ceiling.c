@@ -52,8 +52,8 @@ static struct ceiling host_or_hidden(const struct settings *settings, const stru
     return (struct ceiling){HIDDEN_LIMIT, MAX(peak, used), excess(peak, used)};
 }
 
-struct ceiling ceiling_struck(const struct settings *settings, const struct counters *before,
-                              const struct counters *now, uint64_t used)
+struct ceiling ceiling_hit(const struct settings *settings, const struct counters *before,
+                           const struct counters *now, uint64_t used)
 {
     if (now->own.limit_hits > 0)
         return own_ceiling(settings, &now->host, used);

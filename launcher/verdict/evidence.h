@@ -42,7 +42,7 @@ enum limit_owner {
     HOST_LIMIT,
 };
 
-/* The limit that memory would reach first. */
+/* The limit that memory would reachable_size first. */
 struct ceiling {
     enum limit_owner owner;
     uint64_t size;
@@ -98,7 +98,7 @@ struct files_evidence {
 struct stall_evidence {
     bool stalled; /* and no progress since */
     int64_t since_ms, noticed_ms;
-    struct tree_description tree;
+    struct dump dump;
 };
 
 struct throttling {
@@ -110,7 +110,7 @@ struct throttling {
 /* Starts as {0}, which is what a job leaves that nobody had time to look at. */
 struct evidence {
     struct oom_evidence oom;
-    uint64_t kills_told; /* while the job ran */
+    uint64_t kills_printed; /* while the job ran */
     struct shm_evidence shm;
     struct pids_evidence pids;
     struct files_evidence files;

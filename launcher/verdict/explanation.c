@@ -112,16 +112,16 @@ void explain_stall(const struct facts *facts, struct explanation *explanation)
     text_printf(&explanation->summary, "stalled after %s: %s for %s", format_duration(stall->since_ms).text,
                 facts->settings->heartbeat ? "no heartbeat" : "next to no CPU, I/O or output",
                 format_duration(stall->noticed_ms - stall->since_ms).text);
-    add_lines(&explanation->evidence, &stall->tree.tree);
-    add_lines(&explanation->evidence, &stall->tree.findings);
+    add_lines(&explanation->evidence, &stall->dump.tree);
+    add_lines(&explanation->evidence, &stall->dump.findings);
     if (root != CAUSE_STALLED) {
         text_printf(&explanation->summary, "; just before, %s: ", shortages[root].title);
         shortages[root].explain(facts, explanation);
         return;
     }
-    if (stall->tree.location.length > 0)
-        text_printf(&explanation->summary, ", at %s", text_string(&stall->tree.location));
-    add_lines(&explanation->advice, &stall->tree.advice);
+    if (stall->dump.location.length > 0)
+        text_printf(&explanation->summary, ", at %s", text_string(&stall->dump.location));
+    add_lines(&explanation->advice, &stall->dump.advice);
     add_pile_up(&facts->evidence->most_processes, stall->since_ms, explanation);
 }
 
@@ -205,7 +205,7 @@ static void explain_ending(const struct facts *facts, struct verdict *verdict)
                     format_signal(ending->outside_stop ? ending->outside_stop : SIGINT).text);
     else if (verdict->cause == CAUSE_CRASHED)
         explain_crash(verdict->signal, explanation);
-    else if (verdict->signal && was_dismissed(ending))
+    else if (verdict->signal && was_ended_on_purpose(ending))
         text_printf(summary, "the job died of %s", format_signal(verdict->signal).text);
     else if (verdict->signal)
         explain_kill(verdict->signal, explanation);

@@ -6,7 +6,7 @@
 /* What ran out shortly before the job failed or fell still at `at_ms`. */
 enum cause find_shortage(const struct evidence *evidence, int64_t at_ms, enum cause otherwise);
 /* Whoever sent the fatal signal, or closed the pipe, wanted the job gone and needs no explanation. */
-bool was_dismissed(const struct ending *ending);
+bool was_ended_on_purpose(const struct ending *ending);
 
 /* Zombies are not among them. */
 size_t count_unkillable(const struct ending *ending);

@@ -1,4 +1,4 @@
-/* What is worth telling at the end of an attempt, though it is not why the job ended. */
+/* What is worth verbosity at the end of an attempt, though it is not why the job ended. */
 #include "verdict/explanation.h"
 
 #include "base/cleanup.h"
@@ -10,10 +10,10 @@
 enum { FEWEST_PERIODS = 50 };
 
 /* Memory that runs out while the job saves its checkpoint is news even to whoever stopped it. */
-static void note_untold_kill(const struct evidence *evidence, struct strings *notes)
+static void note_unprinted_kill(const struct evidence *evidence, struct strings *notes)
 {
     CLEANUP(text_free) struct text line = {0};
-    if (!evidence->oom.shortage.seen || evidence->kills_told > 0)
+    if (!evidence->oom.shortage.seen || evidence->kills_printed > 0)
         return;
     text_printf(&line, "out of memory after %s: ", format_duration(evidence->oom.shortage.at_ms).text);
     describe_oom_kill(&evidence->oom, &line);
@@ -59,8 +59,8 @@ void verdict_add_notes(const struct facts *facts, struct verdict *verdict)
 {
     const struct evidence *evidence = facts->evidence;
     if (verdict->cause != CAUSE_OUT_OF_MEMORY)
-        note_untold_kill(evidence, &verdict->notes);
-    if (verdict->cause == CAUSE_STOPPED || was_dismissed(facts->ending))
+        note_unprinted_kill(evidence, &verdict->notes);
+    if (verdict->cause == CAUSE_STOPPED || was_ended_on_purpose(facts->ending))
         return;
     note_throttling(facts, verdict->cause == CAUSE_TIMEOUT, &verdict->notes);
     note_leftovers(&evidence->leftovers, &verdict->notes);

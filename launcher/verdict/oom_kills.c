@@ -9,10 +9,10 @@
 
 enum { OWN_VICTIM_WAIT_MS = 200 };
 
-static struct ceiling fatal_ceiling(const struct observer *observer, const struct counters *now)
+static struct ceiling fatal_ceiling(const struct gatherer *gatherer, const struct counters *now)
 {
-    const struct counters *before = observer->settled.host.total > 0 ? &observer->settled : now;
-    return ceiling_struck(observer->settings, before, now, footprint_total(&observer->memory.latest));
+    const struct counters *before = gatherer->settled.host.total > 0 ? &gatherer->settled : now;
+    return ceiling_hit(gatherer->settings, before, now, footprint_total(&gatherer->memory.latest));
 }
 
 /* The largest process of the last sample that has since lost its memory; the kernel picks the largest. */
@@ -31,10 +31,10 @@ static struct process find_victim(const struct processes *before, const struct p
     return victim;
 }
 
-static uint64_t new_kills(const struct observer *observer, const struct counters *now)
+static uint64_t new_kills(const struct gatherer *gatherer, const struct counters *now)
 {
-    return now->own.has_memory ? excess(now->own.oom_kills, observer->settled.own.oom_kills)
-                               : excess(now->enclosing.oom_kills, observer->settled.enclosing.oom_kills);
+    return now->own.has_memory ? excess(now->own.oom_kills, gatherer->settled.own.oom_kills)
+                               : excess(now->enclosing.oom_kills, gatherer->settled.enclosing.oom_kills);
 }
 
 /* A small process that has ended may have ended by itself. */
@@ -50,53 +50,53 @@ static bool is_large(const struct process *victim, const struct ceiling *ceiling
 }
 
 /* Kills that follow each other closely are one event, and the time before the first tells its story. */
-static void record_kills(struct observer *observer, int64_t at_ms, const struct counters *now,
+static void record_kills(struct gatherer *gatherer, int64_t at_ms, const struct counters *now,
                          struct process victim)
 {
-    struct oom_evidence *oom = &observer->evidence.oom;
+    struct oom_evidence *oom = &gatherer->evidence.oom;
     if (!oom->shortage.seen || at_ms - oom->shortage.at_ms > 10 * SECOND_MS) {
-        oom->before = observer->memory;
-        oom->before.ceiling = fatal_ceiling(observer, now);
+        oom->before = gatherer->memory;
+        oom->before.ceiling = fatal_ceiling(gatherer, now);
         oom->victim = is_sizeable(&victim, &oom->before.ceiling) ? victim : (struct process){0};
     }
     oom->shortage = (struct shortage){true, at_ms};
-    oom->kills += new_kills(observer, now);
+    oom->kills += new_kills(gatherer, now);
     oom->inferred = !now->own.has_memory;
-    observer->unclaimed_kill.seen = false;
+    gatherer->unclaimed_kill.seen = false;
 }
 
 /* Without a group of its own, a kill is the job's only if the job lost a process that could have been the
  * largest: one that was large already, or any sizeable one where the job had no neighbour to speak of. */
-static bool could_be_victim(const struct observer *observer, const struct process *victim,
+static bool could_be_victim(const struct gatherer *gatherer, const struct process *victim,
                             const struct ceiling *ceiling)
 {
     const uint64_t neighbours =
-        excess(ceiling->size, ceiling->room + footprint_total(&observer->memory.latest));
+        excess(ceiling->size, ceiling->room + footprint_total(&gatherer->memory.latest));
     return is_large(victim, ceiling) ||
-           (!observer->unclaimed_kill.seen && process_resident_bytes(victim) >= 4 * MIB &&
+           (!gatherer->unclaimed_kill.seen && process_resident_bytes(victim) >= 4 * MIB &&
             neighbours < ceiling->size / 10);
 }
 
-void oom_kills_take_sample(struct observer *observer, const struct sample *sample)
+void gather_oom_kills(struct gatherer *gatherer, const struct sample *sample)
 {
     const struct counters *now = &sample->counters;
-    if (new_kills(observer, now) == 0)
+    if (new_kills(gatherer, now) == 0)
         return;
-    const struct process victim = find_victim(&observer->job, &sample->job);
-    const struct ceiling ceiling = fatal_ceiling(observer, now);
-    const int64_t counted_ms = observer->unclaimed_kill.seen ? observer->unclaimed_kill.at_ms : sample->at_ms;
+    const struct process victim = find_victim(&gatherer->job, &sample->job);
+    const struct ceiling ceiling = fatal_ceiling(gatherer, now);
+    const int64_t counted_ms = gatherer->unclaimed_kill.seen ? gatherer->unclaimed_kill.at_ms : sample->at_ms;
     /* The kernel counts a kill before its victim dies. One in the job's own group is the job's in any case,
      * so it waits only a moment for a victim, which may have lived between two samples. */
-    const bool found = !now->own.has_memory            ? could_be_victim(observer, &victim, &ceiling)
-                       : observer->unclaimed_kill.seen ? is_large(&victim, &ceiling)
+    const bool found = !now->own.has_memory            ? could_be_victim(gatherer, &victim, &ceiling)
+                       : gatherer->unclaimed_kill.seen ? is_large(&victim, &ceiling)
                                                        : is_sizeable(&victim, &ceiling);
     if (!found && (!now->own.has_memory || sample->at_ms - counted_ms < OWN_VICTIM_WAIT_MS)) {
-        observer->unclaimed_kill = (struct shortage){true, counted_ms};
+        gatherer->unclaimed_kill = (struct shortage){true, counted_ms};
         return;
     }
-    record_kills(observer, now->own.has_memory ? counted_ms : sample->at_ms, now,
+    record_kills(gatherer, now->own.has_memory ? counted_ms : sample->at_ms, now,
                  found ? victim : (struct process){0});
-    observer->evidence.oom.took_main |= !sample->main_alive || victim.pid == sample->main;
+    gatherer->evidence.oom.took_main |= !sample->main_alive || victim.pid == sample->main;
 }
 
 static bool died_of_sigkill(int wait_status)
@@ -106,33 +106,33 @@ static bool died_of_sigkill(int wait_status)
 }
 
 /* Now that every process has vanished, a kill in an enclosing group is pinned on the job by its size. */
-static bool ended_like_victim(const struct observer *observer, const struct counters *now,
+static bool ended_like_victim(const struct gatherer *gatherer, const struct counters *now,
                               const struct ending *ending)
 {
-    const uint64_t size = MAX(ending->largest_process, footprint_total(&observer->memory.latest));
-    const uint64_t ceiling = fatal_ceiling(observer, now).size;
+    const uint64_t size = MAX(ending->largest_process, footprint_total(&gatherer->memory.latest));
+    const uint64_t ceiling = fatal_ceiling(gatherer, now).size;
     return ending->wait_status != 0 && size >= ceiling / (died_of_sigkill(ending->wait_status) ? 5 : 2);
 }
 
 /* With several of about one size, any may have been the one. A lone process is the main one, whose status
  * tells. */
-static struct process last_victim(const struct observer *observer, const struct ending *ending)
+static struct process last_victim(const struct gatherer *gatherer, const struct ending *ending)
 {
-    const struct process largest = find_victim(&observer->job, &(struct processes){0});
-    if (observer->job.count == 1)
+    const struct process largest = find_victim(&gatherer->job, &(struct processes){0});
+    if (gatherer->job.count == 1)
         return died_of_sigkill(ending->wait_status) ? largest : (struct process){0};
-    for (size_t i = 0; i < observer->job.count; i++) {
-        const struct process *other = &observer->job.items[i];
+    for (size_t i = 0; i < gatherer->job.count; i++) {
+        const struct process *other = &gatherer->job.items[i];
         if (other->pid != largest.pid && other->resident_pages > largest.resident_pages / 2)
             return (struct process){0};
     }
-    const bool was_close = process_resident_bytes(&largest) >= observer->memory.ceiling.room;
+    const bool was_close = process_resident_bytes(&largest) >= gatherer->memory.ceiling.room;
     return was_close ? largest : (struct process){0};
 }
 
-void oom_kills_take_ending(struct observer *observer, const struct counters *now, const struct ending *ending)
+void gather_last_oom_kill(struct gatherer *gatherer, const struct counters *now, const struct ending *ending)
 {
-    if (new_kills(observer, now) > 0 && ending->reason != END_MEMORY &&
-        (now->own.has_memory || ended_like_victim(observer, now, ending)))
-        record_kills(observer, ending->duration_ms, now, last_victim(observer, ending));
+    if (new_kills(gatherer, now) > 0 && ending->reason != END_MEMORY &&
+        (now->own.has_memory || ended_like_victim(gatherer, now, ending)))
+        record_kills(gatherer, ending->duration_ms, now, last_victim(gatherer, ending));
 }

@@ -16,7 +16,7 @@ static uint64_t per_second(struct growth growth)
 }
 
 /* How large the job could become. */
-static uint64_t reach(const struct memory_history *history)
+static uint64_t reachable_size(const struct memory_history *history)
 {
     return footprint_total(&history->latest) + history->ceiling.room;
 }
@@ -25,7 +25,7 @@ static bool has_unshared(const struct memory_history *history)
 {
     const struct footprint *then = &history->most_shared, *now = &history->latest;
     const uint64_t copied = excess(now->heap, then->heap);
-    return copied > reach(history) / 5 && then->heap_apart > then->heap + copied / 2 &&
+    return copied > reachable_size(history) / 5 && then->heap_apart > then->heap + copied / 2 &&
            excess(now->heap_apart, then->heap_apart) < copied / 2;
 }
 
@@ -36,7 +36,8 @@ static bool has_leaked(const struct memory_history *history, int64_t at_ms)
     const int64_t unseen_ms = MAX(at_ms - trend_last(&history->trend).at_ms, 0);
     const uint64_t unseen = per_second(growth) * (uint64_t)unseen_ms / SECOND_MS;
     return growth.span_ms >= SHORTEST_LEAK_MS && per_second(growth) <= FASTEST_LEAK_PER_SECOND &&
-           growth.amount >= reach(history) / 10 && history->ceiling.room <= 2 * unseen + reach(history) / 5;
+           growth.amount >= reachable_size(history) / 10 &&
+           history->ceiling.room <= 2 * unseen + reachable_size(history) / 5;
 }
 
 static struct trend_point point_at(const struct memory_history *history, int64_t at_ms)
@@ -62,21 +63,21 @@ static struct trend_point before_the_climb(const struct memory_history *history,
 
 static enum memory_shape shape_of_the_end(const struct memory_history *history, int64_t at_ms)
 {
-    const uint64_t close = reach(history) / 4 * 3;
+    const uint64_t close = reachable_size(history) / 4 * 3;
     const struct trend_point before = before_the_rise(history, at_ms);
     if (before.value >= close)
         return before_the_climb(history, at_ms).value >= close ? SHAPE_LEVEL : SHAPE_CLIMB;
     const uint64_t rise_before = excess(before.value, point_at(history, 2 * before.at_ms - at_ms).value);
-    return rise_before > (reach(history) - before.value) / 2 ? SHAPE_CLIMB : SHAPE_SPIKE;
+    return rise_before > (reachable_size(history) - before.value) / 2 ? SHAPE_CLIMB : SHAPE_SPIKE;
 }
 
 enum memory_shape memory_shape(const struct memory_history *history, int64_t at_ms)
 {
-    if (history->ceiling.owner != OWN_LIMIT && reach(history) < history->ceiling.size / 2)
+    if (history->ceiling.owner != OWN_LIMIT && reachable_size(history) < history->ceiling.size / 2)
         return SHAPE_CROWDED;
     if (has_unshared(history))
         return SHAPE_UNSHARING;
-    if (history->latest.shared > reach(history) / 2)
+    if (history->latest.shared > reachable_size(history) / 2)
         return SHAPE_SHARED;
     if (has_leaked(history, at_ms))
         return SHAPE_LEAK;
@@ -139,7 +140,7 @@ static void describe_shape(const struct memory_history *history, enum memory_sha
                     format_size(history->latest.heap - history->most_shared.heap).text);
     else if (shape == SHAPE_CROWDED)
         text_printf(line, "other processes held %s",
-                    format_size(history->ceiling.size - reach(history)).text);
+                    format_size(history->ceiling.size - reachable_size(history)).text);
     else
         text_printf(line, shape == SHAPE_SHARED ? "mostly shared memory" : "stayed close to the limit");
 }
@@ -149,7 +150,7 @@ static void add_history(const struct memory_history *history, enum memory_shape 
 {
     const struct footprint *latest = &history->latest;
     text_printf(lines, "  memory  ");
-    trend_draw(&history->trend, reach(history), lines);
+    trend_draw(&history->trend, reachable_size(history), lines);
     text_printf(lines, "  ");
     describe_shape(history, shape, at_ms, lines);
     text_printf(lines, "; last seen with %s heap, %s shared", format_size(latest->heap).text,
@@ -197,7 +198,7 @@ static void advise(const struct settings *settings, const struct memory_history 
     text_printf(advice, "%s", advice_for[shape]);
     if (shape == SHAPE_SPIKE || shape == SHAPE_CLIMB || shape == SHAPE_LEVEL)
         advise_more_memory(&history->ceiling, advice);
-    if (settings->thp != THP_OFF && history->latest.huge > reach(history) / 4)
+    if (settings->thp != THP_OFF && history->latest.huge > reachable_size(history) / 4)
         text_printf(advice, "  Huge pages held %s, and waste memory that is used sparsely: try --thp off.\n",
                     format_size(history->latest.huge).text);
 }

@@ -148,27 +148,27 @@ static void set_status(const struct ending *ending, struct verdict *verdict)
         verdict->status = STATUS_SIGNAL_BASE + verdict->signal;
 }
 
-bool was_dismissed(const struct ending *ending)
+bool was_ended_on_purpose(const struct ending *ending)
 {
     const int signal = ending->reason == END_NOT_BY_TRAINBOX ? fatal_signal(ending) : 0;
     return signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT || signal == SIGPIPE ||
            was_forwarded(ending, signal);
 }
 
-static enum telling choose_telling(const struct ending *ending, enum cause cause)
+static enum verbosity choose_verbosity(const struct ending *ending, enum cause cause)
 {
     if (cause == CAUSE_UNKILLABLE || ending->reason == END_INIT_LOST || ending->reason == END_BROKER_LOST)
-        return TELL_AS_ERROR;
-    if (cause == CAUSE_OK || cause == CAUSE_FAILED || cause == CAUSE_STOPPED || was_dismissed(ending))
-        return TELL_NOTHING;
-    return ending->reason == END_STALL ? TELL_SUMMARY : TELL_ALL;
+        return PRINT_AS_ERROR;
+    if (cause == CAUSE_OK || cause == CAUSE_FAILED || cause == CAUSE_STOPPED || was_ended_on_purpose(ending))
+        return PRINT_NOTHING;
+    return ending->reason == END_STALL ? PRINT_SUMMARY : PRINT_ALL;
 }
 
 static bool is_worth_retrying(const struct ending *ending, enum cause cause)
 {
     return cause != CAUSE_OK && cause != CAUSE_STOPPED && cause != CAUSE_TIMEOUT &&
            cause != CAUSE_UNKILLABLE && !ending->outside_stop && !ending->stop_requested &&
-           !was_dismissed(ending);
+           !was_ended_on_purpose(ending);
 }
 
 static int64_t time_of_failure(const struct facts *facts, enum cause cause)
@@ -184,7 +184,7 @@ struct verdict verdict_reach(const struct facts *facts)
 {
     struct verdict verdict = {.cause = find_cause(facts)};
     set_status(facts->ending, &verdict);
-    verdict.telling = choose_telling(facts->ending, verdict.cause);
+    verdict.verbosity = choose_verbosity(facts->ending, verdict.cause);
     verdict.worth_retrying = is_worth_retrying(facts->ending, verdict.cause);
     verdict.failed_ms = time_of_failure(facts, verdict.cause);
     verdict_explain(facts, &verdict);

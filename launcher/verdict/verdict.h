@@ -38,11 +38,11 @@ struct explanation {
     struct text summary, evidence, advice;
 };
 
-enum telling {
-    TELL_NOTHING,
-    TELL_SUMMARY, /* the rest was shown when it happened */
-    TELL_ALL,
-    TELL_AS_ERROR, /* all, even under --quiet */
+enum verbosity {
+    PRINT_NOTHING,
+    PRINT_SUMMARY, /* the rest was shown when it happened */
+    PRINT_ALL,
+    PRINT_AS_ERROR, /* all, even under --quiet */
 };
 
 struct verdict {
@@ -51,7 +51,7 @@ struct verdict {
     int signal; /* to die of, or 0 */
     bool worth_retrying;
     int64_t failed_ms; /* when the trouble began, since the job started */
-    enum telling telling;
+    enum verbosity verbosity;
     struct explanation explanation;
     struct strings notes; /* lines that are worth showing though they are not why the job ended */
 };

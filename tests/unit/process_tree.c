@@ -73,15 +73,15 @@ static bool is_prompt(wait_fn *wait, int fd, const char *activity)
         _exit(0);
     }
     for (int tries = 0;; tries++, usleep(5000)) {
-        CLEANUP(tree_description_free) struct tree_description description = {0};
-        tree_describe(getpid(), &description);
-        if (strstr(description.tree.data, activity))
+        CLEANUP(dump_free) struct dump dump = {0};
+        dump_job(getpid(), &dump);
+        if (strstr(dump.tree.data, activity))
             break;
-        cr_assert_lt(tries, 4000, "no '%s' in:\n%s", activity, description.tree.data);
+        cr_assert_lt(tries, 4000, "no '%s' in:\n%s", activity, dump.tree.data);
     }
     CLEANUP(processes_free) struct processes job = {0};
     process_descendants(getpid(), &job);
-    const bool prompt = tree_waits_at_prompt(&job);
+    const bool prompt = job_waits_at_prompt(&job);
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
     return prompt;
@@ -164,7 +164,7 @@ Test(process_tree, the_unkillable_is_named_with_its_gpus_and_its_zombies, .init 
     CLEANUP(processes_free) struct processes survivors = {0};
     process_descendants(1, &survivors);
     CLEANUP(text_free) struct text evidence = {0}, advice = {0};
-    tree_describe_unkillable(&survivors, &evidence, &advice);
+    dump_unkillable(&survivors, &evidence, &advice);
     assert_has(evidence, "  train\\x1b[2J (pid 10) is in state D (uninterruptible sleep), in the kernel's "
                          "os_acquire_rwlock_write, and holds /dev/nvidia3\n    4 of its children have ended");
     cr_assert_null(strstr(evidence.data, "worker"));
@@ -179,7 +179,7 @@ Test(process_tree, a_frozen_process_is_not_blamed_on_its_gpu, .init = make_root,
     CLEANUP(processes_free) struct processes survivors = {0};
     process_descendants(1, &survivors);
     CLEANUP(text_free) struct text text = {0};
-    tree_describe_unkillable(&survivors, &text, &text);
+    dump_unkillable(&survivors, &text, &text);
     assert_has(text, "holds /dev/kfd\n  It is probably frozen");
     cr_assert_null(strstr(text.data, "driver"));
 }
@@ -189,19 +189,19 @@ Test(process_tree, a_wedged_process_gets_the_kernels_view, .init = make_root, .f
     fake_process(10, 1, "train", 'D', "rwsem_down_write_slowpath");
     wedge(10);
     fake_process(11, 10, "worker", 'S', "futex_wait_queue");
-    CLEANUP(tree_description_free) struct tree_description description = {0};
-    tree_describe(1, &description);
-    assert_has(description.tree, "rwsem_down_write_slowpath)\n  | no stack: its memory could not be read in "
-                                 "time\n    worker (pid 11): waiting on a lock\n");
-    cr_assert_eq(description.finding, TREE_NOTHING_FOUND);
+    CLEANUP(dump_free) struct dump dump = {0};
+    dump_job(1, &dump);
+    assert_has(dump.tree, "rwsem_down_write_slowpath)\n  | no stack: its memory could not be read in "
+                          "time\n    worker (pid 11): waiting on a lock\n");
+    cr_assert_eq(dump.finding, FINDING_NONE);
 }
 
 Test(process_tree, a_deep_tree_gives_bounded_text, .init = make_root, .fini = remove_root)
 {
     for (pid_t pid = 2; pid < 502; pid++)
         fake_process(pid, pid - 1, "sh", 'S', "do_wait");
-    CLEANUP(tree_description_free) struct tree_description description = {0};
-    tree_describe(1, &description);
-    assert_has(description.tree, "\n  ... 300 more processes\n");
-    cr_assert_lt(description.tree.length, 64 << 10);
+    CLEANUP(dump_free) struct dump dump = {0};
+    dump_job(1, &dump);
+    assert_has(dump.tree, "\n  ... 300 more processes\n");
+    cr_assert_lt(dump.tree.length, 64 << 10);
 }

@@ -136,18 +136,18 @@ Test(report, a_private_file_is_replaced_by_one_that_never_had_another_mode)
     cr_assert(unlink("r.json") == 0 && rmdir(folder) == 0);
 }
 
-struct ending {
+struct rank_ending {
     const char *host;
     enum cause cause;
     int64_t at_ms;
     int exit_code;
 };
 
-static struct report_set job_of(const struct ending *endings, uint32_t count)
+static struct report_set job_of(const struct rank_ending *endings, uint32_t count)
 {
     struct report_set set = {0};
     for (uint32_t rank = 0; rank < count; rank++) {
-        const struct ending *ending = &endings[rank];
+        const struct rank_ending *ending = &endings[rank];
         struct report report = {
             .has_rank = true, .rank = rank, .ranks = count, .host = xstrdup(ending->host)};
         report_end_attempt(&report, ending->exit_code, ending->cause, "summary", 0, 0);
@@ -168,7 +168,7 @@ static char *shown(struct report_set *set)
 Test(report, finds_the_rank_that_failed_first)
 {
     static const struct {
-        struct ending ranks[2];
+        struct rank_ending ranks[2];
         const char *headline;
     } rows[] = {
         {{{"a", CAUSE_FAILED, 50, 1}, {"b", CAUSE_OUT_OF_MEMORY, 0, 137}},
@@ -194,7 +194,7 @@ Test(report, finds_the_rank_that_failed_first)
     }
 }
 
-static const struct ending three_failures[] = {
+static const struct rank_ending three_failures[] = {
     {"a", CAUSE_OUT_OF_MEMORY, 0, 137}, {"a", CAUSE_FAILED, 10, 1}, {"a", CAUSE_FAILED, 20, 1}};
 
 Test(report, names_the_ranks_that_left_no_report)
@@ -224,7 +224,7 @@ Test(report, notices_reports_of_different_jobs)
 /* A rank that was lost with its node leaves the file of the run before in place. */
 Test(report, notices_a_success_that_an_earlier_job_left)
 {
-    static const struct ending endings[] = {{"a", CAUSE_FAILED, 2 * HOUR_MS, 1}, {"b", CAUSE_OK, 0, 0}};
+    static const struct rank_ending endings[] = {{"a", CAUSE_FAILED, 2 * HOUR_MS, 1}, {"b", CAUSE_OK, 0, 0}};
     CLEANUP(report_set_free) struct report_set set = job_of(endings, 2);
     set.items[0].report.started_at = 2 * HOUR_MS;
     cleanup_free char *text = shown(&set);
@@ -233,10 +233,10 @@ Test(report, notices_a_success_that_an_earlier_job_left)
 
 Test(report, a_large_job_is_folded)
 {
-    struct ending endings[1000];
+    struct rank_ending endings[1000];
     for (size_t i = 0; i < COUNT_OF(endings); i++)
-        endings[i] = i == 700 ? (struct ending){"b", CAUSE_OUT_OF_MEMORY, 0, 137}
-                              : (struct ending){"a", CAUSE_FAILED, 9, 1};
+        endings[i] = i == 700 ? (struct rank_ending){"b", CAUSE_OUT_OF_MEMORY, 0, 137}
+                              : (struct rank_ending){"a", CAUSE_FAILED, 9, 1};
     CLEANUP(report_set_free) struct report_set set = job_of(endings, COUNT_OF(endings));
     cleanup_free char *text = shown(&set);
     assert_contains(text,

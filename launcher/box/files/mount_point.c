@@ -31,10 +31,10 @@ bool show_entry(int original, int cover, const char *name)
     if (readlinkat(original, name, link, sizeof link - 1) >= 0)
         return symlinkat(link, cover, name) == 0;
     struct stat status;
-    cleanup_close int tree = tree_copy(original, name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT);
+    cleanup_close int tree = mount_tree_copy(original, name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT);
     if (tree < 0 || fstat(tree, &status) != 0)
         return errno == ENOENT || errno == EACCES; /* just removed, or another user's FUSE mount */
-    return make_entry(cover, name, S_ISDIR(status.st_mode)) && tree_attach(tree, cover, name);
+    return make_entry(cover, name, S_ISDIR(status.st_mode)) && mount_tree_attach(tree, cover, name);
 }
 
 static bool show_entries(DIR *original, int cover, const char *folder, struct error *err)
@@ -70,17 +70,17 @@ bool cover_keeping_entries(const char *folder, struct error *err)
     return !is_root || chroot("/..") == 0 || fail_errno(err, "cannot change the root");
 }
 
-static bool is_stand_in(const struct stand_ins *stand_ins, const char *folder)
+static bool is_cover(const struct covers *covers, const char *folder)
 {
     struct stat status, other;
-    for (size_t i = 0; i < stand_ins->count; i++)
-        if (stat(folder, &status) == 0 && fstat(stand_ins->items[i], &other) == 0 &&
+    for (size_t i = 0; i < covers->count; i++)
+        if (stat(folder, &status) == 0 && fstat(covers->items[i], &other) == 0 &&
             status.st_dev == other.st_dev)
             return true;
     return false;
 }
 
-static bool wants_stand_in(const char *folder, const char *working_folder)
+static bool needs_cover(const char *folder, const char *working_folder)
 {
     for (size_t i = 0; i < COUNT_OF(system_folders); i++)
         if (equal(folder, system_folders[i]) && !equal(folder, working_folder))
@@ -88,31 +88,31 @@ static bool wants_stand_in(const char *folder, const char *working_folder)
     return access(folder, W_OK) != 0;
 }
 
-static bool make_room(struct stand_ins *stand_ins, const char *folder, struct error *err)
+static bool make_room(struct covers *covers, const char *folder, struct error *err)
 {
     struct statfs system;
     if (statfs(folder, &system) == 0 &&
         (system.f_type == AUTOFS_SUPER_MAGIC || system.f_type == PROC_SUPER_MAGIC))
         return fail(err, "nothing can be added to %s, whose entries come and go", folder);
-    if (is_stand_in(stand_ins, folder) || !wants_stand_in(folder, stand_ins->working_folder))
+    if (is_cover(covers, folder) || !needs_cover(folder, covers->working_folder))
         return true;
     if (!cover_keeping_entries(folder, err))
         return false;
     const int root = open(folder, O_PATH | O_CLOEXEC);
     if (root < 0)
         return fail_errno(err, "cannot open %s", folder);
-    LIST_APPEND(stand_ins, root);
+    LIST_APPEND(covers, root);
     return true;
 }
 
-char *mount_point_make(struct stand_ins *stand_ins, const char *target, bool folder, struct error *err)
+char *mount_point_make(struct covers *covers, const char *target, bool folder, struct error *err)
 {
     char *point = realpath(target, NULL);
     const char *slash = strrchr(target, '/');
     if (!point && errno == ENOENT && slash) {
         cleanup_free char *above = xstrndup(target, slash == target ? 1 : (size_t)(slash - target));
-        cleanup_free char *parent = mount_point_make(stand_ins, above, true, err);
-        if (!parent || !make_room(stand_ins, parent, err))
+        cleanup_free char *parent = mount_point_make(covers, above, true, err);
+        if (!parent || !make_room(covers, parent, err))
             return NULL;
         point = make_entry(AT_FDCWD, target, folder) ? realpath(target, NULL) : NULL;
     }
@@ -121,20 +121,20 @@ char *mount_point_make(struct stand_ins *stand_ins, const char *target, bool fol
     return point;
 }
 
-bool stand_ins_seal(const struct stand_ins *stand_ins, struct error *err)
+bool covers_seal(const struct covers *covers, struct error *err)
 {
-    for (size_t i = 0; i < stand_ins->count; i++) {
+    for (size_t i = 0; i < covers->count; i++) {
         /* By descriptor, since a later mount may have covered it. */
-        cleanup_free char *path = xasprintf("/proc/self/fd/%d", stand_ins->items[i]);
+        cleanup_free char *path = xasprintf("/proc/self/fd/%d", covers->items[i]);
         if (!mount_add_flags(path, MS_RDONLY))
             return fail_errno(err, "cannot make the folder around a new mount point read-only");
     }
     return true;
 }
 
-void stand_ins_free(struct stand_ins *stand_ins)
+void covers_free(struct covers *covers)
 {
-    for (size_t i = 0; i < stand_ins->count; i++)
-        close(stand_ins->items[i]);
-    free(stand_ins->items);
+    for (size_t i = 0; i < covers->count; i++)
+        close(covers->items[i]);
+    free(covers->items);
 }

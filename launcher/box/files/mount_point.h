@@ -8,7 +8,7 @@
 #include "base/alloc.h"
 #include "base/error.h"
 
-struct stand_ins {
+struct covers {
     const char *working_folder; /* the job's, free of symlinks */
     int *items;                 /* the root of each */
     size_t count;
@@ -16,11 +16,11 @@ struct stand_ins {
 
 /* Gives `target` as a new string without symlinks, having made it as a folder or a file if need be; or NULL.
  */
-char *mount_point_make(struct stand_ins *stand_ins, const char *target, bool folder, struct error *err);
+char *mount_point_make(struct covers *covers, const char *target, bool folder, struct error *err);
 
 /* Once every target is made. */
-bool stand_ins_seal(const struct stand_ins *stand_ins, struct error *err);
-void stand_ins_free(struct stand_ins *stand_ins);
+bool covers_seal(const struct covers *covers, struct error *err);
+void covers_free(struct covers *covers);
 
 /* Covers `folder` with a tmpfs that shows the same entries. */
 bool cover_keeping_entries(const char *folder, struct error *err);

@@ -20,12 +20,12 @@ struct attributes {
     uint64_t set, clear, propagation, user_namespace;
 };
 
-int tree_copy(int dir, const char *path, unsigned flags)
+int mount_tree_copy(int dir, const char *path, unsigned flags)
 {
     return (int)syscall(SYS_open_tree, dir, path, flags | COPY_CLONE | WHOLE_TREE | O_CLOEXEC);
 }
 
-bool tree_attach(int tree, int dir, const char *path)
+bool mount_tree_attach(int tree, int dir, const char *path)
 {
     return syscall(SYS_move_mount, tree, "", dir, path, FROM_DESCRIPTOR) == 0;
 }
@@ -64,7 +64,7 @@ static bool remount_each(const char *path, unsigned long flags, struct error *er
     return true;
 }
 
-bool tree_make_read_only(const char *path, bool no_devices, struct error *err)
+bool mount_tree_make_read_only(const char *path, bool no_devices, struct error *err)
 {
     const struct attributes attributes = {.set = SET_READ_ONLY | (no_devices ? SET_NO_DEVICES : 0),
                                           .propagation = MS_PRIVATE};

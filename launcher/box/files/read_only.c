@@ -69,7 +69,7 @@ static bool close_kernel_setting(const char *path, mode_t mode, struct error *er
     if (isdigit((unsigned char)path[strlen("/proc/")]) ||
         !(S_ISDIR(mode) || (S_ISREG(mode) && mode & S_IWUSR)))
         return true;
-    return bind_in_place(path, err) && tree_make_read_only(path, false, err);
+    return bind_in_place(path, err) && mount_tree_make_read_only(path, false, err);
 }
 
 /* Brings back the entry of the host's /tmp that holds `path`. */
@@ -105,21 +105,21 @@ static bool make_private_tmp(const char *program, const char *folder, struct err
 static bool put_back(int tree, const char *path, struct error *err)
 {
     cleanup_free char *point = realpath(path, NULL);
-    return (point && tree_attach(tree, AT_FDCWD, point)) || fail_errno(err, "cannot put %s back", path);
+    return (point && mount_tree_attach(tree, AT_FDCWD, point)) || fail_errno(err, "cannot put %s back", path);
 }
 
 bool read_only_apply(const char *program, const char *folder, bool private_tmp, struct error *err)
 {
-    cleanup_close int dev = tree_copy(AT_FDCWD, "/dev", 0);
-    cleanup_close int proc = tree_copy(AT_FDCWD, "/proc", 0);
+    cleanup_close int dev = mount_tree_copy(AT_FDCWD, "/dev", 0);
+    cleanup_close int proc = mount_tree_copy(AT_FDCWD, "/proc", 0);
     if (dev < 0 || proc < 0)
         return fail_errno(err, "cannot copy the mounts of /dev and /proc");
-    cleanup_close int shm = tree_copy(AT_FDCWD, "/dev/shm", 0);
+    cleanup_close int shm = mount_tree_copy(AT_FDCWD, "/dev/shm", 0);
     if (shm < 0 && errno != ENOENT)
         return fail_errno(err, "cannot copy the mount of /dev/shm");
-    return tree_make_read_only("/", true, err) && put_back(proc, "/proc", err) &&
+    return mount_tree_make_read_only("/", true, err) && put_back(proc, "/proc", err) &&
            protect_entries("/proc", close_kernel_setting, err) && put_back(dev, "/dev", err) &&
-           tree_make_read_only("/dev", false, err) && protect_entries("/dev", close_device, err) &&
+           mount_tree_make_read_only("/dev", false, err) && protect_entries("/dev", close_device, err) &&
            (shm < 0 || put_back(shm, "/dev/shm", err)) &&
            (!private_tmp || make_private_tmp(program, folder, err));
 }

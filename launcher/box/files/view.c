@@ -45,7 +45,7 @@ bool view_collect(const struct settings *settings, struct additions *additions, 
     }
     for (size_t i = 0; i < settings->volumes.count; i++) {
         const struct volume *volume = &settings->volumes.items[i];
-        cleanup_close int tree = tree_copy(AT_FDCWD, volume->source, 0);
+        cleanup_close int tree = mount_tree_copy(AT_FDCWD, volume->source, 0);
         struct stat status;
         if (tree < 0 || fstat(tree, &status) != 0)
             return fail_errno(err, "--volume: cannot use %s", volume->source);
@@ -65,9 +65,9 @@ static bool mount_tmpfs(const char *point, uint64_t size, struct error *err)
            fail_errno(err, "cannot mount a tmpfs");
 }
 
-static bool attach(const struct addition *addition, struct stand_ins *stand_ins, struct error *err)
+static bool attach(const struct addition *addition, struct covers *covers, struct error *err)
 {
-    cleanup_free char *point = mount_point_make(stand_ins, addition->target, addition->folder, err);
+    cleanup_free char *point = mount_point_make(covers, addition->target, addition->folder, err);
     struct stat status;
     if (!point)
         return false;
@@ -78,9 +78,9 @@ static bool attach(const struct addition *addition, struct stand_ins *stand_ins,
                                           : "a file cannot be mounted on a folder");
     if (addition->tree < 0)
         return mount_tmpfs(point, addition->size, err);
-    if (!tree_attach(addition->tree, AT_FDCWD, point))
+    if (!mount_tree_attach(addition->tree, AT_FDCWD, point))
         return fail_errno(err, "cannot mount it");
-    return !addition->read_only || tree_make_read_only(point, false, err);
+    return !addition->read_only || mount_tree_make_read_only(point, false, err);
 }
 
 static bool make_read_only(const struct settings *settings, const char *folder,
@@ -98,14 +98,14 @@ bool view_mount(const struct settings *settings, const struct additions *additio
     if (!settings->read_only && additions->count == 0)
         return true;
     cleanup_free char *folder = realpath(settings->workdir ?: ".", NULL); /* a mount may yet make it */
-    CLEANUP(stand_ins_free) struct stand_ins stand_ins = {.working_folder = folder ?: ""};
-    if (settings->read_only && !make_read_only(settings, stand_ins.working_folder, additions, err))
+    CLEANUP(covers_free) struct covers covers = {.working_folder = folder ?: ""};
+    if (settings->read_only && !make_read_only(settings, covers.working_folder, additions, err))
         return false;
     for (size_t i = 0; i < additions->count; i++) {
         const struct addition *addition = &additions->items[i];
-        if (!attach(addition, &stand_ins, err))
+        if (!attach(addition, &covers, err))
             return fail_within(err, "%s at %s", addition->tree < 0 ? "--tmpfs" : "--volume",
                                addition->target);
     }
-    return stand_ins_seal(&stand_ins, err);
+    return covers_seal(&covers, err);
 }

@@ -12,7 +12,7 @@ static const struct sock_filter deny_list[] = {
 };
 
 /* Where the compiled list would return TRACE(N), the call belongs to capability N. */
-static struct sock_filter settle(struct sock_filter step, uint64_t lifted)
+static struct sock_filter resolve_denial(struct sock_filter step, uint64_t lifted)
 {
     if (step.code == (BPF_RET | BPF_K) && (step.k & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_TRACE)
         step.k =
@@ -25,7 +25,7 @@ void filter_default(uint64_t lifted, struct sock_fprog *filter)
     filter->len = COUNT_OF(deny_list);
     filter->filter = xcalloc(COUNT_OF(deny_list), sizeof deny_list[0]);
     for (size_t i = 0; i < COUNT_OF(deny_list); i++)
-        filter->filter[i] = settle(deny_list[i], lifted);
+        filter->filter[i] = resolve_denial(deny_list[i], lifted);
 }
 
 bool filter_load(const struct sock_fprog *filter, struct error *err)

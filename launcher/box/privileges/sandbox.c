@@ -118,8 +118,8 @@ bool sandbox_enter(const struct sandbox *sandbox, bool in_user_namespace, struct
     /* The filter comes last, so that a profile need not allow the calls above. The exec takes away the
      * capability that loads it. */
     const uint64_t until_exec = filter && !no_new_privs ? CAPABILITY(CAP_SYS_ADMIN) : 0;
-    const uint64_t for_good = sandbox->user.uid == 0 ? plan->kept : plan->ambient;
-    if (held != 0 && !capabilities_set(for_good | until_exec, plan->ambient, err))
+    const uint64_t permanent = sandbox->user.uid == 0 ? plan->kept : plan->ambient;
+    if (held != 0 && !capabilities_set(permanent | until_exec, plan->ambient, err))
         return false;
     return !filter || filter_load(filter, err);
 }

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/format.h"
 #include "monitor/progress.h"
-#include "monitor/shm_tracker.h"
+#include "monitor/shared.h"
 #include "monitor/watchdog.h"
 #include "report/report.h"
 #include "verdict/gather.h"
@@ -23,9 +23,9 @@ size_t __sanitizer_get_current_allocated_bytes(void); /* NOLINT(bugprone-reserve
 
 struct rig {
     struct settings settings;
-    struct observer observer;
-    struct stall_watch stall;
-    struct shm_watch shm;
+    struct gatherer gatherer;
+    struct progress stall;
+    struct shm_tracker shm;
     struct watchdog watchdog;
     struct report report;
     struct sample sample;
@@ -50,9 +50,9 @@ static void read_real_job(struct rig *rig, int64_t at_ms)
     rig->watchdog.memory.measure_at = rig->watchdog.pids.measure_at = 0;
     const enum breach breach = watchdog_check(&rig->watchdog, 0);
     sample_processes(&(struct sample_source){getpid(), job, rig->watchdog.meter, 0}, &rig->sample);
-    stall_watch_update(&rig->stall, &rig->settings, &rig->sample, 0);
-    shm_watch_look(&rig->shm, at_ms, &rig->observer.evidence.shm);
-    trend_forecast_ms(&rig->observer.memory.trend, GIB);
+    progress_update(&rig->stall, &rig->settings, &rig->sample, 0);
+    shm_tracker_look(&rig->shm, at_ms, &rig->gatherer.evidence.shm);
+    trend_forecast_ms(&rig->gatherer.memory.trend, GIB);
     if (job < 0 || kill(job, SIGKILL) < 0 || waitpid(job, NULL, 0) != job || breach ||
         rig->sample.job.count != 1)
         cr_assert_fail("at %ld ms", (long)at_ms);
@@ -64,7 +64,7 @@ static void watch(struct rig *rig, int64_t from_ms, int64_t until_ms)
         if (at_ms / STEP_MS % REAL_EVERY == 0)
             read_real_job(rig, at_ms);
         rig->sample.at_ms = at_ms;
-        observer_take_sample(&rig->observer, &rig->sample);
+        gather_sample(&rig->gatherer, &rig->sample);
         report_add_sample(&rig->report,
                           (struct timeline_point){.time_ms = at_ms, .memory = rig->sample.memory.heap});
     }
@@ -75,10 +75,10 @@ static uint64_t own_descriptors(void)
     return open_files_read(&(struct process){.pid = getpid()}).count;
 }
 
-Test(watch_soak, memory_and_descriptors_stay_flat_for_a_month)
+Test(monitor_soak, memory_and_descriptors_stay_flat_for_a_month)
 {
-    static struct rig rig = {.settings.stall_ms = 10 * MINUTE_MS, .observer.settings = &rig.settings};
-    rig.shm = shm_watch_create((struct shm_folder){.fd = open("/dev/shm", O_PATH | O_CLOEXEC)}, false);
+    static struct rig rig = {.settings.stall_ms = 10 * MINUTE_MS, .gatherer.settings = &rig.settings};
+    rig.shm = shm_tracker_create((struct shm_folder){.fd = open("/dev/shm", O_PATH | O_CLOEXEC)}, false);
     rig.watchdog = (struct watchdog){.init = getpid(),
                                      .memory.limit = MEASURE_ONLY,
                                      .pids.limit = 10,
@@ -92,11 +92,11 @@ Test(watch_soak, memory_and_descriptors_stay_flat_for_a_month)
     cr_expect_leq(__sanitizer_get_current_allocated_bytes(),
                   bytes + TIMELINE_MAX_POINTS * sizeof(struct timeline_point) / 2);
     cr_expect(descriptors > 0 && own_descriptors() == descriptors);
-    cr_expect_eq(trend_last(&rig.observer.memory.trend).at_ms, MONTH_MS - STEP_MS);
+    cr_expect_eq(trend_last(&rig.gatherer.memory.trend).at_ms, MONTH_MS - STEP_MS);
     cr_expect_gt(rig.report.peak.memory, 0);
 }
 
-Test(watch_soak, sampling_slows_down_as_it_gets_dearer)
+Test(monitor_soak, sampling_slows_down_as_it_gets_dearer)
 {
     cr_expect_eq(sample_interval_ms(HOUR_MS, 300, 10 * MINUTE_MS), SECOND_MS);
     cr_expect_eq(sample_interval_ms(HOUR_MS, 300, SECOND_MS), 200);
