@@ -1,8 +1,10 @@
 #include "base/file.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 
 #include <ctype.h>
+#include <poll.h>
 
 bool read_into(int dir, const char *path, char *buffer, size_t size)
 {
@@ -12,9 +14,14 @@ bool read_into(int dir, const char *path, char *buffer, size_t size)
     return length >= 0;
 }
 
-bool read_all(int fd, size_t limit, struct text *content)
+bool read_all_by(int64_t deadline, int fd, size_t limit, struct text *content)
 {
     for (size_t total = 0; total <= limit;) {
+        struct pollfd input = {.fd = fd, .events = POLLIN};
+        if (deadline != NEVER && TEMP_FAILURE_RETRY(poll(&input, 1, ms_until(deadline))) == 0) {
+            errno = ETIMEDOUT;
+            return false;
+        }
         char chunk[4096];
         const ssize_t length = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof chunk));
         if (length < 0)
@@ -26,6 +33,11 @@ bool read_all(int fd, size_t limit, struct text *content)
     }
     errno = EFBIG;
     return false;
+}
+
+bool read_all(int fd, size_t limit, struct text *content)
+{
+    return read_all_by(NEVER, fd, limit, content);
 }
 
 bool read_file(int dir, const char *path, size_t limit, struct text *content)

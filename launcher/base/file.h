@@ -12,6 +12,8 @@ bool read_into(int dir, const char *path, char *buffer, size_t size);
 /* Appends the file to `content`. More than `limit` bytes is EFBIG. */
 bool read_file(int dir, const char *path, size_t limit, struct text *content);
 bool read_all(int fd, size_t limit, struct text *content);
+/* For a pipe or a socket. If its end has not come by `deadline`, that is ETIMEDOUT. */
+bool read_all_by(int64_t deadline, int fd, size_t limit, struct text *content);
 /* A file that holds one number. */
 bool read_number(int dir, const char *path, uint64_t *value);
 /* One write to an existing file, as the kernel's control files want it. */

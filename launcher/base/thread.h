@@ -1,20 +1,28 @@
+/* Starting threads. Each inherits the signal mask of the thread that starts it. */
 #pragma once
 
-#include <errno.h>
-#include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 
-/* The stack has a size of its own, since the default follows `ulimit -s`, which may be tiny or vast. Without
- * `joinable`, the thread is detached. On failure errno says why. */
-static inline bool thread_start(void *(*run)(void *), void *argument, pthread_t *joinable)
-{
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, 512 << 10);
-    pthread_attr_setdetachstate(&attributes, joinable ? PTHREAD_CREATE_JOINABLE : PTHREAD_CREATE_DETACHED);
-    pthread_t detached;
-    const int errnum = pthread_create(joinable ? joinable : &detached, &attributes, run, argument);
-    pthread_attr_destroy(&attributes);
-    errno = errnum;
-    return errnum == 0;
-}
+/* For a thread that nobody waits for. On failure errno says why. */
+bool thread_start_detached(void *(*run)(void *), void *argument);
+
+/* Work that runs on its own thread because it may block for ever, as a read of a wedged process does. The
+ * caller waits as long as it likes and then abandons it. */
+struct async;
+
+/* One static instance for each kind of work. */
+struct async_kind {
+    void (*run)(void *context);
+    void (*release)(void *context); /* called once `run` has returned and the caller has abandoned it */
+    int most;                       /* at a time, so that stuck threads cannot pile up; 0 for no limit */
+    atomic_int count;
+};
+
+/* Returns NULL if no thread can be had. `context` then still belongs to the caller, and errno says why. */
+struct async *async_start(struct async_kind *kind, void *context);
+/* Whether `run` returned before `deadline`. Call it at most once. Like async_abandon(), it takes NULL. */
+bool async_wait(struct async *async, int64_t deadline);
+/* Ends the caller's use of `async` and its context, whether or not the work is done. */
+void async_abandon(struct async *async);

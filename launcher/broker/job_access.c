@@ -1,5 +1,6 @@
 #include "broker/job_access.h"
 
+#include <pthread.h>
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -92,7 +93,7 @@ bool opener_start(uid_t uid, gid_t gid, int *channel, struct error *err)
     if (!channel_open(channel, &openers_end, err))
         return false;
     if (!channel_send(*channel, &(struct user){uid, gid}, sizeof(struct user), -1) ||
-        !thread_start(run_opener, (void *)(intptr_t)openers_end, NULL))
+        !thread_start_detached(run_opener, (void *)(intptr_t)openers_end))
         return fail_errno(err, "cannot start a thread for the shared-memory broker");
     take_descriptor(&openers_end);
     return true;

@@ -119,7 +119,7 @@ static void *work(void *argument)
 static bool add_worker(struct server *server)
 {
     server->idle_workers++;
-    if (++server->workers <= MOST_WORKERS && thread_start(work, server, NULL))
+    if (++server->workers <= MOST_WORKERS && thread_start_detached(work, server))
         return true;
     server->workers--;
     server->idle_workers--;

@@ -2,9 +2,9 @@
 
 #include <fnmatch.h>
 #include <inttypes.h>
-#include <poll.h>
+
 #include <signal.h>
-#include <spawn.h>
+
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -12,6 +12,7 @@
 #include <sys/xattr.h>
 
 #include "base/alloc.h"
+#include "base/child.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/error.h"
@@ -29,58 +30,34 @@ struct reply {
     char text[512];
 };
 
-/* A fixed path and environment, because this may run as root on a user's behalf. */
-static bool spawn_busctl(char *const words[], int output, pid_t *pid)
+#define BUSCTL "/usr/bin/busctl"
+
+/* The path and the environment are fixed, because this may run as root on a user's behalf. */
+static void exec_busctl(const void *words, int output)
 {
     cleanup_free char *runtime = xasprintf("XDG_RUNTIME_DIR=/run/user/%u", geteuid());
-    char *const environment[] = {runtime, NULL};
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
-    const int result = posix_spawn(pid, "/usr/bin/busctl", &actions, NULL, words, environment);
-    posix_spawn_file_actions_destroy(&actions);
-    errno = result;
-    return result == 0;
-}
-
-/* False if it takes too long. */
-static bool read_to_end(int fd, struct reply *reply)
-{
-    const int64_t deadline = now_ms() + SYSTEMD_TIMEOUT_SECONDS * SECOND_MS;
-    struct pollfd output = {.fd = fd, .events = POLLIN};
-    for (size_t used = 0; TEMP_FAILURE_RETRY(poll(&output, 1, ms_until(deadline))) > 0;) {
-        const ssize_t length = read(fd, reply->text + used, sizeof reply->text - 1 - used);
-        if (length <= 0)
-            return true;
-        used += (size_t)length;
-    }
-    return false;
+    if (dup2(output, STDOUT_FILENO) >= 0 && dup2(output, STDERR_FILENO) >= 0)
+        execve(BUSCTL, words, (char *const[]){runtime, NULL});
+    dprintf(output, "%m");
 }
 
 static bool run_busctl(char *const words[], struct reply *reply, struct error *err)
 {
     /* Each refused limit leads to another try, and a stuck systemd should be waited for only once. */
     static bool stuck;
-    int ends[2];
-    pid_t pid = 0;
-    if (stuck)
-        return fail(err, "systemd does not answer");
-    if (pipe2(ends, O_CLOEXEC) != 0)
+    CLEANUP(text_free) struct text output = {0};
+    if (access(BUSCTL, X_OK) != 0)
+        return fail_errno(err, "cannot run " BUSCTL);
+    const enum child_result result =
+        stuck ? CHILD_KILLED : child_run(exec_busctl, words, SYSTEMD_TIMEOUT_SECONDS * SECOND_MS, &output);
+    if (result == CHILD_NOT_STARTED)
         return fail_errno(err, "cannot run busctl");
-    cleanup_close int output = ends[0];
-    const bool started = spawn_busctl(words, ends[1], &pid);
-    close_descriptor(&ends[1]);
-    if (!started)
-        return fail_errno(err, "cannot run /usr/bin/busctl");
-    stuck = !read_to_end(output, reply);
-    if (stuck)
-        kill(pid, SIGKILL);
-    /* The status is lost if the caller left SIGCHLD ignored, so the reply's form is what counts. */
-    TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
-    reply->text[strcspn(reply->text, "\n")] = '\0';
+    stuck = result == CHILD_KILLED;
     if (stuck)
         return fail(err, "systemd does not answer");
+    const char *line = text_string(&output);
+    snprintf(reply->text, sizeof reply->text, "%.*s", (int)strcspn(line, "\n"), line);
+    /* A reply starts with a letter for its type. Anything else is an error message. */
     return (reply->text[0] && reply->text[1] == ' ') || fail(err, "busctl: %s", reply->text);
 }
 

@@ -3,10 +3,10 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
-#include "proc/sockets.h"
+#include "proc/descriptors.h"
 
 #include <inttypes.h>
-#include <poll.h>
+
 #include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -123,21 +123,6 @@ bool live_box_exists(const struct live_box *box)
     return read_supervisor(box, &now);
 }
 
-static bool read_answer(int fd, int64_t deadline, struct text *answer)
-{
-    while (answer->length < LONGEST_ANSWER) {
-        struct pollfd input = {.fd = fd, .events = POLLIN};
-        char chunk[4096];
-        if (TEMP_FAILURE_RETRY(poll(&input, 1, ms_until(deadline))) <= 0)
-            return false;
-        const ssize_t length = read(fd, chunk, sizeof chunk);
-        if (length <= 0)
-            return length == 0 && answer->length > 0;
-        text_append(answer, chunk, (size_t)length);
-    }
-    return false;
-}
-
 /* A full queue drains only once the box runs. */
 static int connect_waking(const struct live_box *box, int64_t deadline, struct process *listener)
 {
@@ -168,7 +153,7 @@ bool live_box_ask(const struct live_box *box, enum control_request request, stru
     const bool sent = fd >= 0 && send(fd, &byte, 1, MSG_NOSIGNAL) == 1;
     if (sent && request == REQUEST_STOP && supervisor.state == 'T')
         process_signal(&supervisor, SIGCONT);
-    return (sent && read_answer(fd, deadline, answer)) ||
+    return (sent && read_all_by(deadline, fd, LONGEST_ANSWER, answer) && answer->length > 0) ||
            fail(err, "the box gave no answer; try again, or signal its supervisor, pid %d", pid);
 }
 

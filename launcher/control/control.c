@@ -30,8 +30,6 @@ struct reply {
     struct text command; /* words that end in NULs */
 };
 
-static atomic_int replies;
-
 static void write_status(const struct reply *reply, struct text *out)
 {
     CLEANUP(processes_free) struct processes job = {0};
@@ -59,18 +57,18 @@ static void write_dump(const struct reply *reply, struct text *out)
         text_printf(out, "\n%s%s", dump.findings.data, text_string(&dump.advice));
 }
 
-static void reply_free(struct reply *reply)
+static void reply_free(void *context)
 {
+    struct reply *reply = context;
     /* A child forked meanwhile shares the descriptor, so closing it would not end the answer. */
     shutdown(reply->client, SHUT_RDWR);
     close(reply->client);
     free(reply->name);
     text_free(&reply->command);
     free(reply);
-    atomic_fetch_sub(&replies, 1);
 }
 
-static void *send_reply(void *argument)
+static void send_reply(void *argument)
 {
     struct reply *reply = argument;
     CLEANUP(text_free) struct text answer = {0};
@@ -81,8 +79,6 @@ static void *send_reply(void *argument)
     const struct timeval timeout = {.tv_sec = SEND_TIMEOUT_SECONDS};
     if (setsockopt(reply->client, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) == 0)
         send(reply->client, answer.data, answer.length, MSG_NOSIGNAL);
-    reply_free(reply);
-    return NULL;
 }
 
 static void reply_start(int client, enum control_request request, const struct control *facts, pid_t init)
@@ -91,8 +87,11 @@ static void reply_start(int client, enum control_request request, const struct c
     *reply = (struct reply){client, request, init, facts->memory, xstrdup(facts->name), {0}};
     for (size_t i = 0; i < facts->command->count; i++)
         text_append(&reply->command, facts->command->items[i], strlen(facts->command->items[i]) + 1);
-    if (atomic_fetch_add(&replies, 1) >= MOST_REPLIES || !thread_start(send_reply, reply, NULL))
+    static struct async_kind replies = {.run = send_reply, .release = reply_free, .most = MOST_REPLIES};
+    struct async *sender = async_start(&replies, reply);
+    if (!sender)
         reply_free(reply);
+    async_abandon(sender);
 }
 
 enum { LONGEST_STEM = 24, NAMING_ATTEMPTS = 8 };

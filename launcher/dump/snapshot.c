@@ -2,13 +2,11 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/thread.h"
 
-#include <semaphore.h>
-#include <stdatomic.h>
-
-enum { MOST_READERS = 32, TIMEOUT_SECONDS = 2 };
+enum { MOST_READERS = 32, READ_TIMEOUT_MS = 2000 };
 
 const struct python_stack *stack_of(const struct snapshot *snapshot, const struct thread *thread)
 {
@@ -44,60 +42,41 @@ static void read_snapshot(pid_t pid, bool with_stacks, struct snapshot *snapshot
         snapshot->gap = GAP_UNKNOWN_PYTHON;
 }
 
-/* Reading a process's memory blocks for as long as a driver holds its lock, or a file server a page of it. So
- * a thread that can be abandoned does the reading, and whoever is the last to let go frees this. */
 struct reading {
     pid_t pid;
     bool with_stacks;
     struct snapshot snapshot;
-    sem_t done;
-    atomic_int holders;
 };
 
-static atomic_int readings;
-
-static void let_go(struct reading *reading)
+static void run_reading(void *context)
 {
-    if (atomic_fetch_sub(&reading->holders, 1) > 1)
-        return;
-    snapshot_free(&reading->snapshot);
-    sem_destroy(&reading->done);
-    free(reading);
-    atomic_fetch_sub(&readings, 1);
-}
-
-static void *run_reader(void *argument)
-{
-    struct reading *reading = argument;
+    struct reading *reading = context;
     read_snapshot(reading->pid, reading->with_stacks, &reading->snapshot);
-    sem_post(&reading->done);
-    let_go(reading);
-    return NULL;
 }
 
-static bool await_reader(struct reading *reading)
+static void free_reading(void *context)
 {
-    struct timespec deadline = {0};
-    clock_gettime(CLOCK_MONOTONIC, &deadline);
-    deadline.tv_sec += TIMEOUT_SECONDS;
-    return TEMP_FAILURE_RETRY(sem_clockwait(&reading->done, CLOCK_MONOTONIC, &deadline)) == 0;
+    struct reading *reading = context;
+    snapshot_free(&reading->snapshot);
+    free(reading);
 }
 
+/* Reading a process's memory blocks for as long as a driver holds its lock, or a file server holds up one of
+ * its pages. So the reading is done on a thread that can be abandoned. */
 void snapshot_take(pid_t pid, bool with_stacks, struct snapshot *snapshot)
 {
+    static struct async_kind readings = {.run = run_reading, .release = free_reading, .most = MOST_READERS};
     struct reading *reading = xcalloc(1, sizeof *reading);
-    *reading = (struct reading){.pid = pid, .with_stacks = with_stacks, .holders = 2};
-    sem_init(&reading->done, 0, 0);
-    const bool started =
-        atomic_fetch_add(&readings, 1) < MOST_READERS && thread_start(run_reader, reading, NULL);
-    if (started && await_reader(reading)) {
+    *reading = (struct reading){.pid = pid, .with_stacks = with_stacks};
+    struct async *reader = async_start(&readings, reading);
+    if (!reader)
+        free(reading);
+    if (async_wait(reader, now_ms() + READ_TIMEOUT_MS)) {
         *snapshot = reading->snapshot;
         reading->snapshot = (struct snapshot){0};
     } else {
         *snapshot = (struct snapshot){.gap = GAP_NO_ANSWER};
         threads_read(pid, &snapshot->threads);
     }
-    if (!started)
-        reading->holders = 1;
-    let_go(reading);
+    async_abandon(reader);
 }

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "dump/snapshot.h"
+#include "proc/descriptors.h"
 
 enum { PROCESSES_SHOWN = 8, DEVICES_SHOWN = 16 };
 
@@ -88,12 +89,10 @@ static bool is_new_gpu(const char *path, const struct strings *devices)
 
 static void find_gpus(pid_t thread, struct strings *devices)
 {
-    cleanup_dir DIR *dir = opendir(proc_path(thread, "fd").text);
-    for (const struct dirent *entry; dir && devices->count < DEVICES_SHOWN && (entry = readdir(dir));) {
-        char path[64] = "";
-        if (readlinkat(dirfd(dir), entry->d_name, path, sizeof path - 1) > 0 && is_new_gpu(path, devices))
-            strings_add(devices, path);
-    }
+    CLEANUP(descriptors_close) struct descriptors walk = descriptors_open(thread);
+    while (devices->count < DEVICES_SHOWN && descriptors_next(&walk))
+        if (is_new_gpu(walk.target.text, devices))
+            strings_add(devices, walk.target.text);
 }
 
 /* The thread that holds the process up: one in uninterruptible sleep if there is one. */

@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/signals.h"
+#include "proc/descriptors.h"
 
 #include <limits.h>
 #include <poll.h>
@@ -27,17 +28,9 @@ static bool is_shell(const struct process *process)
     return false;
 }
 
-struct input {
-    char name[64];
-};
-
-/* Read as a link, because stat() would wait for the file system of whatever the descriptor is. */
-static struct input input_of(pid_t pid)
+static struct descriptor_target input_of(pid_t pid)
 {
-    struct input input = {""};
-    if (readlink(proc_path(pid, "fd/0").text, input.name, sizeof input.name - 1) < 0)
-        input.name[0] = '\0';
-    return input;
+    return descriptor_target(pid, STDIN_FILENO);
 }
 
 /* As the pipe of a here-document is, once it has been read. */
@@ -50,8 +43,8 @@ static bool input_is_spent(pid_t pid)
 
 bool only_reads_job_output(const struct process *process, int signal)
 {
-    const struct input input = input_of(process->pid);
-    return starts_with(input.name, "pipe:") && !equal(input.name, input_of(getpid()).name) &&
+    const struct descriptor_target input = input_of(process->pid);
+    return starts_with(input.text, "pipe:") && !equal(input.text, input_of(getpid()).text) &&
            process_disposition(process, signal) != HANDLES && !input_is_spent(process->pid);
 }
 
@@ -60,7 +53,7 @@ bool only_reads_job_output(const struct process *process, int signal)
  * does by itself. */
 static bool runs_in_background(const struct process *shell, const struct process *child)
 {
-    if (equal(input_of(child->pid).name, "/dev/null") && !equal(input_of(shell->pid).name, "/dev/null"))
+    if (equal(input_of(child->pid).text, "/dev/null") && !equal(input_of(shell->pid).text, "/dev/null"))
         return true;
     const int telltale = is_shell(child) ? SIGINT : SIGQUIT;
     return !signal_is_ignored(telltale) && process_disposition(child, telltale) == IGNORES;

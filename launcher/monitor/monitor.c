@@ -89,12 +89,30 @@ static bool open_eventfd(int *fd)
     return *fd >= 0;
 }
 
-/* The thread inherits the supervisor's mask, which blocks every signal. */
-static bool start_thread(struct monitor *monitor, struct monitor_thread *thread, void *(*run)(void *))
+/* A thread that is stuck keeps the monitor alive, so the last one to let go frees it. */
+static void drop_reference(void *context)
 {
-    if (!thread->started && open_eventfd(&monitor->stop_event) && open_eventfd(&monitor->request_event))
-        thread->started = thread_start(run, monitor, &thread->id);
-    return thread->started;
+    struct monitor *monitor = context;
+    if (--monitor->references > 0)
+        return;
+    gatherer_free(&monitor->gatherer);
+    shm_tracker_free(&monitor->shm);
+    close_descriptor(&monitor->stop_event);
+    close_descriptor(&monitor->request_event);
+    free(monitor->settings.heartbeat);
+    free(monitor);
+}
+
+static struct async_kind samplers = {.run = sampler_run, .release = drop_reference};
+static struct async_kind watchdogs = {.run = watchdog_run, .release = drop_reference};
+
+/* The thread inherits the supervisor's mask, which blocks every signal. */
+static bool start_thread(struct monitor *monitor, struct async **thread, struct async_kind *kind)
+{
+    if (!*thread && open_eventfd(&monitor->stop_event) && open_eventfd(&monitor->request_event) &&
+        (*thread = async_start(kind, monitor)))
+        monitor->references++;
+    return *thread != NULL;
 }
 
 static struct shm_folder open_shm_folder(const struct monitor_config *request)
@@ -130,6 +148,7 @@ struct monitor *monitor_create(const struct monitor_config *request)
     monitor->memory_limit = watchdog_memory_limit(request);
     monitor->pids_limit = plan->limits[LIMIT_PIDS] == BY_WATCHDOG ? request->settings->pids_limit : 0;
     monitor->stop_event = monitor->request_event = -1;
+    monitor->references = 1;
     pthread_mutex_init(&monitor->lock, NULL);
     monitor->borrowed = *request;
     monitor->gatherer.settings = &monitor->settings;
@@ -145,7 +164,7 @@ bool monitor_enforce(struct monitor *monitor, struct error *err)
 {
     const enum limit_mechanism *limits = monitor->borrowed.box->plan.limits;
     return (limits[LIMIT_MEMORY] != BY_WATCHDOG && limits[LIMIT_PIDS] != BY_WATCHDOG) ||
-           start_thread(monitor, &monitor->watchdog, watchdog_run) ||
+           start_thread(monitor, &monitor->watchdog, &watchdogs) ||
            fail_errno(err, "cannot start the watchdog that is to enforce the job's limits");
 }
 
@@ -157,14 +176,8 @@ int64_t monitor_delay_ms(const struct settings *settings)
 
 bool monitor_start(struct monitor *monitor)
 {
-    return start_thread(monitor, &monitor->sampler, sampler_run) &&
-           (monitor->memory_limit == 0 || start_thread(monitor, &monitor->watchdog, watchdog_run));
-}
-
-static bool join(const struct monitor_thread *thread, int64_t deadline)
-{
-    const struct timespec until = {deadline / SECOND_MS, deadline % SECOND_MS * 1000000};
-    return !thread->started || pthread_clockjoin_np(thread->id, NULL, CLOCK_MONOTONIC, &until) == 0;
+    return start_thread(monitor, &monitor->sampler, &samplers) &&
+           (monitor->memory_limit == 0 || start_thread(monitor, &monitor->watchdog, &watchdogs));
 }
 
 static bool memory_may_have_run_out(const struct monitor *monitor)
@@ -195,7 +208,7 @@ static void take_final_sample(struct monitor *monitor, const struct ending *endi
 {
     struct evidence *evidence = &monitor->gatherer.evidence;
     evidence->leftovers = leftovers_find(&monitor->shm.folder, monitor->shm.used_at_start);
-    if (ending->wait_status == 0 && !monitor->sampler.started && !monitor->settings.report &&
+    if (ending->wait_status == 0 && !monitor->sampler && !monitor->settings.report &&
         !memory_may_have_run_out(monitor))
         return;
     struct counters counters;
@@ -203,16 +216,6 @@ static void take_final_sample(struct monitor *monitor, const struct ending *endi
     gather_ending(&monitor->gatherer, &counters, ending);
     shm_tracker_last_look(&monitor->shm, ending->duration_ms, &evidence->shm);
     raise_peaks(monitor, &counters, ending);
-}
-
-static void monitor_free(struct monitor *monitor)
-{
-    gatherer_free(&monitor->gatherer);
-    shm_tracker_free(&monitor->shm);
-    close_descriptor(&monitor->stop_event);
-    close_descriptor(&monitor->request_event);
-    free(monitor->settings.heartbeat);
-    free(monitor);
 }
 
 void monitor_finish(struct monitor *monitor, const struct ending *ending, struct evidence *evidence)
@@ -228,7 +231,9 @@ void monitor_finish(struct monitor *monitor, const struct ending *ending, struct
     monitor->gatherer.evidence.stall.dump = (struct dump){0};
 
     const int64_t deadline = now_ms() + JOIN_TIMEOUT_MS;
-    const bool sampler_gone = join(&monitor->sampler, deadline);
-    if (join(&monitor->watchdog, deadline) && sampler_gone)
-        monitor_free(monitor);
+    async_wait(monitor->sampler, deadline);
+    async_wait(monitor->watchdog, deadline);
+    async_abandon(monitor->sampler);
+    async_abandon(monitor->watchdog);
+    drop_reference(monitor);
 }

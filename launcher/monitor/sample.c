@@ -40,28 +40,6 @@ static uint64_t read_io(pid_t pid)
     return sum_of_fields(lines, (const char *const[]){"voluntary_ctxt_switches", NULL});
 }
 
-/* Since Linux 6.2 the folder's size is the count. */
-static uint64_t count_descriptors(pid_t pid)
-{
-    const struct proc_path path = proc_path(pid, "fd");
-    struct stat status;
-    if (stat(path.text, &status) == 0 && status.st_size > 0)
-        return (uint64_t)status.st_size;
-    cleanup_dir DIR *descriptors = opendir(path.text);
-    uint64_t count = 0;
-    while (descriptors && next_name(descriptors))
-        count++;
-    return count;
-}
-
-struct open_files open_files_read(const struct process *process)
-{
-    struct rlimit limit;
-    if (prlimit(process->pid, RLIMIT_NOFILE, NULL, &limit) < 0)
-        return (struct open_files){0};
-    return (struct open_files){*process, count_descriptors(process->pid), limit.rlim_cur};
-}
-
 /* Of two that are about as full, the later is the likelier to be the trainer and not its shell. */
 static void keep_fuller(struct open_files *fullest, struct open_files other)
 {

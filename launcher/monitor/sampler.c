@@ -213,7 +213,7 @@ static bool await_work(struct sampler *sampler)
     return true;
 }
 
-void *sampler_run(void *monitor)
+void sampler_run(void *monitor)
 {
     struct sampler sampler = {.monitor = monitor, .oom_check_ms = NEVER, .files_look_ms = NEVER};
     while (await_work(&sampler)) {
@@ -223,5 +223,4 @@ void *sampler_run(void *monitor)
         else if (at_ms >= sampler.files_look_ms)
             look_at_open_files(&sampler, at_ms);
     }
-    return NULL;
 }

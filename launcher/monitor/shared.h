@@ -1,6 +1,7 @@
 /* What the monitor's two threads share with the supervisor. */
 #pragma once
 
+#include "base/thread.h"
 #include "monitor/monitor.h"
 #include "monitor/shm_tracker.h"
 #include "monitor/watchdog.h"
@@ -8,11 +9,6 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
-
-struct monitor_thread {
-    pthread_t id;
-    bool started;
-};
 
 struct monitor {
     /* Constant while a thread runs. They are copies, which a thread that was left behind may still read. */
@@ -22,7 +18,8 @@ struct monitor {
     uint64_t memory_limit, pids_limit; /* for the watchdog */
     int stop_event, request_event;     /* eventfds: to the threads, and from them */
 
-    struct monitor_thread sampler, watchdog;
+    struct async *sampler, *watchdog; /* NULL until started */
+    atomic_int references;            /* the supervisor's, and one for each thread */
     _Atomic enum end_reason end_request;
     atomic_bool checkpoint_request, silenced, wants_measurement;
 
@@ -48,8 +45,8 @@ void monitor_ask_checkpoint(struct monitor *monitor);
 uint64_t monitor_brokered(const struct monitor *monitor);
 void monitor_read_counters(const struct monitor *monitor, struct counters *counters);
 
-void *sampler_run(void *monitor);
-void *watchdog_run(void *argument);
+void sampler_run(void *monitor);
+void watchdog_run(void *argument);
 
 /* For the sampler, without the lock. They may block, on stderr or on a wedged process. */
 void warn_of_memory(struct monitor *monitor);
@@ -66,9 +63,6 @@ struct sample_source {
 /* Fills in the rest of a sample that has its time and counters. It may block on a wedged process. */
 void sample_processes(const struct sample_source *source, struct sample *sample);
 void sample_free(struct sample *sample);
-
-/* `limit` is 0 if the process is gone or may not be asked. */
-struct open_files open_files_read(const struct process *process);
 
 /* How long to wait after a sample that took `cost_us` of CPU time. */
 int64_t sample_interval_ms(int64_t age_ms, int64_t cost_us, int64_t stall_ms);

@@ -116,7 +116,7 @@ static void report_breach(struct monitor *monitor, enum breach breach)
         gather_pids_breach(&monitor->gatherer, monitor_age_ms(monitor));
 }
 
-void *watchdog_run(void *argument)
+void watchdog_run(void *argument)
 {
     struct monitor *monitor = argument;
     struct watchdog watchdog = {.init = monitor->init,
@@ -140,5 +140,4 @@ void *watchdog_run(void *argument)
         const int64_t next_round = now_ms() + MAX(monitor_age_ms(monitor) / 8, SHORTEST_ROUND_MS);
         poll(&stop_event, 1, ms_until(MIN(watchdog.check_at, next_round)));
     }
-    return NULL;
 }

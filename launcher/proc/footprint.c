@@ -4,6 +4,7 @@
 #include "base/amount.h"
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "proc/descriptors.h"
 #include "proc/meminfo.h"
 
 enum { MOST_SHM_ENTRIES = 100000 };
@@ -160,15 +161,12 @@ static int compare_segments(const void *left, const void *right)
 /* The link is read first, since a stat() of just any file could hang on its file system. */
 static void list_open_segments(const struct meter *meter, pid_t pid, struct segments *segments)
 {
-    cleanup_dir DIR *descriptors = opendir(proc_path(pid, "fd").text);
-    for (const struct dirent *entry; descriptors && (entry = readdir(descriptors));) {
-        char target[16] = "";
+    CLEANUP(descriptors_close) struct descriptors walk = descriptors_open(pid);
+    while (descriptors_next(&walk)) {
         struct stat status;
-        if (readlinkat(dirfd(descriptors), entry->d_name, target, sizeof target - 1) < 0)
-            continue;
-        const bool is_memfd = starts_with(target, "/memfd:");
-        if ((is_memfd || starts_with(target, "/dev/shm/")) &&
-            fstatat(dirfd(descriptors), entry->d_name, &status, 0) == 0 && S_ISREG(status.st_mode) &&
+        const bool is_memfd = starts_with(walk.target.text, "/memfd:");
+        if ((is_memfd || starts_with(walk.target.text, "/dev/shm/")) &&
+            fstatat(dirfd(walk.folder), walk.name, &status, 0) == 0 && S_ISREG(status.st_mode) &&
             (is_memfd || shm_file_is_new(&meter->shm, &status)))
             LIST_APPEND(segments, ((struct segment){status.st_ino, is_memfd, allocated_bytes(&status)}));
     }

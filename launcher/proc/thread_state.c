@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "proc/descriptors.h"
 
 #include <linux/futex.h>
 #include <poll.h>
@@ -46,25 +47,12 @@ struct call {
 /* Looks at a call's arguments. */
 typedef void refine_fn(const struct call *call, struct thread *thread);
 
-struct link {
-    char text[256];
-};
-
-static struct link read_link(const char *path)
-{
-    struct link link = {""};
-    return readlink(path, link.text, sizeof link.text - 1) > 0 ? link : (struct link){""};
-}
-
-/* By the link alone: stat() would ask a file server that may never answer. */
 static void add_descriptor(uint64_t fd, struct thread *thread)
 {
-    char file[32];
-    snprintf(file, sizeof file, "fd/%u", (unsigned)fd);
-    const struct link link = read_link(proc_path(thread->id, file).text);
+    const struct descriptor_target link = descriptor_target(thread->id, (int)fd);
     /* Behind a stdin such as /dev/null, nobody is about to type. */
     const bool is_stream = !starts_with(link.text, "/dev/") && link.text[0] != '\0';
-    if (is_stream && equal(link.text, read_link("/proc/self/fd/0").text))
+    if (is_stream && equal(link.text, descriptor_target(getpid(), STDIN_FILENO).text))
         thread->waits_on |= ON_STDIN;
     else if (starts_with(link.text, "pipe:"))
         thread->waits_on |= ON_PIPE;

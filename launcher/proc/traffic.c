@@ -1,7 +1,7 @@
 #include "proc/traffic.h"
 
 #include "base/cleanup.h"
-#include "proc/sockets.h"
+#include "proc/descriptors.h"
 
 #include <linux/inet_diag.h>
 #include <linux/rtnetlink.h>

@@ -1,123 +1,74 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/format.h"
+#include "base/json.h"
 #include "report/report.h"
-
-#include <jansson.h>
 
 /* These keep all later arithmetic in range. */
 #define MAX_SECONDS 1e11 /* some 3,000 years */
 #define MAX_AMOUNT 0x1p63
 #define MAX_CPUS 1e9
 
-/* Only the first fault is kept, so that fields can be read in a row and checked once. A field that is absent
- * or null reads as empty, since an earlier release may not have had it. */
-struct reader {
-    bool failed;
-    struct error *err;
-};
+/* A field that is absent or null reads as empty, since an earlier release may not have had it. */
 
-static void refuse(struct reader *reader, const char *key, const char *expected)
+static uint64_t amount(struct field_reader *reader, const json_t *object, const char *key)
 {
-    if (!reader->failed)
-        fail(reader->err, "the report is damaged: \"%.100s\" is not %s", key, expected);
-    reader->failed = true;
+    return (uint64_t)field_number(reader, object, key, MAX_AMOUNT);
 }
 
-static json_t *field(const json_t *object, const char *key)
+static int64_t milliseconds(struct field_reader *reader, const json_t *object, const char *key)
 {
-    json_t *value = json_object_get(object, key);
-    return json_is_null(value) ? NULL : value;
+    return (int64_t)(field_number(reader, object, key, MAX_SECONDS) * 1000 + 0.5);
 }
 
-static json_t *typed(struct reader *reader, const json_t *object, const char *key, json_type type)
+static char *string(struct field_reader *reader, const json_t *object, const char *key, const char *otherwise)
 {
-    json_t *value = field(object, key);
-    if (!value || json_typeof(value) == type)
-        return value;
-    refuse(reader, key, type == JSON_STRING ? "a string" : type == JSON_ARRAY ? "a list" : "an object");
-    return NULL;
-}
-
-static const json_t *list_of(struct reader *reader, const json_t *object, const char *key, json_type type)
-{
-    const json_t *list = typed(reader, object, key, JSON_ARRAY);
-    for (size_t i = 0; i < json_array_size(list); i++)
-        if (json_typeof(json_array_get(list, i)) != type) {
-            refuse(reader, key, type == JSON_STRING ? "a list of strings" : "a list of objects");
-            return NULL;
-        }
-    return list;
-}
-
-static double number(struct reader *reader, const json_t *object, const char *key, double max)
-{
-    const json_t *value = field(object, key);
-    const double result = json_number_value(value);
-    if (!value || (json_is_number(value) && result >= 0 && result <= max))
-        return result;
-    refuse(reader, key, json_is_number(value) ? "in range" : "a number");
-    return 0;
-}
-
-static uint64_t amount(struct reader *reader, const json_t *object, const char *key)
-{
-    return (uint64_t)number(reader, object, key, MAX_AMOUNT);
-}
-
-static int64_t milliseconds(struct reader *reader, const json_t *object, const char *key)
-{
-    return (int64_t)(number(reader, object, key, MAX_SECONDS) * 1000 + 0.5);
-}
-
-static char *string(struct reader *reader, const json_t *object, const char *key, const char *otherwise)
-{
-    const json_t *value = typed(reader, object, key, JSON_STRING);
-    const char *text = value ? json_string_value(value) : otherwise;
+    const char *text = field_string(reader, object, key) ?: otherwise;
     return text ? xstrdup(text) : NULL;
 }
 
-static void read_strings(struct reader *reader, const json_t *object, const char *key, struct strings *out)
+static void read_strings(struct field_reader *reader, const json_t *object, const char *key,
+                         struct strings *out)
 {
-    const json_t *list = list_of(reader, object, key, JSON_STRING);
+    const json_t *list = field_list(reader, object, key, JSON_STRING);
     for (size_t i = 0; i < json_array_size(list); i++)
         strings_add(out, json_string_value(json_array_get(list, i)));
 }
 
-static int exit_code(struct reader *reader, const json_t *object)
+static int exit_code(struct field_reader *reader, const json_t *object)
 {
-    if (!field(object, "exit_code"))
-        refuse(reader, "exit_code", "there");
-    return (int)number(reader, object, "exit_code", UINT8_MAX);
+    if (!field_get(object, "exit_code"))
+        field_refuse(reader, "exit_code", "there");
+    return (int)field_number(reader, object, "exit_code", UINT8_MAX);
 }
 
-static enum cause cause(struct reader *reader, const json_t *object)
+static enum cause cause(struct field_reader *reader, const json_t *object)
 {
     cleanup_free char *name = string(reader, object, "cause", "");
     for (enum cause known = 0; known < CAUSE_COUNT; known++)
         if (equal(name, cause_name(known)))
             return known;
-    refuse(reader, "cause", "one of the causes that this trainbox knows");
+    field_refuse(reader, "cause", "one of the causes that this trainbox knows");
     return CAUSE_FAILED;
 }
 
-static void read_identity(struct reader *reader, const json_t *root, struct report *report)
+static void read_identity(struct field_reader *reader, const json_t *root, struct report *report)
 {
     report->name = string(reader, root, "name", NULL);
     read_strings(reader, root, "command", &report->command);
     report->host = string(reader, root, "host", NULL);
     report->job = string(reader, root, "job", NULL);
-    report->has_rank = field(root, "rank") != NULL;
-    report->rank = (uint32_t)number(reader, root, "rank", INT32_MAX);
-    report->ranks = (uint32_t)number(reader, root, "ranks", INT32_MAX);
+    report->has_rank = field_get(root, "rank") != NULL;
+    report->rank = (uint32_t)field_number(reader, root, "rank", INT32_MAX);
+    report->ranks = (uint32_t)field_number(reader, root, "ranks", INT32_MAX);
     report->started_at = milliseconds(reader, root, "started_at");
     report->ended_at = milliseconds(reader, root, "ended_at");
-    report->failed_at = milliseconds(reader, root, field(root, "failed_at") ? "failed_at" : "ended_at");
+    report->failed_at = milliseconds(reader, root, field_get(root, "failed_at") ? "failed_at" : "ended_at");
 }
 
-static void read_mechanisms(struct reader *reader, const json_t *root, struct report *report)
+static void read_mechanisms(struct field_reader *reader, const json_t *root, struct report *report)
 {
-    json_t *object = typed(reader, root, "mechanisms", JSON_OBJECT);
+    json_t *object = field_object(reader, root, "mechanisms");
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
         const char *feature = json_object_iter_key(at);
         const struct report_mechanism item = {xstrdup(feature), string(reader, object, feature, "none")};
@@ -125,22 +76,22 @@ static void read_mechanisms(struct reader *reader, const json_t *root, struct re
     }
 }
 
-static void read_amounts(struct reader *reader, const json_t *root, struct report *report)
+static void read_amounts(struct field_reader *reader, const json_t *root, struct report *report)
 {
-    const json_t *peak = typed(reader, root, "peak", JSON_OBJECT);
+    const json_t *peak = field_object(reader, root, "peak");
     report->peak.memory = amount(reader, peak, "memory");
     report->peak.shm = amount(reader, peak, "shm");
     report->peak.pids = amount(reader, peak, "pids");
-    const json_t *limits = typed(reader, root, "limits", JSON_OBJECT);
+    const json_t *limits = field_object(reader, root, "limits");
     report->limits.memory = amount(reader, limits, "memory");
     report->limits.shm = amount(reader, limits, "shm");
     report->limits.pids = amount(reader, limits, "pids");
-    report->limits.cpus = number(reader, limits, "cpus", MAX_CPUS);
+    report->limits.cpus = field_number(reader, limits, "cpus", MAX_CPUS);
 }
 
-static void read_attempts(struct reader *reader, const json_t *root, struct report *report)
+static void read_attempts(struct field_reader *reader, const json_t *root, struct report *report)
 {
-    const json_t *list = list_of(reader, root, "attempts", JSON_OBJECT);
+    const json_t *list = field_list(reader, root, "attempts", JSON_OBJECT);
     for (size_t i = 0; i < json_array_size(list) && !reader->failed; i++) {
         const json_t *item = json_array_get(list, i);
         const struct report_attempt attempt = {.number = amount(reader, item, "number"),
@@ -153,22 +104,23 @@ static void read_attempts(struct reader *reader, const json_t *root, struct repo
     }
 }
 
-static void read_timeline(struct reader *reader, const json_t *root, struct report *report)
+static void read_timeline(struct field_reader *reader, const json_t *root, struct report *report)
 {
-    const json_t *list = list_of(reader, root, "timeline", JSON_OBJECT);
+    const json_t *list = field_list(reader, root, "timeline", JSON_OBJECT);
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *item = json_array_get(list, i);
-        report_add_sample(report, (struct timeline_point){.time_ms = milliseconds(reader, item, "time"),
-                                                          .memory = amount(reader, item, "memory"),
-                                                          .shm = amount(reader, item, "shm"),
-                                                          .cpus = number(reader, item, "cpus", MAX_CPUS),
-                                                          .pids = amount(reader, item, "pids")});
+        report_add_sample(report,
+                          (struct timeline_point){.time_ms = milliseconds(reader, item, "time"),
+                                                  .memory = amount(reader, item, "memory"),
+                                                  .shm = amount(reader, item, "shm"),
+                                                  .cpus = field_number(reader, item, "cpus", MAX_CPUS),
+                                                  .pids = amount(reader, item, "pids")});
     }
 }
 
 static bool check_version(const json_t *root, struct error *err)
 {
-    const json_int_t version = json_integer_value(field(root, "version"));
+    const json_int_t version = json_integer_value(field_get(root, "version"));
     if (version > REPORT_VERSION)
         return fail(err, "it has version %lld, and this trainbox reads version %d; use a newer trainbox",
                     (long long)version, REPORT_VERSION);
@@ -187,7 +139,7 @@ bool report_decode(const char *json, size_t length, struct report *report, struc
         return fail(err, "it is not JSON: line %d, column %d: %s", fault.line, fault.column, fault.text);
     if (!check_version(root, err))
         return false;
-    struct reader reader = {.err = err};
+    struct field_reader reader = {.err = err, .complaint = "is not"};
     report->exit_code = exit_code(&reader, root);
     report->cause = cause(&reader, root);
     report->summary = string(&reader, root, "summary", "");
@@ -198,7 +150,7 @@ bool report_decode(const char *json, size_t length, struct report *report, struc
     read_amounts(&reader, root, report);
     read_attempts(&reader, root, report);
     read_timeline(&reader, root, report);
-    return !reader.failed;
+    return !reader.failed || fail_within(err, "the report is damaged");
 }
 
 /* A stdin that is a socket, or another user's pipe, cannot be opened anew. */

@@ -1,5 +1,6 @@
 #include "report/save.h"
 
+#include "base/child.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
@@ -8,11 +9,9 @@
 #include "report/render.h"
 #include "report/report.h"
 
-#include <poll.h>
 #include <signal.h>
-#include <sys/prctl.h>
+
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #define TIMEOUT_MS (15 * SECOND_MS)
 
@@ -26,41 +25,38 @@ bool report_target_open(const char *pattern, const struct rank *rank, struct rep
     return !path || report_target_find(path, target, err) || fail_within(err, "--report");
 }
 
-static _Noreturn void run_writer(const struct report_target *target, const struct text *json, int answer)
+struct writing {
+    const struct report_target *target;
+    const struct text *json;
+};
+
+static void run_writer(const void *context, int output)
 {
+    const struct writing *writing = context;
     struct error err = {0};
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    report_target_put(target, json, &err);
-    _exit(write_all(answer, &err, sizeof err) ? 0 : 1);
+    report_target_put(writing->target, writing->json, &err);
+    write_all(output, &err, sizeof err);
 }
 
-static bool await_writer(const struct report_target *target, pid_t writer, int answer, struct error *err)
-{
-    struct pollfd event = {.fd = answer, .events = POLLIN};
-    if (TEMP_FAILURE_RETRY(poll(&event, 1, TIMEOUT_MS)) == 0) {
-        kill(writer, SIGKILL); /* It is not waited for, since it may be stuck in the kernel. */
-        return fail(err, "gave up on %.300s after %s; nothing reads it, or its disk does not answer",
-                    report_target_path(target), format_duration(TIMEOUT_MS).text);
-    }
-    const bool answered = TEMP_FAILURE_RETRY(read(answer, err, sizeof *err)) == sizeof *err;
-    TEMP_FAILURE_RETRY(waitpid(writer, NULL, 0));
-    return answered ? err->status == 0 : fail(err, "its writer was killed");
-}
-
-/* A child does the writing, since no flag bounds the wait for a network disk or for a pipe that the job
- * shares. Where no child can be had, the report is worth the risk of that wait. */
+/* A child does the writing, since no flag of open() bounds the wait for a network disk, or for a pipe that
+ * the job shares. If no child can be started, we write it ourselves and risk that wait. */
 static bool put_in_bounded_time(const struct report_target *target, const struct text *json,
                                 struct error *err)
 {
-    int ends[2] = {-1, -1};
-    const pid_t writer = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
-    if (writer == 0)
-        run_writer(target, json, ends[1]);
-    close_descriptor(&ends[1]);
-    cleanup_close int answer = ends[0];
-    return writer < 0 ? report_target_put(target, json, err) : await_writer(target, writer, answer, err);
+    CLEANUP(text_free) struct text answer = {0};
+    const enum child_result result =
+        child_run(run_writer, &(struct writing){target, json}, TIMEOUT_MS, &answer);
+    if (result == CHILD_NOT_STARTED)
+        return report_target_put(target, json, err);
+    if (result == CHILD_KILLED)
+        return fail(err, "gave up on %.300s after %s; nothing reads it, or its disk does not answer",
+                    report_target_path(target), format_duration(TIMEOUT_MS).text);
+    if (answer.length != sizeof *err)
+        return fail(err, "its writer was killed");
+    memcpy(err, answer.data, sizeof *err);
+    return err->status == 0;
 }
 
 void report_write(const struct report_target *target, const struct report *report)

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "dump/dump.h"
+#include "proc/descriptors.h"
 #include "proc/footprint.h"
 #include "proc/process.h"
 #include "verdict/trend.h"
@@ -83,11 +84,6 @@ struct pids_evidence {
     struct shortage shortage;
     enum limit_owner owner;
     uint64_t limit;
-};
-
-struct open_files {
-    struct process process;
-    uint64_t count, limit;
 };
 
 struct files_evidence {

@@ -5,8 +5,8 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/format.h"
+#include "base/json.h"
 #include "box/privileges/capabilities.h"
-#include "box/privileges/json_fields.h"
 
 #include <linux/seccomp.h>
 #include <seccomp.h>
@@ -25,6 +25,7 @@ enum { FIRST_RECENT_CALL = 424, LAST_RECENT_CALL = 511 };
 #endif
 
 struct compiler {
+    struct field_reader fields;
     scmp_filter_ctx context;
     uint64_t capabilities;
     uint32_t default_action;
@@ -37,6 +38,11 @@ struct conditions {
     struct scmp_arg_cmp items[MAX_ARGUMENTS];
     unsigned count;
     bool any; /* runc reads two conditions on one argument as alternatives */
+};
+
+struct field_choice {
+    const char *name; /* NULL ends a table */
+    uint32_t value;
 };
 
 static const struct field_choice actions[] = {
@@ -73,16 +79,53 @@ static const struct field_choice other_abis[] = {
     {0},
 };
 
-static bool read_action(const json_t *object, const char *key, const char *errno_key, uint32_t *action,
-                        struct error *err)
+static uint64_t read_integer(struct field_reader *fields, const json_t *object, const char *key,
+                             json_int_t most)
 {
-    uint64_t errnum = EPERM;
-    if (!field_word(object, key, actions, action, err) ||
-        !field_integer(object, errno_key, MAX_ERRNO, &errnum, err))
-        return false;
-    if (*action == SCMP_ACT_ERRNO(0) || *action == SCMP_ACT_TRACE(0))
-        *action |= (uint32_t)errnum;
-    return true;
+    const json_t *value = field_get(object, key);
+    const json_int_t number = json_integer_value(value);
+    if (!value || (json_is_integer(value) && number >= 0 && number <= most))
+        return (uint64_t)number;
+    cleanup_free char *expected = xasprintf("a whole number from 0 to %lld", most);
+    field_refuse(fields, key, expected);
+    return 0;
+}
+
+static uint32_t read_choice(struct field_reader *fields, const json_t *object, const char *key,
+                            const struct field_choice *choices)
+{
+    const char *name = json_string_value(field_get(object, key));
+    for (const struct field_choice *choice = choices; name && choice->name; choice++)
+        if (equal(choice->name, name))
+            return choice->value;
+    if (!fields->failed && name)
+        fail(fields->err, "\"%s\": \"%s\" is not supported", key, name);
+    else if (!fields->failed)
+        fail(fields->err, "\"%s\" must be a word such as \"%s\"", key, choices->name);
+    fields->failed = true;
+    return 0;
+}
+
+static const char *list_string(const json_t *list, size_t index)
+{
+    return json_string_value(json_array_get(list, index));
+}
+
+static bool list_contains(const json_t *list, const char *text)
+{
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (equal(list_string(list, i), text))
+            return true;
+    return false;
+}
+
+static uint32_t read_action(struct field_reader *fields, const json_t *object, const char *key,
+                            const char *errno_key)
+{
+    const uint32_t action = read_choice(fields, object, key, actions);
+    const uint64_t errnum =
+        field_get(object, errno_key) ? read_integer(fields, object, errno_key, MAX_ERRNO) : EPERM;
+    return action == SCMP_ACT_ERRNO(0) || action == SCMP_ACT_TRACE(0) ? action | (uint32_t)errnum : action;
 }
 
 static bool lets_through(uint32_t action)
@@ -90,26 +133,21 @@ static bool lets_through(uint32_t action)
     return action == SCMP_ACT_ALLOW || action == SCMP_ACT_LOG;
 }
 
-static bool add_abis(struct compiler *compiler, const json_t *object, const char *key, struct error *err)
+static void add_abis(struct compiler *compiler, const json_t *object, const char *key)
 {
-    json_t *names = NULL;
-    if (!field_list(object, key, JSON_STRING, &names, err))
-        return false;
+    const json_t *names = field_list(&compiler->fields, object, key, JSON_STRING);
     for (const struct field_choice *abi = other_abis; abi->name; abi++)
         if (list_contains(names, abi->name))
             seccomp_arch_add(compiler->context, abi->value); /* an ABI that is left out can make no call */
-    return true;
 }
 
-static bool add_architectures(struct compiler *compiler, const json_t *profile, struct error *err)
+static bool add_architectures(struct compiler *compiler, const json_t *profile)
 {
-    json_t *map = NULL;
-    if (!field_list(profile, "archMap", JSON_OBJECT, &map, err))
-        return false;
+    const json_t *map = field_list(&compiler->fields, profile, "archMap", JSON_OBJECT);
     for (size_t i = 0; i < json_array_size(map); i++)
-        if (!add_abis(compiler, json_array_get(map, i), "subArchitectures", err))
-            return false;
-    return add_abis(compiler, profile, "architectures", err);
+        add_abis(compiler, json_array_get(map, i), "subArchitectures");
+    add_abis(compiler, profile, "architectures");
+    return !compiler->fields.failed;
 }
 
 static bool kernel_is_at_least(const char *version)
@@ -119,18 +157,14 @@ static bool kernel_is_at_least(const char *version)
 }
 
 /* Counts the tests under "includes" or "excludes" by their result: `results[true]` is how many hold. */
-static bool run_tests(const struct compiler *compiler, const json_t *rule, const char *key, size_t results[2],
-                      struct error *err)
+static void run_tests(struct compiler *compiler, const json_t *rule, const char *key, size_t results[2])
 {
-    const json_t *tests = field_get(rule, key), *kernel = field_get(tests, "minKernel");
-    json_t *arches = NULL, *caps = NULL;
-    if ((tests && !json_is_object(tests)) || (kernel && !json_is_string(kernel)))
-        return fail(err, "\"%s\" must be an object, and its \"minKernel\" a string", key);
-    if (!field_list(tests, "arches", JSON_STRING, &arches, err) ||
-        !field_list(tests, "caps", JSON_STRING, &caps, err))
-        return false;
+    const json_t *tests = field_object(&compiler->fields, rule, key);
+    const char *kernel = field_string(&compiler->fields, tests, "minKernel");
+    const json_t *arches = field_list(&compiler->fields, tests, "arches", JSON_STRING);
+    const json_t *caps = field_list(&compiler->fields, tests, "caps", JSON_STRING);
     if (kernel)
-        results[kernel_is_at_least(json_string_value(kernel))]++;
+        results[kernel_is_at_least(kernel)]++;
     if (json_array_size(arches) > 0)
         results[list_contains(arches, DOCKER_ARCHITECTURE)]++;
     for (size_t i = 0; i < json_array_size(caps); i++) {
@@ -138,31 +172,24 @@ static bool run_tests(const struct compiler *compiler, const json_t *rule, const
         results[cap_from_name(list_string(caps, i), &number) == 0 &&
                 compiler->capabilities & CAPABILITY(number)]++;
     }
-    return true;
 }
 
-static bool read_conditions(const json_t *rule, struct conditions *conditions, struct error *err)
+static bool read_conditions(struct field_reader *fields, const json_t *rule, struct conditions *conditions)
 {
-    json_t *list = NULL;
-    if (!field_list(rule, "args", JSON_OBJECT, &list, err))
-        return false;
+    const json_t *list = field_list(fields, rule, "args", JSON_OBJECT);
     if (json_array_size(list) > MAX_ARGUMENTS)
-        return fail(err, "\"args\" may hold at most %d conditions", MAX_ARGUMENTS);
+        return fail(fields->err, "\"args\" may hold at most %d conditions", MAX_ARGUMENTS);
     for (unsigned seen = 0; conditions->count < json_array_size(list); conditions->count++) {
         const json_t *item = json_array_get(list, conditions->count);
-        uint64_t index = 0, value = 0, second = 0;
-        uint32_t comparison = 0;
-        if (!field_integer(item, "index", MAX_ARGUMENTS - 1, &index, err) ||
-            !field_integer(item, "value", INT64_MAX, &value, err) ||
-            !field_integer(item, "valueTwo", INT64_MAX, &second, err) ||
-            !field_word(item, "op", operators, &comparison, err))
-            return false;
-        conditions->items[conditions->count] =
-            (struct scmp_arg_cmp){(unsigned)index, comparison, value, second};
-        conditions->any |= seen >> index & 1;
-        seen |= 1U << index;
+        struct scmp_arg_cmp *condition = &conditions->items[conditions->count];
+        condition->arg = (unsigned)read_integer(fields, item, "index", MAX_ARGUMENTS - 1);
+        condition->datum_a = read_integer(fields, item, "value", INT64_MAX);
+        condition->datum_b = read_integer(fields, item, "valueTwo", INT64_MAX);
+        condition->op = read_choice(fields, item, "op", operators);
+        conditions->any |= seen >> condition->arg & 1;
+        seen |= 1U << condition->arg;
     }
-    return true;
+    return !fields->failed;
 }
 
 static bool add_call(struct compiler *compiler, const char *name, uint32_t action,
@@ -194,14 +221,13 @@ static bool add_call(struct compiler *compiler, const char *name, uint32_t actio
 static bool add_rule(struct compiler *compiler, const json_t *rule, struct error *err)
 {
     const char *name = json_string_value(field_get(rule, "name"));
-    json_t *names = NULL;
-    uint32_t action = 0;
+    const json_t *names = field_list(&compiler->fields, rule, "names", JSON_STRING);
+    const uint32_t action = read_action(&compiler->fields, rule, "action", "errnoRet");
     struct conditions conditions = {0};
     size_t includes[2] = {0}, excludes[2] = {0};
-    if (!field_list(rule, "names", JSON_STRING, &names, err) ||
-        !read_action(rule, "action", "errnoRet", &action, err) || !read_conditions(rule, &conditions, err) ||
-        !run_tests(compiler, rule, "includes", includes, err) ||
-        !run_tests(compiler, rule, "excludes", excludes, err))
+    run_tests(compiler, rule, "includes", includes);
+    run_tests(compiler, rule, "excludes", excludes);
+    if (!read_conditions(&compiler->fields, rule, &conditions))
         return false;
     if (!name && !names)
         return fail(err, "\"names\" is missing");
@@ -215,8 +241,8 @@ static bool add_rule(struct compiler *compiler, const json_t *rule, struct error
 
 static bool add_rules(struct compiler *compiler, const json_t *profile, struct error *err)
 {
-    json_t *rules = NULL;
-    if (!field_list(profile, "syscalls", JSON_OBJECT, &rules, err))
+    const json_t *rules = field_list(&compiler->fields, profile, "syscalls", JSON_OBJECT);
+    if (compiler->fields.failed)
         return false;
     for (size_t i = 0; i < json_array_size(rules); i++)
         if (!add_rule(compiler, json_array_get(rules, i), err))
@@ -256,14 +282,17 @@ bool filter_from_json(const char *json, size_t length, uint64_t capabilities, st
     json_auto_t *profile = json_loadb(json, length, JSON_REJECT_DUPLICATES, &syntax);
     if (!profile)
         return fail(err, "line %d: %s", syntax.line, syntax.text);
-    struct compiler compiler = {.capabilities = capabilities, .first_unnamed_call = FIRST_RECENT_CALL};
-    if (!read_action(profile, "defaultAction", "defaultErrnoRet", &compiler.default_action, err))
+    struct compiler compiler = {.fields = {.err = err, .complaint = "must be"},
+                                .capabilities = capabilities,
+                                .first_unnamed_call = FIRST_RECENT_CALL};
+    compiler.default_action = read_action(&compiler.fields, profile, "defaultAction", "defaultErrnoRet");
+    if (compiler.fields.failed)
         return false;
     compiler.allows_execve = lets_through(compiler.default_action);
     compiler.context = seccomp_init(compiler.default_action);
     if (!compiler.context)
         return fail(err, "this kernel does not support its \"defaultAction\"");
-    const bool compiled = add_architectures(&compiler, profile, err) && add_rules(&compiler, profile, err) &&
+    const bool compiled = add_architectures(&compiler, profile) && add_rules(&compiler, profile, err) &&
                           export_filter(&compiler, filter, err);
     seccomp_release(compiler.context);
     return compiled;

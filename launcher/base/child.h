@@ -1,0 +1,15 @@
+/* Running something that can hang or crash in a child process, with a deadline. */
+#pragma once
+
+#include "base/text.h"
+
+enum child_result {
+    CHILD_ENDED,
+    CHILD_NOT_STARTED, /* errno says why */
+    CHILD_KILLED,      /* it took too long, or its output could not be read */
+};
+
+/* Forks, calls `run` in the child, and appends what it writes to the descriptor `output` to `text`. `run` may
+ * exec. The exit status is not reported, because it is lost where trainbox's caller left SIGCHLD ignored. */
+enum child_result child_run(void (*run)(const void *context, int output), const void *context,
+                            int64_t timeout_ms, struct text *text);
