@@ -1,7 +1,5 @@
 #include "base/text.h"
 
-#include "base/alloc.h"
-
 #include <ctype.h>
 #include <errno.h>
 #include <stdarg.h>
@@ -120,6 +118,14 @@ void text_append_quoted(struct text *text, const char *word)
         text_printf(text, "'");
     } else {
         text_printf(text, bare ? "%s" : "'%s'", word);
+    }
+}
+
+void text_append_command(struct text *text, const struct strings *words)
+{
+    for (size_t i = 0; i < words->count; i++) {
+        text_printf(text, "%s", i > 0 ? " " : "");
+        text_append_quoted(text, words->items[i]);
     }
 }
 

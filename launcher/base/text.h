@@ -1,7 +1,7 @@
 /* Building text, and keeping text from users and jobs harmless. */
 #pragma once
 
-#include "base/error.h"
+#include "base/alloc.h"
 
 #include <stddef.h>
 #include <stdint.h>
@@ -23,6 +23,8 @@ void text_append_character(struct text *text, uint32_t code);
 void text_append_printable(struct text *text, const char *raw);
 /* Appends a printable word that a shell reads back as `word`. */
 void text_append_quoted(struct text *text, const char *word);
+/* Appends the words of a command, each quoted in that way. */
+void text_append_command(struct text *text, const struct strings *words);
 /* Appends `cell`, and spaces to make it `width` characters. */
 void text_append_padded(struct text *text, const char *cell, size_t width);
 const char *text_string(const struct text *text);

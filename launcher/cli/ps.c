@@ -6,8 +6,10 @@
 #include "base/json.h"
 #include "control/client.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 static const char help[] =
     "Usage: trainbox ps [--json]\n"
@@ -20,6 +22,8 @@ static const char help[] =
     "  trainbox ps\n"
     "  trainbox ps --json | jq -r '.[].name'\n";
 
+enum { NARROWEST_COLUMN = 9 };
+
 static int64_t age_ms(const struct live_box *box)
 {
 
@@ -29,12 +33,14 @@ static int64_t age_ms(const struct live_box *box)
 
 static json_t *json_box(const struct live_box *box, const struct box_status *status)
 {
-    const bool answered = status->name != NULL;
-    return json_pack("{s:o, s:i, s:I, s:o?, s:o?, s:o?}", "name", json_from_text(status->name), "pid",
-                     box->supervisor.pid, "age", (json_int_t)(age_ms(box) / SECOND_MS), "processes",
-                     answered ? json_integer((json_int_t)status->processes) : NULL, "memory",
-                     answered ? json_integer((json_int_t)status->memory) : NULL, "command",
-                     answered ? json_from_strings(&status->command) : NULL);
+    json_t *row = json_pack("{so si sI so?}", "name", json_from_text(status->name), "pid",
+                            box->supervisor.pid, "age", (json_int_t)(age_ms(box) / SECOND_MS), "processes",
+                            status->name ? json_integer((json_int_t)status->processes) : NULL);
+    for (size_t i = 0; i < metric_count; i++)
+        if (metrics[i].in_ps)
+            json_object_set_new(row, metrics[i].key, metric_to_json(&metrics[i], status->metrics[i]));
+    json_object_set(row, "command", status->command ?: json_null());
+    return row;
 }
 
 static void print_json(const struct live_boxes *boxes, const struct box_status *statuses)
@@ -45,22 +51,26 @@ static void print_json(const struct live_boxes *boxes, const struct box_status *
     json_print(list);
 }
 
+static int column_width(const struct metric *metric)
+{
+    return MAX((int)strlen(metric->title), NARROWEST_COLUMN);
+}
+
 static void print_row(const struct live_box *box, const struct box_status *status, size_t name_width)
 {
     CLEANUP(text_free) struct text name = {0}, padded = {0}, command = {0};
     text_append_printable(&name, status->name ? status->name : "-");
     text_append_padded(&padded, text_string(&name), name_width);
     printf("%s  %7d  %7s  ", padded.data, box->supervisor.pid, format_duration(age_ms(box)).text);
-    if (!status->name) {
-        printf("%9s  %9s  (%s)\n", "-", "-", box->supervisor.state == 'T' ? "suspended" : "no answer");
-        return;
-    }
-    for (size_t i = 0; i < status->command.count; i++) {
-        text_printf(&command, " ");
-        text_append_quoted(&command, status->command.items[i]);
-    }
-    printf("%9" PRIu64 "  %9s %s\n", status->processes, format_size(status->memory).text,
-           text_string(&command));
+    if (status->name)
+        printf("%9" PRIu64 "  ", status->processes);
+    else
+        printf("%9s  ", "-");
+    for (size_t i = 0; i < metric_count; i++)
+        if (metrics[i].in_ps)
+            printf("%*s  ", column_width(&metrics[i]), metric_format(&metrics[i], status->metrics[i]).text);
+    text_append_printable(&command, status->command_line);
+    puts(status->name ? text_string(&command) : box->supervisor.state == 'T' ? "(suspended)" : "(no answer)");
 }
 
 static void print_table(const struct live_boxes *boxes, const struct box_status *statuses)
@@ -69,8 +79,15 @@ static void print_table(const struct live_boxes *boxes, const struct box_status 
     for (size_t i = 0; i < boxes->count; i++)
         if (statuses[i].name && utf8_count(statuses[i].name) > width)
             width = utf8_count(statuses[i].name);
-    printf("%-*s  %7s  %7s  %9s  %9s  %s\n", (int)width, "NAME", "PID", "AGE", "PROCESSES", "MEMORY",
-           "COMMAND");
+    printf("%-*s  %7s  %7s  %9s  ", (int)width, "NAME", "PID", "AGE", "PROCESSES");
+    for (size_t i = 0; i < metric_count; i++) {
+        cleanup_free char *heading = xstrdup(metrics[i].title);
+        for (char *at = heading; *at; at++)
+            *at = (char)toupper((uint8_t)*at);
+        if (metrics[i].in_ps)
+            printf("%*s  ", column_width(&metrics[i]), heading);
+    }
+    puts("COMMAND");
     for (size_t i = 0; i < boxes->count; i++)
         print_row(&boxes->items[i], &statuses[i], width);
 }

@@ -11,9 +11,10 @@
 #include <sys/un.h>
 
 enum control_request {
-    REQUEST_STATUS = 'p', /* answered by words that end in NULs: name, processes, bytes of memory, command */
-    REQUEST_DUMP = 'd',   /* answered by text */
-    REQUEST_STOP = 's',   /* answered by the same byte */
+    REQUEST_STATUS = 'j',     /* answered by a JSON object, which may gain fields: see `struct box_status` */
+    REQUEST_OLD_STATUS = 'p', /* what a box of release 0.1.0 answers instead: see client.c */
+    REQUEST_DUMP = 'd',       /* answered by text */
+    REQUEST_STOP = 's',       /* answered by the same byte */
 };
 
 struct address {

@@ -140,7 +140,9 @@ bool live_box_ask(const struct live_box *box, enum control_request request, stru
                   struct error *err)
 {
     const pid_t pid = box->supervisor.pid;
-    const int64_t deadline = now_ms() + (request == REQUEST_STATUS ? STATUS_TIMEOUT_MS : TIMEOUT_MS);
+    const int64_t deadline =
+        now_ms() +
+        (request == REQUEST_STATUS || request == REQUEST_OLD_STATUS ? STATUS_TIMEOUT_MS : TIMEOUT_MS);
     struct process supervisor;
     if (request != REQUEST_STOP && read_supervisor(box, &supervisor) && supervisor.state == 'T')
         return fail(err, "the box is suspended and cannot answer; resume it with `fg` or `kill -CONT %d`",
@@ -157,26 +159,46 @@ bool live_box_ask(const struct live_box *box, enum control_request request, stru
            fail(err, "the box gave no answer; try again, or signal its supervisor, pid %d", pid);
 }
 
-void live_box_status(const struct live_box *box, struct box_status *status)
+/* A job may run for weeks, and trainbox be upgraded meanwhile. A box of release 0.1.0 hangs up on
+ * REQUEST_STATUS, and answers REQUEST_OLD_STATUS with words that each end in a NUL. */
+static json_t *ask_old_status(const struct live_box *box)
 {
     enum { NAME, PROCESSES, MEMORY, COMMAND };
+    CLEANUP(text_free) struct text answer = {0}, line = {0};
+    CLEANUP(strings_free) struct strings words = {0};
     struct error ignored;
-    if (!live_box_ask(box, REQUEST_STATUS, &status->answer, &ignored))
-        return;
-    const char *end = status->answer.data + status->answer.length;
-    size_t index = NAME;
-    for (const char *word = status->answer.data; word < end; word += strlen(word) + 1, index++) {
-        if (index == NAME)
-            status->name = word;
-        else if (index < COMMAND)
-            parse_uint64(word, index == PROCESSES ? &status->processes : &status->memory);
-        else
-            strings_add(&status->command, word);
-    }
+    const bool answered = live_box_ask(box, REQUEST_OLD_STATUS, &answer, &ignored);
+    for (size_t at = 0; answered && at < answer.length; at += strlen(answer.data + at) + 1)
+        strings_add(&words, answer.data + at);
+    if (words.count < COMMAND)
+        return NULL;
+    const struct strings command = {words.items + COMMAND, words.count - COMMAND};
+    text_append_command(&line, &command);
+    return json_pack("{so sI s{sI} so ss}", "name", json_from_text(words.items[NAME]), "processes",
+                     strtoll(words.items[PROCESSES], NULL, 10), "metrics", metrics[METRIC_MEMORY].key,
+                     strtoll(words.items[MEMORY], NULL, 10), "command", json_from_strings(&command),
+                     "command_line", text_string(&line));
+}
+
+void live_box_status(const struct live_box *box, struct box_status *status)
+{
+    CLEANUP(text_free) struct text json = {0};
+    struct error ignored;
+    const int64_t deadline = now_ms() + STATUS_TIMEOUT_MS;
+    if (live_box_ask(box, REQUEST_STATUS, &json, &ignored))
+        status->answer = json_loadb(json.data, json.length, 0, NULL);
+    else if (now_ms() < deadline) /* a box that is merely slow is not waited for twice */
+        status->answer = ask_old_status(box);
+
+    struct field_reader reader = {.err = &ignored, .complaint = "is not"};
+    status->name = field_string(&reader, status->answer, "name");
+    status->processes = (uint64_t)field_number(&reader, status->answer, "processes", UINT32_MAX);
+    metrics_from_json(&reader, field_object(&reader, status->answer, "metrics"), status->metrics);
+    status->command = field_list(&reader, status->answer, "command", JSON_STRING);
+    status->command_line = field_string(&reader, status->answer, "command_line") ?: "";
 }
 
 void box_status_free(struct box_status *status)
 {
-    text_free(&status->answer);
-    strings_free(&status->command);
+    json_decref(status->answer);
 }

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "control/address.h"
 #include "proc/process.h"
+#include "report/metrics.h"
 
 struct live_box {
     uint64_t key, salt;
@@ -25,11 +26,14 @@ bool live_box_exists(const struct live_box *box);
 bool live_box_ask(const struct live_box *box, enum control_request request, struct text *answer,
                   struct error *err);
 
+/* A box's answer to REQUEST_STATUS. The keys of the JSON have the names of these fields. */
 struct box_status {
-    struct text answer; /* holds the strings */
+    json_t *answer;     /* owns the rest */
     const char *name;   /* NULL for a box that gave no answer, as a suspended one cannot */
-    uint64_t processes, memory;
-    struct strings command;
+    uint64_t processes; /* without zombies */
+    double metrics[MOST_METRICS];
+    json_t *command;          /* a list of words */
+    const char *command_line; /* the same words, quoted for a shell. Unlike JSON, that can show any byte. */
 };
 
 void live_box_status(const struct live_box *box, struct box_status *status);

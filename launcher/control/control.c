@@ -16,7 +16,7 @@ enum { MOST_REPLIES = 32, SEND_TIMEOUT_SECONDS = 10 };
 struct control {
     char *name;
     const struct strings *command;
-    _Atomic uint64_t memory;
+    _Atomic double latest[MOST_METRICS];
     int listener;
     int events; /* an epoll of the listener, and of the clients that have yet to say what they want */
 };
@@ -25,9 +25,9 @@ struct reply {
     int client;
     enum control_request request;
     pid_t init;
-    uint64_t memory;
+    double values[MOST_METRICS];
     char *name;
-    struct text command; /* words that end in NULs */
+    struct strings command;
 };
 
 static void write_status(const struct reply *reply, struct text *out)
@@ -41,9 +41,21 @@ static void write_status(const struct reply *reply, struct text *out)
         live += !process_is_dead(&job.items[i]);
         resident += process_resident_bytes(&job.items[i]);
     }
-    text_printf(out, "%s%c%zu%c%" PRIu64 "%c", reply->name, '\0', live, '\0',
-                reply->memory > 0 && live > 0 ? reply->memory : resident, '\0');
-    text_append(out, text_string(&reply->command), reply->command.length);
+    json_t *values = json_object();
+    for (size_t i = 0; i < metric_count; i++) {
+        double value = live > 0 ? reply->values[i] : NAN;
+        /* Until the first sample, the sum of resident sizes stands in for the memory. */
+        if (i == METRIC_MEMORY && !(value > 0))
+            value = (double)resident;
+        json_object_set_new(values, metrics[i].key, metric_to_json(&metrics[i], value));
+    }
+    CLEANUP(text_free) struct text line = {0};
+    text_append_command(&line, &reply->command);
+    json_auto_t *status = json_pack("{so sI so so ss}", "name", json_from_text(reply->name), "processes",
+                                    (json_int_t)live, "metrics", values, "command",
+                                    json_from_strings(&reply->command), "command_line", text_string(&line));
+    cleanup_free char *json = json_dumps(status, JSON_COMPACT);
+    text_printf(out, "%s", json ?: "");
 }
 
 static void write_dump(const struct reply *reply, struct text *out)
@@ -64,7 +76,7 @@ static void reply_free(void *context)
     shutdown(reply->client, SHUT_RDWR);
     close(reply->client);
     free(reply->name);
-    text_free(&reply->command);
+    strings_free(&reply->command);
     free(reply);
 }
 
@@ -81,12 +93,15 @@ static void send_reply(void *argument)
         send(reply->client, answer.data, answer.length, MSG_NOSIGNAL);
 }
 
-static void reply_start(int client, enum control_request request, const struct control *facts, pid_t init)
+static void reply_start(int client, enum control_request request, const struct control *control, pid_t init)
 {
     struct reply *reply = xcalloc(1, sizeof *reply);
-    *reply = (struct reply){client, request, init, facts->memory, xstrdup(facts->name), {0}};
-    for (size_t i = 0; i < facts->command->count; i++)
-        text_append(&reply->command, facts->command->items[i], strlen(facts->command->items[i]) + 1);
+    *reply =
+        (struct reply){.client = client, .request = request, .init = init, .name = xstrdup(control->name)};
+    for (size_t i = 0; i < metric_count; i++)
+        reply->values[i] = control->latest[i];
+    for (size_t i = 0; i < control->command->count; i++)
+        strings_add(&reply->command, control->command->items[i]);
     static struct async_kind replies = {.run = send_reply, .release = reply_free, .most = MOST_REPLIES};
     struct async *sender = async_start(&replies, reply);
     if (!sender)
@@ -162,6 +177,8 @@ struct control *control_open(const char *name, const struct strings *command, st
 {
     struct control *control = xcalloc(1, sizeof *control);
     control->command = command;
+    for (size_t i = 0; i < metric_count; i++)
+        control->latest[i] = NAN;
     control->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     control->events = epoll_create1(EPOLL_CLOEXEC);
     pid_t owner = 0;
@@ -191,9 +208,10 @@ const char *control_name(const struct control *control)
     return control->name;
 }
 
-void control_note_memory(struct control *control, uint64_t bytes)
+void control_publish(struct control *control, const double values[MOST_METRICS])
 {
-    control->memory = bytes;
+    for (size_t i = 0; i < metric_count; i++)
+        control->latest[i] = values[i];
 }
 
 int control_fd(const struct control *control)

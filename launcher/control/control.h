@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "report/metrics.h"
 
 #include <stdint.h>
 #include <sys/types.h>
@@ -16,8 +17,8 @@ struct control;
 struct control *control_open(const char *name, const struct strings *command, struct error *err);
 const char *control_name(const struct control *control);
 
-/* The job's memory, for `ps`; any thread may call it. Until then `ps` adds up resident sizes. */
-void control_note_memory(struct control *control, uint64_t bytes);
+/* Notes the latest value of each metric, for `ps`. Any thread may call it. */
+void control_publish(struct control *control, const double values[MOST_METRICS]);
 
 /* Readable when control_serve() has something to do; -1 if the box could not be registered. */
 int control_fd(const struct control *control);

@@ -190,18 +190,18 @@ static bool memory_may_have_run_out(const struct monitor *monitor)
 static void raise_peaks(const struct monitor *monitor, const struct counters *counters,
                         const struct ending *ending)
 {
-    struct report *report = monitor->borrowed.report;
+    double *peak = monitor->borrowed.report->peak;
     const struct oom_evidence *oom = &monitor->gatherer.evidence.oom;
     const uint64_t kernel_peak = counters->own.has_memory && counters->own.memory_peak > 0
                                      ? counters->own.memory_peak
                                      : ending->largest_process;
     if (ending->duration_ms < SECOND_MS || oom->kills > 0)
-        report->peak.memory = MAX(report->peak.memory, kernel_peak);
+        metric_raise(&peak[METRIC_MEMORY], (double)kernel_peak);
     if (oom->shortage.seen)
-        report->peak.memory = MAX(report->peak.memory, footprint_total(&oom->before.latest));
-    report->peak.shm = MAX(report->peak.shm, monitor->shm.folder.is_private ? monitor->shm.used : 0);
-    report->peak.pids =
-        MAX(report->peak.pids, counters->own.forks_refused > 0 ? counters->own.pids_limit : 1);
+        metric_raise(&peak[METRIC_MEMORY], (double)footprint_total(&oom->before.latest));
+    if (monitor->shm.folder.is_private)
+        metric_raise(&peak[METRIC_SHM], (double)monitor->shm.used);
+    metric_raise(&peak[METRIC_PIDS], counters->own.forks_refused > 0 ? (double)counters->own.pids_limit : 1);
 }
 
 static void take_final_sample(struct monitor *monitor, const struct ending *ending)

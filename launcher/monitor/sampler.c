@@ -38,26 +38,16 @@ struct sampler {
     struct progress progress;
 };
 
-static void add_to_timeline(struct sampler *sampler, const struct sample *sample)
+/* CPU time comes in ticks of 10 ms, which is too coarse for a short span. The last figure then stands. */
+static double measure_cpus_busy(struct sampler *sampler, const struct sample *sample)
 {
-    const struct monitor *monitor = sampler->monitor;
-    const struct monitor_config *borrowed = &monitor->borrowed;
-    struct timeline_point point = {
-        .time_ms = borrowed->timeline_ms + sample->at_ms,
-        .memory = footprint_total(&sample->memory),
-        .shm = monitor->shm.folder.is_private ? monitor->shm.used : sample->memory.shared,
-        .pids = count_tasks(&sample->job),
-    };
-    /* CPU time comes in ticks of 10 ms, which make nonsense of a short span. */
     const int64_t span_ms = sample->at_ms - sampler->cpu.at_ms;
     if (span_ms >= 200) {
         sampler->cpu.busy = (double)excess(sample->activity.cpu_ms, sampler->cpu.used_ms) / (double)span_ms;
         sampler->cpu.used_ms = MAX(sampler->cpu.used_ms, sample->activity.cpu_ms);
         sampler->cpu.at_ms = sample->at_ms;
     }
-    point.cpus = sampler->cpu.busy;
-    report_add_sample(borrowed->report, point);
-    control_note_memory(borrowed->control, point.memory);
+    return sampler->cpu.busy;
 }
 
 /* Only a measurement sees forked workers unshare their pages, so one is due whenever much has moved
@@ -106,6 +96,8 @@ static bool read_sample(struct monitor *monitor, struct sample *sample)
         return false;
     sample->at_ms = monitor_age_ms(monitor);
     monitor_read_counters(monitor, &sample->counters);
+    sample->shm_is_private = monitor->shm.folder.is_private;
+    sample->shm_used = monitor->shm.used;
     const struct sample_source source = {monitor->init, monitor->main, monitor->meter,
                                          monitor_brokered(monitor)};
     monitor_unlock(monitor);
@@ -113,14 +105,20 @@ static bool read_sample(struct monitor *monitor, struct sample *sample)
     return true;
 }
 
-static void observe(struct sampler *sampler, const struct sample *sample)
+static void record_sample(struct sampler *sampler, struct sample *sample)
 {
     struct monitor *monitor = sampler->monitor;
-    if (sample->job.count == 0 || !monitor_lock(monitor))
+    struct timeline_point point = {.time_ms = monitor->borrowed.timeline_ms + sample->at_ms};
+    if (sample->job.count == 0)
+        return;
+    sample->cpus_busy = measure_cpus_busy(sampler, sample);
+    metrics_read(sample, point.values);
+    if (!monitor_lock(monitor))
         return;
     gather_sample(&monitor->gatherer, sample);
     sampler->awaits_victim = monitor->gatherer.unclaimed_kill.seen;
-    add_to_timeline(sampler, sample);
+    report_add_sample(monitor->borrowed.report, point);
+    control_publish(monitor->borrowed.control, point.values);
     ask_for_measurement(sampler, sample);
     monitor_unlock(monitor);
     if (sample->main_alive)
@@ -148,7 +146,7 @@ static void take_sample(struct sampler *sampler)
     if (!read_sample(monitor, &sample))
         return;
     const int64_t late_ms = monitor_age_ms(monitor) - sampler->sample_ms;
-    observe(sampler, &sample);
+    record_sample(sampler, &sample);
     follow_open_files(sampler, sample.at_ms, &sample.fullest);
     const int64_t cost_us = thread_cpu_us() - before_us;
     if (!monitor->silenced)
@@ -174,10 +172,10 @@ static void check_for_oom_kill(struct sampler *sampler, int64_t at_ms)
 /* With the lock held. */
 static void look_at_shm(struct monitor *monitor, int64_t at_ms)
 {
-    struct report *report = monitor->borrowed.report;
+
     shm_tracker_look(&monitor->shm, at_ms, &monitor->gatherer.evidence.shm);
     if (monitor->shm.folder.is_private)
-        report->peak.shm = MAX(report->peak.shm, monitor->shm.used);
+        metric_raise(&monitor->borrowed.report->peak[METRIC_SHM], (double)monitor->shm.used);
 }
 
 /* Returns false once the thread is stopped. */

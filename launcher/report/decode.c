@@ -1,3 +1,5 @@
+/* Reading a saved report. A field that is absent or null reads as empty, since an earlier release may not
+ * have had it. */
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/format.h"
@@ -6,15 +8,7 @@
 
 /* These keep all later arithmetic in range. */
 #define MAX_SECONDS 1e11 /* some 3,000 years */
-#define MAX_AMOUNT 0x1p63
-#define MAX_CPUS 1e9
-
-/* A field that is absent or null reads as empty, since an earlier release may not have had it. */
-
-static uint64_t amount(struct field_reader *reader, const json_t *object, const char *key)
-{
-    return (uint64_t)field_number(reader, object, key, MAX_AMOUNT);
-}
+#define MAX_ATTEMPT_NUMBER 0x1p62
 
 static int64_t milliseconds(struct field_reader *reader, const json_t *object, const char *key)
 {
@@ -42,14 +36,22 @@ static int exit_code(struct field_reader *reader, const json_t *object)
     return (int)field_number(reader, object, "exit_code", UINT8_MAX);
 }
 
-static enum cause cause(struct field_reader *reader, const json_t *object)
+static char *read_cause_name(struct field_reader *reader, const json_t *object)
 {
-    cleanup_free char *name = string(reader, object, "cause", "");
-    for (enum cause known = 0; known < CAUSE_COUNT; known++)
-        if (equal(name, cause_name(known)))
-            return known;
-    field_refuse(reader, "cause", "one of the causes that this trainbox knows");
-    return CAUSE_FAILED;
+    char *name = string(reader, object, "cause", "");
+    if (*name == '\0')
+        field_refuse(reader, "cause", "there");
+    return name;
+}
+
+/* Later releases add causes, so a name that this one does not know is kept and shown as it is. */
+static void read_cause(struct field_reader *reader, const json_t *root, struct report *report)
+{
+    cleanup_free char *name = read_cause_name(reader, root);
+    for (report->cause = 0; report->cause < CAUSE_UNKNOWN; report->cause++)
+        if (equal(name, cause_name(report->cause)))
+            return;
+    report->unknown_cause = xstrdup(name);
 }
 
 static void read_identity(struct field_reader *reader, const json_t *root, struct report *report)
@@ -76,30 +78,18 @@ static void read_mechanisms(struct field_reader *reader, const json_t *root, str
     }
 }
 
-static void read_amounts(struct field_reader *reader, const json_t *root, struct report *report)
-{
-    const json_t *peak = field_object(reader, root, "peak");
-    report->peak.memory = amount(reader, peak, "memory");
-    report->peak.shm = amount(reader, peak, "shm");
-    report->peak.pids = amount(reader, peak, "pids");
-    const json_t *limits = field_object(reader, root, "limits");
-    report->limits.memory = amount(reader, limits, "memory");
-    report->limits.shm = amount(reader, limits, "shm");
-    report->limits.pids = amount(reader, limits, "pids");
-    report->limits.cpus = field_number(reader, limits, "cpus", MAX_CPUS);
-}
-
 static void read_attempts(struct field_reader *reader, const json_t *root, struct report *report)
 {
     const json_t *list = field_list(reader, root, "attempts", JSON_OBJECT);
     for (size_t i = 0; i < json_array_size(list) && !reader->failed; i++) {
         const json_t *item = json_array_get(list, i);
-        const struct report_attempt attempt = {.number = amount(reader, item, "number"),
-                                               .exit_code = exit_code(reader, item),
-                                               .cause = cause(reader, item),
-                                               .summary = string(reader, item, "summary", ""),
-                                               .start_ms = milliseconds(reader, item, "start"),
-                                               .end_ms = milliseconds(reader, item, "end")};
+        const struct report_attempt attempt = {
+            .number = (uint64_t)field_number(reader, item, "number", MAX_ATTEMPT_NUMBER),
+            .exit_code = exit_code(reader, item),
+            .cause_name = read_cause_name(reader, item),
+            .summary = string(reader, item, "summary", ""),
+            .start_ms = milliseconds(reader, item, "start"),
+            .end_ms = milliseconds(reader, item, "end")};
         LIST_APPEND(&report->attempts, attempt);
     }
 }
@@ -109,12 +99,9 @@ static void read_timeline(struct field_reader *reader, const json_t *root, struc
     const json_t *list = field_list(reader, root, "timeline", JSON_OBJECT);
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *item = json_array_get(list, i);
-        report_add_sample(report,
-                          (struct timeline_point){.time_ms = milliseconds(reader, item, "time"),
-                                                  .memory = amount(reader, item, "memory"),
-                                                  .shm = amount(reader, item, "shm"),
-                                                  .cpus = field_number(reader, item, "cpus", MAX_CPUS),
-                                                  .pids = amount(reader, item, "pids")});
+        struct timeline_point point = {.time_ms = milliseconds(reader, item, "time")};
+        metrics_from_json(reader, item, point.values);
+        report_add_sample(report, point);
     }
 }
 
@@ -141,13 +128,14 @@ bool report_decode(const char *json, size_t length, struct report *report, struc
         return false;
     struct field_reader reader = {.err = err, .complaint = "is not"};
     report->exit_code = exit_code(&reader, root);
-    report->cause = cause(&reader, root);
+    read_cause(&reader, root, report);
     report->summary = string(&reader, root, "summary", "");
     read_strings(&reader, root, "evidence", &report->evidence);
     read_strings(&reader, root, "advice", &report->advice);
     read_identity(&reader, root, report);
     read_mechanisms(&reader, root, report);
-    read_amounts(&reader, root, report);
+    metrics_from_json(&reader, field_object(&reader, root, "peak"), report->peak);
+    metrics_from_json(&reader, field_object(&reader, root, "limits"), report->limits);
     read_attempts(&reader, root, report);
     read_timeline(&reader, root, report);
     return !reader.failed || fail_within(err, "the report is damaged");

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/format.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <sys/param.h>
 
@@ -13,12 +14,9 @@ enum { MAX_TICKS = 5 };
 /* A limit further above the peak than this would flatten the curve, so only the caption names it. */
 enum { MAX_LIMIT_OVER_PEAK = 10 };
 
-enum quantity { MEMORY, SHM, CPUS, PIDS };
-
 struct plot {
     const struct report *report;
-    enum quantity quantity;
-    const char *title;
+    size_t index; /* of the metric */
     double peak, limit;
     double top, step; /* of the vertical axis */
     int ticks;
@@ -27,27 +25,12 @@ struct plot {
 
 static bool is_size(const struct plot *plot)
 {
-    return plot->quantity == MEMORY || plot->quantity == SHM;
-}
-
-static double value_at(const struct plot *plot, size_t index)
-{
-    const struct timeline_point *point = &plot->report->timeline.items[index];
-    const double values[] = {[MEMORY] = (double)point->memory,
-                             [SHM] = (double)point->shm,
-                             [CPUS] = point->cpus,
-                             [PIDS] = (double)point->pids};
-    return values[plot->quantity];
+    return metrics[plot->index].unit == UNIT_BYTES;
 }
 
 static struct label format_value(const struct plot *plot, double value)
 {
-    if (is_size(plot) && value > 0)
-        return format_size((uint64_t)value);
-    struct label label;
-    snprintf(label.text, sizeof label.text, "%g",
-             value < 1e15 ? (double)(int64_t)(value * 100 + 0.5) / 100 : value);
-    return label;
+    return value > 0 ? metric_format(&metrics[plot->index], value) : (struct label){"0"};
 }
 
 static double x_of(const struct plot *plot, int64_t time_ms)
@@ -63,7 +46,7 @@ static double y_of(const struct plot *plot, double value)
 /* Sizes go by powers of two, and counts by 1, 2 and 5. */
 static double round_step(const struct plot *plot, double least)
 {
-    double step = plot->quantity == CPUS ? 0.1 : 1;
+    double step = metrics[plot->index].unit == UNIT_FRACTION ? 0.1 : 1;
     for (unsigned i = 0; step < least; i++)
         step *= !is_size(plot) && i % 3 == 1 ? 2.5 : 2;
     return step;
@@ -87,8 +70,7 @@ static bool limit_fits(const struct plot *plot)
 static void choose_scales(struct plot *plot)
 {
     const struct report *report = plot->report;
-    for (size_t i = 0; i < report->timeline.count; i++)
-        plot->peak = MAX(plot->peak, value_at(plot, i));
+
     const double highest = MAX(plot->peak, limit_fits(plot) ? plot->limit : 0);
     plot->top = MAX(highest, is_size(plot) ? MIB : 1);
     plot->step = round_step(plot, plot->top / MAX_TICKS);
@@ -130,16 +112,21 @@ static void draw_curve(struct text *out, const struct plot *plot)
 {
     const struct timeline *timeline = &plot->report->timeline;
     CLEANUP(text_free) struct text points = {0};
-    for (size_t i = 0; i < timeline->count; i++)
-        text_printf(&points, " %.1f,%.1f", x_of(plot, timeline->items[i].time_ms),
-                    y_of(plot, value_at(plot, i)));
-    const double first_x = x_of(plot, timeline->items[0].time_ms);
-    const double last_x = x_of(plot, timeline->items[timeline->count - 1].time_ms);
+    double first_x = 0, last_x = 0, last_y = 0;
+    for (size_t i = 0; i < timeline->count; i++) {
+        const struct timeline_point *point = &timeline->items[i];
+        if (isnan(point->values[plot->index]))
+            continue;
+        last_x = x_of(plot, point->time_ms);
+        last_y = y_of(plot, point->values[plot->index]);
+        if (points.length == 0)
+            first_x = last_x;
+        text_printf(&points, " %.1f,%.1f", last_x, last_y);
+    }
     text_printf(out, "<polygon class=\"area\" points=\"%.1f,%d%s %.1f,%d\"/>\n", first_x, BOTTOM, points.data,
                 last_x, BOTTOM);
     text_printf(out, "<polyline class=\"use\" points=\"%s\"/>\n", points.data + 1);
-    text_printf(out, "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"3\"/>\n", last_x,
-                y_of(plot, value_at(plot, timeline->count - 1)));
+    text_printf(out, "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"3\"/>\n", last_x, last_y);
 }
 
 static void draw_marks(struct text *out, const struct plot *plot)
@@ -157,17 +144,27 @@ static void draw_marks(struct text *out, const struct plot *plot)
 
 static void draw_plot(struct text *out, struct plot *plot)
 {
+    cleanup_free char *title = xstrdup(metrics[plot->index].title);
+    title[0] = (char)toupper((uint8_t)title[0]);
     choose_scales(plot);
-    text_printf(out, "<figure>\n<figcaption><b>%s</b> <span>peak %s, ", plot->title,
+    text_printf(out, "<figure>\n<figcaption><b>%s</b> <span>peak %s, ", title,
                 format_value(plot, plot->peak).text);
     text_printf(out, plot->limit > 0 ? "limit %s" : "no limit", format_value(plot, plot->limit).text);
     text_printf(
         out, "</span></figcaption>\n<svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"%s over time\">\n",
-        WIDTH, HEIGHT, plot->title);
+        WIDTH, HEIGHT, title);
     draw_axes(out, plot);
     draw_curve(out, plot);
     draw_marks(out, plot);
     text_printf(out, "</svg>\n</figure>\n");
+}
+
+static bool was_ever_known(const struct timeline *timeline, size_t index)
+{
+    for (size_t i = 0; i < timeline->count; i++)
+        if (!isnan(timeline->items[i].values[index]))
+            return true;
+    return false;
 }
 
 void html_plots(const struct report *report, struct text *out)
@@ -176,22 +173,12 @@ void html_plots(const struct report *report, struct text *out)
         text_printf(out, "<p>There is nothing to plot: the run ended before its first sample.</p>\n");
         return;
     }
-    struct plot plots[] = {
-        [MEMORY] = {.title = "Memory",
-                    .peak = (double)report->peak.memory,
-                    .limit = (double)report->limits.memory},
-        [SHM] = {.title = "/dev/shm", .peak = (double)report->peak.shm, .limit = (double)report->limits.shm},
-        [CPUS] = {.title = "CPUs busy", .limit = report->limits.cpus},
-        [PIDS] = {.title = "Processes and threads",
-                  .peak = (double)report->peak.pids,
-                  .limit = (double)report->limits.pids},
-    };
     text_printf(out, "<div class=\"plots\">\n");
-    for (enum quantity quantity = MEMORY; quantity <= PIDS; quantity++) {
-        plots[quantity].report = report;
-        plots[quantity].quantity = quantity;
-        draw_plot(out, &plots[quantity]);
-    }
+    for (size_t i = 0; i < metric_count; i++)
+        if (was_ever_known(&report->timeline, i))
+            draw_plot(out,
+                      &(struct plot){
+                          .report = report, .index = i, .peak = report->peak[i], .limit = report->limits[i]});
     text_printf(out, "</div>\n");
     if (report->attempts.count > 1)
         text_printf(out, "<p>Each dotted upright line is a restart.</p>\n");

@@ -33,6 +33,7 @@ static enum blame blame(const struct report *report)
     case CAUSE_KILLED:
     case CAUSE_STALLED:
     case CAUSE_UNKILLABLE:
+    case CAUSE_UNKNOWN:
         return BLAME_SOME;
     case CAUSE_CRASHED: /* NCCL, Gloo and MPI abort when they lose a peer */
         return report->exit_code == STATUS_SIGNAL_BASE + SIGABRT ? BLAME_SOME : BLAME_ROOT;
@@ -166,7 +167,7 @@ static void add_headline(const struct report_set *set, bool complete, struct str
     else
         add_line(lines,
                  xasprintf("%s %s%s first: %s", label, complete && !has_rival(set) ? "" : "probably ",
-                           origin->cause == CAUSE_STOPPED ? "stopped" : "failed", cause_name(origin->cause)));
+                           origin->cause == CAUSE_STOPPED ? "stopped" : "failed", report_cause_name(origin)));
 }
 
 static void add_consequences(const struct report_set *set, struct strings *lines)

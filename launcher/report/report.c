@@ -16,10 +16,8 @@ static bool same_step(const struct timeline *timeline, int64_t a_ms, int64_t b_m
 static void merge(struct timeline_point *point, const struct timeline_point *later)
 {
     point->time_ms = later->time_ms;
-    point->memory = MAX(point->memory, later->memory);
-    point->shm = MAX(point->shm, later->shm);
-    point->cpus = MAX(point->cpus, later->cpus);
-    point->pids = MAX(point->pids, later->pids);
+    for (size_t i = 0; i < metric_count; i++)
+        metric_raise(&point->values[i], later->values[i]);
 }
 
 static void halve_resolution(struct timeline *timeline)
@@ -74,13 +72,14 @@ void report_begin(struct report *report, const char *name, const struct strings 
     report->rank = rank->number;
     report->ranks = rank->total;
     report->started_at = wall_clock_ms();
+    /* Until the first sample a peak is 0, or unknown for a figure that can be unknown. */
+    metrics_read(&(struct sample){0}, report->peak);
 }
 
 void report_add_sample(struct report *report, struct timeline_point sample)
 {
-    report->peak.memory = MAX(report->peak.memory, sample.memory);
-    report->peak.shm = MAX(report->peak.shm, sample.shm);
-    report->peak.pids = MAX(report->peak.pids, sample.pids);
+    for (size_t i = 0; i < metric_count; i++)
+        metric_raise(&report->peak[i], sample.values[i]);
     timeline_append(&report->timeline, sample);
 }
 
@@ -94,11 +93,17 @@ void report_set_mechanism(struct report *report, const char *feature, const char
     LIST_APPEND(&report->mechanisms, ((struct report_mechanism){xstrdup(feature), xstrdup(mechanism)}));
 }
 
+static void attempt_free(struct report_attempt *attempt)
+{
+    free(attempt->cause_name);
+    free(attempt->summary);
+}
+
 /* The first attempt stays, since later ones often fail only because of what it left. */
 static void forget_second_attempt(struct report *report)
 {
     struct report_attempt *attempts = report->attempts.items;
-    free(attempts[1].summary);
+    attempt_free(&attempts[1]);
     report->attempts.count--;
     memmove(&attempts[1], &attempts[2], (report->attempts.count - 1) * sizeof *attempts);
 }
@@ -108,7 +113,8 @@ void report_end_attempt(struct report *report, int exit_code, enum cause cause, 
 {
     const size_t earlier = report->attempts.count;
     const uint64_t number = earlier > 0 ? report->attempts.items[earlier - 1].number + 1 : 1;
-    const struct report_attempt attempt = {number, exit_code, cause, xstrdup(summary), start_ms, end_ms};
+    const struct report_attempt attempt = {number,           exit_code, xstrdup(cause_name(cause)),
+                                           xstrdup(summary), start_ms,  end_ms};
     if (earlier == REPORT_MAX_ATTEMPTS)
         forget_second_attempt(report);
     LIST_APPEND(&report->attempts, attempt);
@@ -120,6 +126,11 @@ void report_end_attempt(struct report *report, int exit_code, enum cause cause, 
     report->failed_at = report->ended_at = wall_clock_ms();
 }
 
+const char *report_cause_name(const struct report *report)
+{
+    return report->unknown_cause ?: cause_name(report->cause);
+}
+
 void report_free(struct report *report)
 {
     for (size_t i = 0; i < report->mechanisms.count; i++) {
@@ -127,9 +138,10 @@ void report_free(struct report *report)
         free(report->mechanisms.items[i].mechanism);
     }
     for (size_t i = 0; i < report->attempts.count; i++)
-        free(report->attempts.items[i].summary);
+        attempt_free(&report->attempts.items[i]);
     free(report->mechanisms.items);
     free(report->attempts.items);
+    free(report->unknown_cause);
     free(report->summary);
     free(report->name);
     free(report->host);

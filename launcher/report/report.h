@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "plan/rank.h"
+#include "report/metrics.h"
 #include "verdict/verdict.h"
 
 /* What the job used over time, in bounded memory however long it runs. */
@@ -16,9 +17,7 @@ enum { TIMELINE_MAX_POINTS = 1024 };
 /* Stands for all samples since the point before it, and holds the highest of each figure among them. */
 struct timeline_point {
     int64_t time_ms; /* since the run began; later attempts carry on from earlier ones */
-    uint64_t memory, shm;
-    double cpus;   /* how many CPUs were kept busy */
-    uint64_t pids; /* processes and threads, as --pids-limit counts them */
+    double values[MOST_METRICS];
 };
 
 /* Starts as {0}, and allocates nothing until the first sample. */
@@ -36,8 +35,7 @@ enum { REPORT_MAX_ATTEMPTS = 100 };
 struct report_attempt {
     uint64_t number; /* from 1 */
     int exit_code;
-    enum cause cause;
-    char *summary;
+    char *cause_name, *summary;
     int64_t start_ms, end_ms; /* on the timeline */
 };
 
@@ -51,6 +49,7 @@ struct report {
     /* Of the last attempt. */
     int exit_code; /* 128+N for signal N */
     enum cause cause;
+    char *unknown_cause; /* its name, if `cause` is CAUSE_UNKNOWN */
     char *summary;
     struct strings evidence, advice; /* one line each */
     int64_t failed_at;               /* of the failure itself, which may be long before the end */
@@ -59,13 +58,9 @@ struct report {
         size_t count;
     } mechanisms;
 
-    struct {
-        uint64_t memory, shm, pids;
-    } peak; /* report_add_sample() raises these; so may the caller, from the kernel's own figures */
-    struct {
-        uint64_t memory, shm, pids;
-        double cpus;
-    } limits; /* 0 for none */
+    double peak[MOST_METRICS];   /* report_add_sample() raises these; so may the caller, from the kernel's
+                                    figures */
+    double limits[MOST_METRICS]; /* 0 or NAN for none */
     struct timeline timeline;
     struct {
         struct report_attempt *items; /* the first and the latest, REPORT_MAX_ATTEMPTS in all */
@@ -91,6 +86,7 @@ void report_set_mechanism(struct report *report, const char *feature, const char
  * `failed_at` to now, so fill those in afterwards. The two times are on the timeline. */
 void report_end_attempt(struct report *report, int exit_code, enum cause cause, const char *summary,
                         int64_t start_ms, int64_t end_ms);
+const char *report_cause_name(const struct report *report);
 void report_free(struct report *report);
 
 /* Reports as JSON. Fields are only ever added, and a reader passes over those that it does not know. */

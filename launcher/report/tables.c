@@ -20,9 +20,9 @@ static void add_number(struct table *table, uint64_t number)
     add_cell(table, digits);
 }
 
-static void add_outcome(struct table *table, enum cause cause, int exit_code, const char *summary)
+static void add_outcome(struct table *table, const char *cause, int exit_code, const char *summary)
 {
-    add_cell(table, cause_name(cause));
+    add_cell(table, cause);
     add_number(table, (uint64_t)exit_code);
     add_cell(table, summary);
 }
@@ -42,15 +42,12 @@ static const char *comma(const struct text *text)
 
 static void describe_ending(const struct report *report, struct text *text)
 {
-    text_printf(text, "%s, exit status %d", cause_name(report->cause), report->exit_code);
+    text_printf(text, "%s, exit status %d", report_cause_name(report), report->exit_code);
 }
 
 static void describe_command(const struct report *report, struct text *text)
 {
-    for (size_t i = 0; i < report->command.count; i++) {
-        text_printf(text, "%s", i > 0 ? " " : "");
-        text_append_quoted(text, report->command.items[i]);
-    }
+    text_append_command(text, &report->command);
 }
 
 static void describe_box(const struct report *report, struct text *text)
@@ -80,22 +77,17 @@ static void describe_time(const struct report *report, struct text *text)
     text_printf(text, "%s from %s", format_duration(MAX(duration, 0)).text, start);
 }
 
-static void describe_size(struct text *text, const char *name, uint64_t peak, uint64_t limit)
-{
-    text_printf(text, "%s%s %s", comma(text), name, format_size(peak).text);
-    if (limit > 0)
-        text_printf(text, " of %s", format_size(limit).text);
-}
-
 static void describe_peak(const struct report *report, struct text *text)
 {
-    if (report->peak.memory == 0 && report->peak.pids == 0) /* it ended before the first sample */
-        return;
-    describe_size(text, "memory", report->peak.memory, report->limits.memory);
-    describe_size(text, "/dev/shm", report->peak.shm, report->limits.shm);
-    text_printf(text, ", processes and threads %" PRIu64, report->peak.pids);
-    if (report->limits.pids > 0)
-        text_printf(text, " of %" PRIu64, report->limits.pids);
+    const bool sampled = report->peak[METRIC_MEMORY] > 0 || report->peak[METRIC_PIDS] > 0;
+    for (size_t i = 0; sampled && i < metric_count; i++) {
+        const struct metric *metric = &metrics[i];
+        if (!metric->has_peak || isnan(report->peak[i]))
+            continue;
+        text_printf(text, "%s%s %s", comma(text), metric->title, metric_format(metric, report->peak[i]).text);
+        if (report->limits[i] > 0)
+            text_printf(text, " of %s", metric_format(metric, report->limits[i]).text);
+    }
 }
 
 static void describe_mechanisms(const struct report *report, struct text *text)
@@ -139,7 +131,7 @@ struct table report_attempts(const struct report *report)
         const struct report_attempt *attempt = &report->attempts.items[i];
         add_number(&table, attempt->number);
         add_cell(&table, format_duration(MAX(attempt->end_ms - attempt->start_ms, 0)).text);
-        add_outcome(&table, attempt->cause, attempt->exit_code, attempt->summary);
+        add_outcome(&table, attempt->cause_name, attempt->exit_code, attempt->summary);
     }
     return table;
 }
@@ -155,14 +147,14 @@ struct table report_ranks(const struct report_set *set)
         cleanup_free char *when = xasprintf("%c%s", lag < 0 ? '-' : '+', format_duration(imaxabs(lag)).text);
         add_cell(&table, label);
         add_cell(&table, report->cause == CAUSE_OK ? "" : i == 0 ? "first" : when);
-        add_outcome(&table, report->cause, report->exit_code, report->summary);
+        add_outcome(&table, report_cause_name(report), report->exit_code, report->summary);
     }
     return table;
 }
 
 const char *report_headline(const struct report *report)
 {
-    return *report->summary ? report->summary : cause_name(report->cause);
+    return *report->summary ? report->summary : report_cause_name(report);
 }
 
 void table_free(struct table *table)

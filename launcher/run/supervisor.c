@@ -67,10 +67,10 @@ static void announce(struct supervisor *supervisor, const struct box *box)
     const struct settings *settings = supervisor->run.settings;
     for (enum feature feature = 0; feature < FEATURE_COUNT; feature++)
         report_set_mechanism(&supervisor->report, feature_name(feature), feature_mechanism(box, feature));
-    supervisor->report.limits.memory = settings->memory;
-    supervisor->report.limits.shm = box->plan.shm.size;
-    supervisor->report.limits.pids = settings->pids_limit;
-    supervisor->report.limits.cpus = settings->cpus;
+    supervisor->report.limits[METRIC_MEMORY] = (double)settings->memory;
+    supervisor->report.limits[METRIC_SHM] = (double)box->plan.shm.size;
+    supervisor->report.limits[METRIC_PIDS] = (double)settings->pids_limit;
+    supervisor->report.limits[METRIC_CPUS] = settings->cpus;
     if (supervisor->attempt > 1)
         return;
     mechanisms_log_verbose(box);

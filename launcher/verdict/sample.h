@@ -25,6 +25,9 @@ struct sample {
     pid_t main;
     bool main_alive;
     struct activity activity;
+    double cpus_busy; /* over the last few samples */
     struct footprint memory;
+    bool shm_is_private;
+    uint64_t shm_used;         /* of the whole /dev/shm */
     struct open_files fullest; /* the process with the fewest descriptors left */
 };

@@ -22,6 +22,7 @@ const char *cause_name(enum cause cause)
         [CAUSE_TIMEOUT] = "timeout",
         [CAUSE_STALLED] = "stalled",
         [CAUSE_UNKILLABLE] = "unkillable",
+        [CAUSE_UNKNOWN] = "another cause",
     };
     return names[cause];
 }

@@ -21,6 +21,7 @@ enum cause {
     CAUSE_TIMEOUT,
     CAUSE_STALLED,
     CAUSE_UNKILLABLE,
+    CAUSE_UNKNOWN, /* only in a report that a later release saved */
     CAUSE_COUNT,
 };
 

@@ -140,7 +140,7 @@ AT_EACH_LEVEL(boxes, a_suspended_box_outlasts_any_number_of_looks)
     struct child box = start_box(textf("%s sh -c 'exec ./tb \"$@\"'", as), "--name paused " WAITER);
     kill(box.pid, SIGSTOP);
     await_success("%s trainbox ps | grep ' %d .*(suspended)'", as, box.pid);
-    assert_prints(sh("registry-peer.py fill $(%s id -u) paused", as), "");
+    assert_prints(sh("control-peer.py fill $(%s id -u) paused", as), "");
     assert_prints(sh("%s trainbox ps --json | jq -c 'map(.pid)'", as), textf("[%d]\n", box.pid));
     assert_refused(sh("%s trainbox run --name paused true", as), "already running");
     assert_prints(sh("%s trainbox stop paused", as), "");
@@ -155,16 +155,36 @@ Test(boxes, another_user_cannot_list_dump_or_stop, .init = isolate)
     assert_lacks(sh("cat /proc/net/unix").out, "private");
     assert_refused(sh(STRANGER "trainbox stop private"), "none is running");
     assert_refused(sh(STRANGER "trainbox dump %d", box.pid), "none is running");
-    assert_prints(sh("for request in p d s; do " STRANGER "registry-peer.py ask 4242 private $request; done"),
+    assert_prints(sh("for request in j d s; do " STRANGER "control-peer.py ask 4242 private $request; done"),
                   "no answer\nno answer\nno answer\n");
-    assert_contains(sh("as-level user registry-peer.py ask 4242 private d").out, "private:\n  sleep");
+    assert_contains(sh("as-level user control-peer.py ask 4242 private d").out, "private:\n  sleep");
     assert_prints(sh("as-level user trainbox stop private"), "");
+    finish(&box);
+}
+
+Test(boxes, a_box_that_answers_as_release_0_1_0_did_is_listed_dumped_and_stopped, .init = isolate)
+{
+    struct child box = start("exec control-peer.py old-box 0 veteran");
+    await_output(&box, "ready\n");
+    assert_prints(sh("trainbox ps --json | jq -c '.[] | [.name, .pid, .processes, .memory, .command]'"),
+                  textf("[\"veteran\",%d,3,1048576,[\"python\",\"a b.py\"]]\n", box.pid));
+    assert_contains(sh("trainbox ps").out, "        3      1 MiB  python 'a b.py'\n");
+    assert_prints(sh("trainbox dump veteran"), "veteran:\n  no process is running\n");
+    assert_prints(sh("trainbox stop veteran"), "");
+    assert_status(finish(&box), 0);
+}
+
+Test(boxes, ps_quotes_a_word_that_is_not_utf8_so_that_a_shell_reads_it_back, .init = isolate)
+{
+    struct child box = start_box("", "--name odd " WAITER " $'caf\\xe9'");
+    assert_contains(sh("trainbox ps").out, "sleep 600' $'caf\\xe9'\n");
+    assert_prints(sh("trainbox stop odd"), "");
     finish(&box);
 }
 
 Test(boxes, a_squatter_neither_blocks_a_name_nor_passes_for_a_box, .init = isolate)
 {
-    struct child squatter = start("exec " STRANGER "registry-peer.py squat 0 wanted");
+    struct child squatter = start("exec " STRANGER "control-peer.py squat 0 wanted");
     await_output(&squatter, "ready\n");
     assert_text(names(""), "");
     struct child box = start_box("", "--name wanted " WAITER);
@@ -180,7 +200,7 @@ Test(boxes, a_container_on_the_hosts_network_cannot_command_the_hosts_boxes, .in
     const char *contained = "unshare --pid --fork --mount-proc";
     struct child box = start_box("", "--name host " WAITER);
     assert_text(names(contained), "");
-    assert_prints(sh("%s registry-peer.py ask 0 host s", contained), "no answer\n");
+    assert_prints(sh("%s control-peer.py ask 0 host s", contained), "no answer\n");
     assert_prints(sh("%s trainbox run --name host echo started", contained), "started\n");
     assert_prints(sh("trainbox stop host"), "");
     finish(&box);

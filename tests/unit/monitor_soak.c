@@ -66,7 +66,8 @@ static void watch(struct rig *rig, int64_t from_ms, int64_t until_ms)
         rig->sample.at_ms = at_ms;
         gather_sample(&rig->gatherer, &rig->sample);
         report_add_sample(&rig->report,
-                          (struct timeline_point){.time_ms = at_ms, .memory = rig->sample.memory.heap});
+                          (struct timeline_point){.time_ms = at_ms,
+                                                  .values[METRIC_MEMORY] = (double)rig->sample.memory.heap});
     }
 }
 
@@ -93,7 +94,7 @@ Test(monitor_soak, memory_and_descriptors_stay_flat_for_a_month)
                   bytes + TIMELINE_MAX_POINTS * sizeof(struct timeline_point) / 2);
     cr_expect(descriptors > 0 && own_descriptors() == descriptors);
     cr_expect_eq(trend_last(&rig.gatherer.memory.trend).at_ms, MONTH_MS - STEP_MS);
-    cr_expect_gt(rig.report.peak.memory, 0);
+    cr_expect_gt(rig.report.peak[METRIC_MEMORY], 0);
 }
 
 Test(monitor_soak, sampling_slows_down_as_it_gets_dearer)

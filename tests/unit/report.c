@@ -28,18 +28,18 @@ Test(timeline, a_month_stays_bounded_and_even_and_keeps_its_peaks)
     const int64_t month = HOUR_MS * 24 * 31, spike = 12345 * SECOND_MS;
     CLEANUP(timeline_free) struct timeline timeline = {0};
     for (int64_t time = 0; time <= month; time += SECOND_MS) {
-        const uint64_t level = time == spike ? 9 : 1;
-        timeline_append(&timeline, (struct timeline_point){time, level, level, (double)level, level});
+        const double level = time == spike ? 9 : 1;
+        timeline_append(&timeline, (struct timeline_point){time, {level, level, level, level}});
     }
     cr_assert(timeline.count >= TIMELINE_MAX_POINTS / 2 && timeline.count <= TIMELINE_MAX_POINTS);
     cr_assert_eq(timeline.items[timeline.count - 1].time_ms, month);
     for (size_t i = 0; i < timeline.count; i++) {
         const struct timeline_point *point = &timeline.items[i];
         const int64_t before = i > 0 ? point[-1].time_ms : 0;
-        const uint64_t level = before < spike && spike <= point->time_ms ? 9 : 1;
+        const double level = before < spike && spike <= point->time_ms ? 9 : 1;
         cr_assert(point->time_ms > before && point->time_ms - before <= month / 500);
-        cr_assert(point->memory == level && point->shm == level && point->cpus == level &&
-                  point->pids == level);
+        for (size_t metric = METRIC_MEMORY; metric <= METRIC_PIDS; metric++)
+            cr_assert(point->values[metric] == level);
     }
 }
 
@@ -62,7 +62,7 @@ Test(report, the_largest_that_is_written_can_be_read)
     for (int i = 0; i < 200; i++)
         report_end_attempt(&report, 1, CAUSE_FAILED, escapes, 0, 0);
     for (int i = 0; i < 2000; i++) {
-        report_add_sample(&report, (struct timeline_point){i, UINT64_MAX, UINT64_MAX, 1e6, UINT64_MAX});
+        report_add_sample(&report, (struct timeline_point){i, {0x1p64, 0x1p64, 1e6, 0x1p64}});
         strings_add(&report.command, escapes);
         strings_add(&report.evidence, escapes);
         strings_add(&report.advice, escapes);
@@ -89,7 +89,8 @@ Test(report, faults_are_named)
         {"[1]", "not a report"},
         {"{\"version\": 2}", "use a newer trainbox"},
         {"{\"version\": 1, \"cause\": \"ok\"}", "\"exit_code\" is not there"},
-        {"{\"version\": 1, \"exit_code\": 0, \"cause\": \"fine\"}", "\"cause\" is not one of"},
+        {"{\"version\": 1, \"exit_code\": 0, \"cause\": 3}", "\"cause\" is not a string"},
+        {"{\"version\": 1, \"exit_code\": 0}", "\"cause\" is not there"},
         {FAILURE ", \"summary\": 3}", "\"summary\" is not a string"},
         {FAILURE ", \"advice\": [[]]}", "\"advice\" is not a list of strings"},
         {FAILURE ", \"peak\": {\"shm\": -1}}", "\"shm\" is not in range"},
@@ -102,6 +103,45 @@ Test(report, faults_are_named)
         cr_assert_not(report_decode(rows[i][0], strlen(rows[i][0]), &report, &err), "%s", rows[i][0]);
         assert_contains(err.message, rows[i][1]);
     }
+}
+
+static struct report decoded(const char *json)
+{
+    struct report report = {0};
+    struct error err;
+    cr_assert(report_decode(json, strlen(json), &report, &err), "%s", err.message);
+    return report;
+}
+
+Test(report, a_cause_from_a_later_release_is_shown_and_kept)
+{
+    CLEANUP(report_set_free) struct report_set set = {0};
+    CLEANUP(text_free) struct text shown = {0};
+    static const char json[] =
+        "{\"version\": 1, \"exit_code\": 1, \"cause\": \"new\\u001bcause\", \"attempts\": ["
+        "{\"exit_code\": 2, \"cause\": \"disk-on-fire\"}, {\"exit_code\": 1, \"cause\": \"failed\"}]}";
+    LIST_APPEND(&set, ((struct saved_report){"file", decoded(json)}));
+    report_text(&set, &shown);
+    assert_contains(shown.data, "new\\x1bcause, exit status 1");
+    assert_contains(shown.data, "disk-on-fire  2");
+    CLEANUP(report_free) struct report again = written_and_read(&set.items[0].report);
+    cr_assert_str_eq(report_cause_name(&again), "new\033cause");
+    cr_assert_str_eq(again.attempts.items[0].cause_name, "disk-on-fire");
+}
+
+Test(report, a_figure_that_is_unknown_is_never_shown_as_zero)
+{
+    CLEANUP(report_set_free) struct report_set set = {0};
+    CLEANUP(text_free) struct text page = {0}, json = {0};
+    static const char saved[] =
+        FAILURE ", \"timeline\": [{\"time\": 1, \"memory\": null}, {\"time\": 2, \"memory\": 2048}]}";
+    LIST_APPEND(&set, ((struct saved_report){"file", decoded(saved)}));
+    html_page(&set, &page);
+    assert_contains(page.data, "<b>Memory</b> <span>peak 2 KiB, no limit");
+    assert_contains(page.data, "class=\"use\" points=\"520.0,175.7\"");
+    cr_assert(!strstr(page.data, "/dev/shm") && !strstr(page.data, "nan"));
+    report_encode(&set.items[0].report, &json);
+    assert_contains(json.data, "\"peak\": {\"memory\": 2048, \"shm\": null, \"pids\": null");
 }
 
 Test(report, is_read_from_a_stdin_that_cannot_be_opened_anew)

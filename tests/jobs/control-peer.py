@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Usage: registry-peer.py squat|fill|ask UID NAME [REQUEST]
+"""Usage: control-peer.py squat|fill|ask|old-box UID NAME [REQUEST]
 Stands in for a stranger at the address of a box that a test has made: takes the address and holds it
 until stdin ends, fills its queue as thousands of `trainbox ps` would, or sends the box a request
-and prints the answer."""
+and prints the answer. With old-box it answers requests as a box of release 0.1.0 does."""
 import socket
 import sys
 
@@ -20,6 +20,20 @@ if sys.argv[1] == "squat":
     peer.listen()
     print("ready", flush=True)
     sys.stdin.read()
+elif sys.argv[1] == "old-box":
+    name = sys.argv[3].encode()
+    answers = {b"p": b"".join(word + b"\0" for word in (name, b"3", b"1048576", b"python", b"a b.py")),
+               b"d": name + b":\n  no process is running\n",
+               b"s": b"s"}
+    peer.bind(address(*sys.argv[2:4]))
+    peer.listen()
+    print("ready", flush=True)
+    request = b""
+    while request != b"s":
+        with peer.accept()[0] as client:
+            request = client.recv(1)
+            if request in answers:
+                client.sendall(answers[request])
 elif sys.argv[1] == "fill":
     while True:
         with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as visitor:
