@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "cgroup/limits.h"
 #include "cli/commands.h"
-#include "settings/describe.h"
+#include "settings/request.h"
 
 #include <stdio.h>
 

@@ -3,9 +3,56 @@
 #include "base/cleanup.h"
 #include "base/log.h"
 #include "base/signals.h"
+#include "base/text.h"
 #include "cgroup/limits.h"
 #include "run/supervisor.h"
-#include "settings/help.h"
+#include "settings/options.h"
+
+#include <stdio.h>
+
+enum { SUMMARY_COLUMN = 34, WIDTH = 80 };
+
+static void print_option(const struct run_option *option)
+{
+    CLEANUP(text_free) struct text line = {0};
+    if (option->heading)
+        printf("\n%s:\n", option->heading);
+    if (option->letter)
+        text_printf(&line, "  -%c, --%s", option->letter, option->name);
+    else
+        text_printf(&line, "      --%s", option->name);
+    if (option->placeholder)
+        text_printf(&line, " %s", option->placeholder);
+    const int width = printf("%-*s %s", SUMMARY_COLUMN - 1, line.data, option->summary);
+    if (option->fallback && (size_t)width + strlen(" []") + strlen(option->fallback) > WIDTH)
+        printf("\n%*s", SUMMARY_COLUMN - 1, "");
+    if (option->fallback)
+        printf(" [%s]", option->fallback);
+    putchar('\n');
+}
+
+static void print_help(void)
+{
+    fputs("Usage: trainbox run [FLAGS] [--] COMMAND [ARGUMENT...]\n"
+          "\n"
+          "Runs COMMAND in a box: with enough shared memory, inside its limits, and leaving\n"
+          "nothing behind. Without a COMMAND it runs the profile's. Defaults are in [].\n",
+          stdout);
+    for (size_t i = 0; i < OPTION_COUNT; i++)
+        print_option(&options[i]);
+    fputs("\n"
+          "SIZE is binary, as in 512m or 15g, or a share of your memory, as in 50%.\n"
+          "DUR is like 500ms, 90s or 1h30m. Each flag is also a key in trainbox.yaml and a\n"
+          "variable (TRAINBOX_SHM); 'trainbox config' shows what a run would use.\n"
+          "\n"
+          "Examples:\n"
+          "  trainbox run --shm 15g -- python train.py\n"
+          "  trainbox run --memory 30g --cpus 8 --report run.json -- python train.py\n"
+          "  trainbox run --stall 5m --on-stall kill --restart 3 -- python train.py\n"
+          "  trainbox run --profile distributed -- torchrun --nproc_per_node 2 train.py\n"
+          "  trainbox run --profile untrusted -v ./out:./out -- python downloaded.py\n",
+          stdout);
+}
 
 int command_run(char *const *argv, struct error *err)
 {
@@ -14,7 +61,7 @@ int command_run(char *const *argv, struct error *err)
     if (!settings_load(argv, enclosing_memory, &settings, &help, err))
         return COMMAND_FAILED;
     if (help) {
-        help_print_run();
+        print_help();
         return 0;
     }
     if (settings.command.count == 0) {

@@ -1,9 +1,8 @@
-#include "settings/describe.h"
-
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/format.h"
 #include "base/text.h"
+#include "settings/request.h"
 
 static json_t *amount(uint64_t number)
 {

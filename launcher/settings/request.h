@@ -2,6 +2,7 @@
  * and profiles add to a request, and settings.c turns it into a `struct settings`. */
 #pragma once
 
+#include "base/json.h"
 #include "settings/options.h"
 #include "settings/settings.h"
 
@@ -72,3 +73,6 @@ void request_bound_workdir(const struct request *request, struct settings *setti
 bool request_gather(struct request *request, char *const *argv, struct error *err);
 bool request_resolve(const struct request *request, usable_memory_fn *usable_memory,
                      struct settings *settings, struct error *err);
+
+/* {"shm": {"value": 2147483648, "from": "trainbox.yaml:1"}, ...}, with every option and then "command". */
+json_t *settings_describe(const struct request *request, const struct settings *settings);

@@ -1,6 +1,7 @@
 /* Reading one assignment's text into the settings. */
 #pragma once
 
+#include "base/text.h"
 #include "settings/request.h"
 
 struct reading {
@@ -19,7 +20,10 @@ value_reader read_value;
  * NULL on failure. */
 char *read_path(const struct reading *reading, const char *path, struct error *err);
 
-value_reader read_env, read_env_file;                                            /* values_env.c */
-value_reader read_volume, read_tmpfs;                                            /* values_mounts.c */
-value_reader read_name, read_report, read_heartbeat, read_workdir, read_seccomp; /* values_paths.c */
-value_reader read_ulimit, read_cap_add, read_cap_drop;                           /* values_privileges.c */
+/* values_lists.c */
+value_reader read_volume, read_tmpfs, read_ulimit, read_cap_add, read_cap_drop;
+
+/* values_env.c */
+value_reader read_env, read_env_file;
+/* Appends the variables in `bytes` to `env`. Errors start with "NAME:LINE". */
+bool env_file_parse(const char *name, const struct text *bytes, struct strings *env, struct error *err);

@@ -1,5 +1,4 @@
-#include "settings/values_env.h"
-
+/* The values of --env and --env-file: the variables that the job gets. */
 #include "base/cleanup.h"
 #include "base/format.h"
 #include "settings/text_file.h"

@@ -1,6 +1,6 @@
 /* The text of an env file. */
 #include "fuzz.h"
-#include "settings/values_env.h"
+#include "settings/values.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

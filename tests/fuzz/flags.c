@@ -1,6 +1,6 @@
 /* A command line with one word a line, through to the JSON of `trainbox config`. */
 #include "fuzz.h"
-#include "settings/describe.h"
+#include "settings/request.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -2,7 +2,7 @@
 #include "base/cleanup.h"
 #include "base/format.h"
 #include "base/text.h"
-#include "settings/describe.h"
+#include "settings/request.h"
 
 #include <criterion/criterion.h>
 #include <ftw.h>

@@ -2,7 +2,6 @@
 #include "base/cleanup.h"
 #include "base/paths.h"
 #include "settings/profile/profile.h"
-#include "settings/profile/search.h"
 #include "settings/request.h"
 #include "settings/spelling.h"
 #include "settings/text_file.h"

@@ -1,6 +1,6 @@
-#include "settings/profile/document.h"
-
+/* Loads YAML text as a tree, within limits on its depth and aliases. */
 #include "base/cleanup.h"
+#include "settings/profile/profile.h"
 #include "settings/text_file.h"
 
 #include <ctype.h>

@@ -1,7 +1,6 @@
 #include "settings/profile/profile.h"
 
 #include "base/cleanup.h"
-#include "settings/profile/document.h"
 #include "settings/spelling.h"
 
 /* The keys that are not options are numbered after those that are. */

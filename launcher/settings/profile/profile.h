@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "settings/options.h"
 
+#include <yaml.h>
+
 #define LARGEST_PROFILE ((size_t)64 * 1024)
 
 struct profile_entry {
@@ -22,3 +24,24 @@ struct profile {
 /* Errors start with "NAME:LINE". Call profile_free() whatever the result. */
 bool profile_parse(const char *name, const struct text *bytes, struct profile *profile, struct error *err);
 void profile_free(struct profile *profile);
+
+/* document.c */
+
+/* Errors start with "NAME:LINE". Call yaml_document_delete() whatever the result. */
+bool document_load(const char *name, const struct text *bytes, yaml_document_t *document, struct error *err);
+
+/* Stands in the tree for bytes that were not UTF-8: they are harmless in a comment, but not in a value. */
+#define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
+
+/* search.c. The caller frees the paths. */
+
+/* Looks for trainbox.yaml from the working folder up to the repository's root or the home folder. `*path` is
+ * relative to the working folder, or NULL if there is none. */
+bool find_nearest_profile(char **path, struct error *err);
+/* Looks for NAME.yaml among the user's configuration. `*path` is NULL if there is none. */
+bool find_user_profile(const char *name, char **path, struct error *err);
+/* The text of a built-in profile, or NULL. */
+const char *shipped_profile(const char *name);
+
+/* For a name that is neither the user's nor shipped. */
+bool fail_unknown_profile(const char *name, struct error *err);

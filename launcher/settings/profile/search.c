@@ -1,8 +1,8 @@
-#include "settings/profile/search.h"
-
+/* Finds profiles: the project's, the user's and the shipped ones. */
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "settings/profile/profile.h"
 #include "settings/spelling.h"
 #include "settings/text_file.h"
 
