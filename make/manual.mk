@@ -15,11 +15,13 @@ completions: $(COMPLETIONS)
 e2e-programs: man completions $(BUILD)/generated/options.markdown
 export MANUAL := $(abspath $(BUILD))
 
-$(PRINT_OPTIONS): tools/print-options.c $(addprefix launcher/,settings/options.c settings/spelling.c base/alloc.c \
-                  base/error.c base/text.c settings/options.h) | $(AFTER_DEPS)
+# This runs on the build machine, so it is compiled from source with that machine's tools. The option table points
+# at its readers and checks, which brings in most of settings/.
+$(PRINT_OPTIONS): tools/print-options.c launcher/settings/profile/trust.c \
+                  $(filter-out %/settings.c,$(wildcard launcher/settings/*.[ch] launcher/base/*.[ch])) | $(AFTER_DEPS)
 	@mkdir -p $(@D)
 	$(CC_FOR_BUILD) -std=gnu11 -D_GNU_SOURCE -Ilauncher $(WARNINGS) -o $@ $(filter %.c,$^) \
-		$$($(PKG_CONFIG_FOR_BUILD) --cflags --libs libcap)
+		$$($(PKG_CONFIG_FOR_BUILD) --cflags --libs libcap jansson) -pthread
 
 $(addprefix $(BUILD)/generated/options.,man markdown bash zsh fish): $(BUILD)/generated/options.%: $(PRINT_OPTIONS) profiles
 	@mkdir -p $(@D)

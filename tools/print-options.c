@@ -84,10 +84,10 @@ static void print_man(const struct run_option *option)
     print_roff("\n", option->summary, ".\n");
     if (option->details)
         print_roff("", option->details, "\n");
-    if (option->kind == KIND_LIST)
+    if (option->repeatable)
         printf("May be repeated.\n");
-    if (option->fallback)
-        print_roff("Default: ", option->fallback, ".\n");
+    if (option_default(option))
+        print_roff("Default: ", option_default(option), ".\n");
 }
 
 static void print_markdown(const struct run_option *option)
@@ -101,18 +101,18 @@ static void print_markdown(const struct run_option *option)
         printf(", `-%c`", option->letter);
     if (option->alias)
         printf(", `--%s`", option->alias);
-    const char *unset = option->kind == KIND_SWITCH ? "off" : "none";
-    printf(" | %s | %s.", option->fallback ? option->fallback : unset, option->summary);
+    const char *unset = option_is_switch(option) ? "off" : "none";
+    printf(" | %s | %s.", option_default(option) ? option_default(option) : unset, option->summary);
     if (option->details)
         printf(" %s", option->details);
-    printf("%s |\n", option->kind == KIND_LIST ? " May be repeated." : "");
+    printf("%s |\n", option->repeatable ? " May be repeated." : "");
 }
 
 /* Entries of an associative array, from a flag to "SOURCE WORD...". A switch has an empty one. */
 static void print_bash(const struct run_option *option)
 {
     CLEANUP(text_free) struct text value = {0};
-    if (option->kind != KIND_SWITCH) {
+    if (!option_is_switch(option)) {
         text_printf(&value, "%s ", source_of(option));
         append_words(option, &value);
     }
@@ -125,11 +125,11 @@ static void print_bash(const struct run_option *option)
 
 static void print_zsh_flag(const struct run_option *option, const char *dashes, const char *name)
 {
-    const char *attached = option->kind == KIND_SWITCH ? "" : dashes[1] ? "=" : "+";
-    printf("    '%s%s%s%s[", option->kind == KIND_LIST ? "*" : "", dashes, name, attached);
+    const char *attached = option_is_switch(option) ? "" : dashes[1] ? "=" : "+";
+    printf("    '%s%s%s%s[", option->repeatable ? "*" : "", dashes, name, attached);
     print_replacing(option->summary, '\'', "'\\''");
     printf("]");
-    if (option->kind != KIND_SWITCH) {
+    if (!option_is_switch(option)) {
         CLEANUP(text_free) struct text words = {0};
         append_words(option, &words);
         printf(":");
@@ -155,7 +155,7 @@ static void print_fish(const struct run_option *option)
         printf(" -l %s", option->alias);
     if (option->letter)
         printf(" -s %c", option->letter);
-    if (option->kind != KIND_SWITCH) {
+    if (!option_is_switch(option)) {
         CLEANUP(text_free) struct text words = {0};
         append_words(option, &words);
         printf(" -x -a '%s (__trainbox_values %s)'", text_string(&words), source_of(option));
@@ -163,7 +163,7 @@ static void print_fish(const struct run_option *option)
     printf(" -d '");
     print_replacing(option->summary, '\'', "\\'");
     printf("'\n");
-    if (option->kind == KIND_SWITCH)
+    if (option_is_switch(option))
         return;
     printf("set -ga __trainbox_valued --%s", option->name);
     if (option->alias)
@@ -187,7 +187,7 @@ int main(int argc, char **argv)
         if (!equal(argv[1], formats[i].name))
             continue;
         shipped_profiles = argv + 2;
-        for (size_t id = 0; id < OPTION_COUNT; id++)
+        for (size_t id = 0; id < option_count; id++)
             formats[i].print(&options[id]);
         return fflush(stdout) != 0;
     }

@@ -1,7 +1,5 @@
 /* trainbox config: the settings that a run would use, and where each came from. */
 #include "base/cleanup.h"
-#include "base/clock.h"
-#include "base/format.h"
 #include "base/text.h"
 #include "cgroup/limits.h"
 #include "cli/commands.h"
@@ -36,7 +34,7 @@ static void print_row(const char *name, const char *value, const char *origin)
 /* Each item as it was written, which keeps what env files hold off the screen. */
 static void print_list(const struct request *request, const struct run_option *option)
 {
-    if (!request_winner(request, option_id(option)))
+    if (!request_winner(request, option->name))
         print_row(option->name, "none", "default");
     for (size_t i = 0; i < request->assignments.count; i++) {
         const struct assignment *item = &request->assignments.items[i];
@@ -53,10 +51,8 @@ static void append_value(struct text *text, const struct run_option *option, con
         text_printf(text, "%s", json_is_true(value) ? "true" : "false");
     else if (json_is_null(value))
         text_printf(text, "none");
-    else if (starts_with(option->placeholder, "SIZE"))
-        text_printf(text, "%s", format_size((uint64_t)json_integer_value(value)).text);
-    else if (option->kind == KIND_DURATION)
-        text_printf(text, "%s", format_duration((int64_t)(json_number_value(value) * SECOND_MS)).text);
+    else if (option->type->format_number)
+        text_printf(text, "%s", option->type->format_number(value).text);
     else
         text_printf(text, "%.10g", json_number_value(value));
 }
@@ -71,8 +67,8 @@ static void print_single(const struct run_option *option, const json_t *setting)
 static void print_table(const struct request *request, const json_t *described)
 {
     print_row("SETTING", "VALUE", "FROM");
-    for (const struct run_option *option = options; option < options + OPTION_COUNT; option++)
-        if (option->kind == KIND_LIST)
+    for (const struct run_option *option = options; option < options + option_count; option++)
+        if (option->repeatable)
             print_list(request, option);
         else
             print_single(option, json_object_get(described, option->name));

@@ -24,10 +24,10 @@ static void print_option(const struct run_option *option)
     if (option->placeholder)
         text_printf(&line, " %s", option->placeholder);
     const int width = printf("%-*s %s", SUMMARY_COLUMN - 1, line.data, option->summary);
-    if (option->fallback && (size_t)width + strlen(" []") + strlen(option->fallback) > WIDTH)
+    if (option_default(option) && (size_t)width + strlen(" []") + strlen(option_default(option)) > WIDTH)
         printf("\n%*s", SUMMARY_COLUMN - 1, "");
-    if (option->fallback)
-        printf(" [%s]", option->fallback);
+    if (option_default(option))
+        printf(" [%s]", option_default(option));
     putchar('\n');
 }
 
@@ -38,7 +38,7 @@ static void print_help(void)
           "Runs COMMAND in a box: with enough shared memory, inside its limits, and leaving\n"
           "nothing behind. Without a COMMAND it runs the profile's. Defaults are in [].\n",
           stdout);
-    for (size_t i = 0; i < OPTION_COUNT; i++)
+    for (size_t i = 0; i < option_count; i++)
         print_option(&options[i]);
     fputs("\n"
           "SIZE is binary, as in 512m or 15g, or a share of your memory, as in 50%.\n"

@@ -44,7 +44,7 @@ static bool fail_unknown_flag(const char *flag, struct error *err)
 static bool add_flag(struct request *request, const struct run_option *option, const char *flag,
                      const char *value, char *const **argv, struct error *err)
 {
-    if (!value && option->kind == KIND_SWITCH)
+    if (!value && option_is_switch(option))
         value = "true";
     if (!value && **argv && !starts_with(**argv, "--"))
         value = *(*argv)++;
@@ -67,7 +67,7 @@ static bool add_long_flag(struct request *request, const char *word, char *const
 
 static const struct run_option *option_lettered(char letter)
 {
-    for (size_t i = 0; i < OPTION_COUNT; i++)
+    for (size_t i = 0; i < option_count; i++)
         if (options[i].letter == letter)
             return &options[i];
     return NULL;
@@ -82,7 +82,7 @@ static bool add_short_flags(struct request *request, const char *word, char *con
         const struct run_option *option = option_lettered(*at);
         if (!option)
             return fail_unknown_flag(word, err);
-        const bool takes_rest = at[1] == '=' || (at[1] && option->kind != KIND_SWITCH);
+        const bool takes_rest = at[1] == '=' || (at[1] && !option_is_switch(option));
         const char flag[] = {'-', *at, '\0'};
         if (takes_rest)
             return add_flag(request, option, flag, at + 1 + (at[1] == '='), argv, err);
@@ -154,7 +154,7 @@ static void add_variable(struct request *request, const char *entry)
     if (!option || is_outranked_alias(option, variable))
         return;
     while (rest) {
-        const char *value = strsep(&rest, option->kind == KIND_LIST ? "\n" : "");
+        const char *value = strsep(&rest, option->repeatable ? "\n" : "");
         if (*value)
             request_add(request, (struct assignment){option, value, variable, {.layer = LAYER_VARIABLES}});
     }
@@ -169,7 +169,7 @@ void request_add_variables(struct request *request, char *const *environment)
 
 void settings_unset_variables(void)
 {
-    for (size_t i = 0; i < OPTION_COUNT; i++) {
+    for (size_t i = 0; i < option_count; i++) {
         unsetenv(option_variable(options[i].name).text);
         if (options[i].alias)
             unsetenv(option_variable(options[i].alias).text);

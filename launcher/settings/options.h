@@ -1,56 +1,31 @@
-/* The options of `trainbox run`. This one table gives the flags, the variables, the profile keys, the help,
- * the man page, the completions and `trainbox config`. */
+/* The options of `trainbox run`. One table, in options.c, gives the flags, the variables, the profile keys,
+ * the defaults, the help, the man page, the completions and `trainbox config`. */
 #pragma once
 
-#include "base/alloc.h"
+#include "base/format.h"
+#include "base/json.h"
 
-/* In the order of the help. Values from one source are applied in this order too, which makes --env beat
- * --env-file and --cap-add beat --cap-drop, as in Docker. */
-enum option_id {
-    OPTION_SHM,
-    OPTION_MEMORY,
-    OPTION_SWAP,
-    OPTION_MEMORY_SWAP,
-    OPTION_PIDS_LIMIT,
-    OPTION_CPUS,
-    OPTION_CPUSET_CPUS,
-    OPTION_ULIMIT,
-    OPTION_THREADS,
-    OPTION_THP,
-    OPTION_STOP_SIGNAL,
-    OPTION_STOP_TIMEOUT,
-    OPTION_TIMEOUT,
-    OPTION_STALL,
-    OPTION_ON_STALL,
-    OPTION_HEARTBEAT,
-    OPTION_ON_OOM,
-    OPTION_CHECKPOINT_SIGNAL,
-    OPTION_RESTART,
-    OPTION_NAME,
-    OPTION_REPORT,
-    OPTION_ENV_FILE,
-    OPTION_ENV,
-    OPTION_WORKDIR,
-    OPTION_USER,
-    OPTION_VOLUME,
-    OPTION_TMPFS,
-    OPTION_READ_ONLY,
-    OPTION_NETWORK,
-    OPTION_PID,
-    OPTION_IPC,
-    OPTION_USERNS,
-    OPTION_CAP_DROP,
-    OPTION_CAP_ADD,
-    OPTION_SECCOMP,
-    OPTION_PROFILE,
-    OPTION_STRICT,
-    OPTION_QUIET,
-    OPTION_VERBOSE,
-    OPTION_COUNT
+struct reading;  /* values.h */
+struct resolved; /* values.h */
+
+/* Parses one value into the settings. Called once, or once per item for a repeatable option. */
+typedef bool value_reader(const struct reading *reading, struct error *err);
+/* The option's value, as `trainbox config --json` shows it. */
+typedef json_t *value_describer(const struct resolved *resolved);
+/* Frees what the option's field in `struct settings` owns. */
+typedef void value_destructor(void *field);
+/* Judges a value from a found profile: a trainbox.yaml that was picked up without --profile, and so may not
+ * be the caller's own work. It runs after all values are read. Returns NULL to allow the value, or else the
+ * end of the sentence "a profile that was found, not named, cannot ...". */
+typedef const char *found_profile_check(const struct resolved *resolved);
+
+/* How one type of field is read, shown and freed. values.h lists the types. */
+struct value_type {
+    value_reader *read;
+    value_describer *describe;
+    value_destructor *free;                              /* NULL if the field owns nothing */
+    struct label (*format_number)(const json_t *number); /* for `trainbox config`; NULL if it has no unit */
 };
-
-/* Options of the first four kinds are read into their `field`; each of the rest has a reader of its own. */
-enum option_kind { KIND_SWITCH = 1, KIND_CHOICE, KIND_DURATION, KIND_SIGNAL, KIND_VALUE, KIND_LIST };
 
 /* What a shell offers for the value, besides the option's `words`. */
 enum option_completion {
@@ -66,25 +41,51 @@ enum option_completion {
 };
 
 struct run_option {
+    /* How it is written and documented */
     const char *heading; /* on the first option of each group */
     const char *name, *alias;
     char letter;
     const char *placeholder; /* NULL for a switch */
-    const char *fallback;    /* the default, in words; NULL for none */
     const char *summary;     /* a few words that fit on a line */
     const char *details;     /* sentences for the manual */
-    enum option_kind kind;
-    size_t field;         /* offset in struct settings */
-    const char *words[4]; /* that the value may be; for a choice, in the order of its enum */
-    bool comma_separated; /* a list that takes several items in one value */
+    const char *words[4];    /* keywords that the value may be; for a choice, in the order of its enum */
     enum option_completion completion;
+
+    /* Its default. With neither of these, the field starts as zero. */
+    const char *default_value; /* read as if the user had given it; cannot be a percentage */
+    const char *default_note;  /* only for the help, where the default is worked out elsewhere */
+
+    /* Where its value goes. A macro of values.h, such as SIZE_FIELD(memory), sets these two. */
+    const struct value_type *type;
+    size_t field; /* offset in struct settings */
+    /* Each of these, if set, replaces the type's function. */
+    value_reader *read;
+    value_describer *describe;
+    value_destructor *free;
+
+    bool is_limit;        /* for a size or count: 0, off, -1 and unlimited mean "none", and are stored as 0 */
+    uint64_t most;        /* for a count: the largest value, if lower than UINT32_MAX */
+    bool repeatable;      /* the values from all sources add up; otherwise only the strongest is read */
+    bool comma_separated; /* one value may hold several items */
+    bool takes_map;       /* a profile may write the item NAME=VALUE as "NAME: VALUE" */
+    const char *also_sets; /* the name of another option whose value this one changes */
+
+    /* An allow-list: a found profile cannot set an option that leaves this NULL. */
+    found_profile_check *found_profile;
 };
 
-extern const struct run_option options[OPTION_COUNT];
+extern const struct run_option options[];
+extern const size_t option_count;
 
-static inline enum option_id option_id(const struct run_option *option)
+static inline bool option_is_switch(const struct run_option *option)
 {
-    return (enum option_id)(option - options);
+    return !option->placeholder;
+}
+
+/* The default as the help shows it, or NULL. */
+static inline const char *option_default(const struct run_option *option)
+{
+    return option->default_value ? option->default_value : option->default_note;
 }
 
 /* By name or alias, in any letter case and with '_' for '-'. NULL if there is none. */

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 
+#include <assert.h>
 #include <string.h>
 
 const char *request_keep(struct request *request, const char *text)
@@ -38,25 +39,24 @@ void request_add(struct request *request, struct assignment assignment)
     }
 }
 
-const struct assignment *request_winner(const struct request *request, enum option_id id)
+const struct assignment *request_winner(const struct request *request, const char *name)
 {
+    const struct run_option *option = option_named(name);
+    assert(option);
     for (size_t i = request->assignments.count; i-- > 0;)
-        if (request->assignments.items[i].option == &options[id])
+        if (request->assignments.items[i].option == option)
             return &request->assignments.items[i];
     return NULL;
 }
 
 bool request_uses(const struct request *request, const struct assignment *assignment)
 {
-    const enum option_id id = option_id(assignment->option);
-    if (assignment->option->kind == KIND_LIST)
+    const struct run_option *option = assignment->option;
+    if (option->repeatable)
         return true;
-    if (id == OPTION_SWAP || id == OPTION_MEMORY_SWAP) {
-        const enum option_id other = id == OPTION_SWAP ? OPTION_MEMORY_SWAP : OPTION_SWAP;
-        if (layer_of(request_winner(request, other)) > layer_of(assignment))
-            return false;
-    }
-    return assignment == request_winner(request, id);
+    if (option->also_sets && layer_of(request_winner(request, option->also_sets)) > layer_of(assignment))
+        return false;
+    return assignment == request_winner(request, option->name);
 }
 
 void request_free(struct request *request)

@@ -50,9 +50,10 @@ struct request {
 const char *request_keep(struct request *request, const char *text);
 /* Adds a copy of `assignment`, or one for each item of a comma-separated list. */
 void request_add(struct request *request, struct assignment assignment);
-/* The assignment to an option that beats all others, or NULL. */
-const struct assignment *request_winner(const struct request *request, enum option_id id);
-/* Whether it is an item of a list, or a winner. --swap and --memory-swap overrule each other too. */
+/* The strongest assignment to the option called `name`, or NULL if it was not given. */
+const struct assignment *request_winner(const struct request *request, const char *name);
+/* Whether the assignment takes effect: its option is repeatable, or no stronger assignment sets the same
+ * value. */
 bool request_uses(const struct request *request, const struct assignment *assignment);
 void request_free(struct request *request);
 
@@ -64,6 +65,9 @@ bool request_add_flags(struct request *request, char *const *argv, struct error 
 void request_add_variables(struct request *request, char *const *environment);
 /* Reads the profile that the flags or variables name, or else the nearest one. */
 bool request_add_profile(struct request *request, struct error *err);
+/* Fails with "a profile that was found, not named, cannot ACTION". */
+bool fail_found_profile(const struct request *request, const struct assignment *assignment,
+                        const char *action, struct error *err);
 /* Refuses what only a profile that the caller named may ask for. */
 bool request_check_trust(const struct request *request, const struct settings *settings, struct error *err);
 /* Sets `workdir_bound` where a found profile could choose the working folder of another user's job. */

@@ -1,36 +1,58 @@
 #include "settings/settings.h"
 
 #include "base/cleanup.h"
-#include "base/clock.h"
 #include "base/format.h"
 #include "base/log.h"
 #include "base/paths.h"
 #include "base/text.h"
 #include "settings/values.h"
 
-#include <signal.h>
+static void *field_of(const struct run_option *option, struct settings *settings)
+{
+    return (char *)settings + option->field;
+}
+
+static bool read_value(const struct assignment *assignment, usable_memory_fn *usable_memory,
+                       struct settings *settings, struct error *err)
+{
+    const struct run_option *option = assignment->option;
+    const struct reading reading = {option,        assignment->value, assignment->source,
+                                    usable_memory, settings,          field_of(option, settings)};
+    return (option->read ? option->read : option->type->read)(&reading, err);
+}
+
+/* Resets `settings`, and reads the default of each option that `request` does not set. */
+static void read_defaults(const struct request *request, struct settings *settings)
+{
+    *settings = (struct settings){.swap = SWAP_UNLIMITED};
+    for (const struct run_option *option = options; option < options + option_count; option++) {
+        const struct assignment assignment = {.option = option, .value = option->default_value};
+        struct error ignored; /* a unit test reads every default */
+        if (option->default_value && !request_winner(request, option->name))
+            read_value(&assignment, NULL, settings, &ignored);
+    }
+}
 
 void settings_defaults(struct settings *settings)
 {
-    *settings = (struct settings){
-        .swap = SWAP_UNLIMITED,
-        .stop_signal = SIGTERM,
-        .stop_timeout_ms = 60 * SECOND_MS,
-        .stall_ms = 10 * MINUTE_MS,
-    };
+    read_defaults(&(struct request){0}, settings);
 }
 
-/* An overruled value is not read, so that a flag can stand in for a path in the profile that this machine
- * lacks. */
-static bool read_values(const struct request *request, struct reading reading, struct error *err)
+/* An overruled value is not read, so that a flag can replace a profile's path that this machine lacks. */
+static bool read_values(const struct request *request, usable_memory_fn *usable_memory,
+                        struct settings *settings, struct error *err)
 {
     if (request->assignments.count > MOST_VALUES)
         return fail(err, "flags, variables and profiles can give at most %d values in all", MOST_VALUES);
     for (size_t i = 0; i < request->assignments.count; i++) {
-        reading.assignment = &request->assignments.items[i];
-        reading.text = reading.assignment->value;
-        if (request_uses(request, reading.assignment) && !read_value(&reading, err))
-            return fail_at(err, reading.assignment);
+        const struct assignment *assignment = &request->assignments.items[i];
+        if (!request_uses(request, assignment))
+            continue;
+        /* Refused before it is read, because a reader may open the files that the value names. */
+        if (assignment->source.found && !assignment->option->found_profile)
+            return fail_found_profile(request, assignment, "set this option", err);
+        if (!read_value(assignment, usable_memory, settings, err))
+            return fail_at(err, assignment);
     }
     return true;
 }
@@ -50,8 +72,8 @@ static bool subtract_memory(struct settings *settings, struct error *err)
 
 static bool settle_swap(const struct request *request, struct settings *settings, struct error *err)
 {
-    const struct assignment *swap = request_winner(request, OPTION_SWAP);
-    const struct assignment *total = request_winner(request, OPTION_MEMORY_SWAP);
+    const struct assignment *swap = request_winner(request, "swap");
+    const struct assignment *total = request_winner(request, "memory-swap");
     if (swap && layer_of(swap) == layer_of(total))
         return fail(err, "swap is given twice, by %s and by %s; keep one", swap->origin, total->origin);
     if (layer_of(swap) > layer_of(total))
@@ -69,7 +91,7 @@ static void settle_verbosity(const struct request *request, struct settings *set
     if (!settings->quiet || !settings->verbose)
         return;
     settings->quiet =
-        layer_of(request_winner(request, OPTION_QUIET)) > layer_of(request_winner(request, OPTION_VERBOSE));
+        layer_of(request_winner(request, "quiet")) > layer_of(request_winner(request, "verbose"));
     settings->verbose = !settings->quiet;
 }
 
@@ -95,17 +117,18 @@ static bool replaces_dev_shm(const struct settings *settings)
     return false;
 }
 
-static bool check_shm(const struct request *request, const struct settings *settings, struct error *err)
+static bool check_shm_uncovered(const struct request *request, const struct settings *settings,
+                                struct error *err)
 {
     if (settings->shm.mode != SHM_SIZED || !replaces_dev_shm(settings))
         return true;
     fail(err, "a volume or tmpfs at /dev/shm would cover the one of this size; drop it, or use --shm host");
-    return fail_at(err, request_winner(request, OPTION_SHM));
+    return fail_at(err, request_winner(request, "shm"));
 }
 
 static bool settle_workdir(const struct request *request, struct settings *settings, struct error *err)
 {
-    const struct assignment *workdir = request_winner(request, OPTION_WORKDIR);
+    const struct assignment *workdir = request_winner(request, "workdir");
     if (!workdir && request->command_folder)
         settings->workdir = xstrdup(request->command_folder);
     if (!workdir || is_only_in_box(settings, settings->workdir))
@@ -130,16 +153,15 @@ bool request_gather(struct request *request, char *const *argv, struct error *er
 bool request_resolve(const struct request *request, usable_memory_fn *usable_memory,
                      struct settings *settings, struct error *err)
 {
-    const struct reading reading = {.usable_memory = usable_memory, .settings = settings};
-    settings_defaults(settings);
+    read_defaults(request, settings);
     for (size_t i = 0; i < request->command.count; i++)
         strings_add(&settings->command, request->command.items[i]);
-    if (!read_values(request, reading, err) || !request_check_trust(request, settings, err))
+    if (!read_values(request, usable_memory, settings, err) || !request_check_trust(request, settings, err))
         return false;
     request_bound_workdir(request, settings);
     settle_verbosity(request, settings);
     if (!settle_swap(request, settings, err) || !settle_workdir(request, settings, err) ||
-        !check_shm(request, settings, err))
+        !check_shm_uncovered(request, settings, err))
         return false;
     if (request->distrusted && !settings->quiet)
         log_warning("%s", request->distrusted);
@@ -152,7 +174,7 @@ bool settings_load(char *const *argv, usable_memory_fn *usable_memory, struct se
                    struct error *err)
 {
     CLEANUP(request_free) struct request request = {0};
-    settings_defaults(settings);
+    *settings = (struct settings){0};
     const bool gathered = request_gather(&request, argv, err);
     *help = request.help;
     return gathered && (request.help || request_resolve(&request, usable_memory, settings, err));
@@ -160,20 +182,51 @@ bool settings_load(char *const *argv, usable_memory_fn *usable_memory, struct se
 
 void settings_free(struct settings *settings)
 {
-    for (size_t i = 0; i < settings->volumes.count; i++) {
-        free(settings->volumes.items[i].source);
-        free(settings->volumes.items[i].target);
+    for (const struct run_option *option = options; option < options + option_count; option++) {
+        value_destructor *destroy = option->free ? option->free : option->type->free;
+        if (destroy)
+            destroy(field_of(option, settings));
     }
-    for (size_t i = 0; i < settings->tmpfs.count; i++)
-        free(settings->tmpfs.items[i].target);
-    void *const owned[] = {settings->cpuset_cpus, settings->heartbeat,    settings->name,
-                           settings->report,      settings->workdir,      settings->workdir_bound,
-                           settings->user,        settings->seccomp.file, settings->volumes.items,
-                           settings->tmpfs.items};
-    for (size_t i = 0; i < COUNT_OF(owned); i++)
-        free(owned[i]);
+    /* These belong to no option's row. */
     strings_free(&settings->command);
-    strings_free(&settings->env);
     strings_free(&settings->env_defaults);
-    settings_defaults(settings);
+    free(settings->workdir_bound);
+    *settings = (struct settings){0};
+}
+
+/* Where the option's value came from. A repeatable option has several origins, listed weakest first. */
+static json_t *describe_origin(const struct request *request, const struct run_option *option)
+{
+    CLEANUP(text_free) struct text origins = {0};
+    const char *last = "";
+    for (size_t i = 0; i < request->assignments.count; i++) {
+        const struct assignment *next = &request->assignments.items[i];
+        const char *also_sets = next->option->also_sets;
+        const bool sets_option = next->option == option || (also_sets && equal(also_sets, option->name));
+        if (!sets_option || equal(next->origin, last) || !request_uses(request, next))
+            continue;
+        text_printf(&origins, "%s%s", *last ? ", " : "", next->origin);
+        last = next->origin;
+    }
+    /* Without --workdir, a profile's `command` chooses the working folder: see settle_workdir(). */
+    if (equal(option->name, "workdir") && !*last && request->command_folder)
+        return json_from_text(request->command_origin);
+    return json_from_text(*last ? origins.data : "default");
+}
+
+json_t *settings_describe(const struct request *request, const struct settings *settings)
+{
+    json_t *all = json_object();
+    for (const struct run_option *option = options; option < options + option_count; option++) {
+        const struct resolved resolved = {option, request, settings, (const char *)settings + option->field,
+                                          NULL};
+        json_t *value = (option->describe ? option->describe : option->type->describe)(&resolved);
+        json_object_set_new(all, option->name,
+                            json_pack("{so,so}", "value", value, "from", describe_origin(request, option)));
+    }
+    const char *origin = request->command_origin ? request->command_origin : "default";
+    json_object_set_new(
+        all, "command",
+        json_pack("{so,so}", "value", json_from_strings(&settings->command), "from", json_from_text(origin)));
+    return all;
 }

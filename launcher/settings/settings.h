@@ -77,11 +77,11 @@ struct settings {
     char *workdir_bound; /* if set, the job starts outside this folder only where its user could go */
     char *user;          /* NAME or UID, then perhaps :GROUP or :GID */
 
-    struct {
+    struct volume_list {
         struct volume *items;
         size_t count;
     } volumes;
-    struct {
+    struct tmpfs_list {
         struct tmpfs *items;
         size_t count;
     } tmpfs;

@@ -38,8 +38,7 @@ bool read_env(const struct reading *reading, struct error *err)
     cleanup_free char *name = xstrdup(reading->text);
     char *value = name;
     strsep(&value, "=");
-    return add_variable(reading->assignment->source.shipped ? &settings->env_defaults : &settings->env, name,
-                        value, err);
+    return add_variable(reading->source.shipped ? &settings->env_defaults : &settings->env, name, value, err);
 }
 
 static size_t without_trailing_blanks(const char *text, size_t length)
@@ -118,12 +117,30 @@ bool env_file_parse(const char *name, const struct text *bytes, struct strings *
 
 bool read_env_file(const struct reading *reading, struct error *err)
 {
-    cleanup_free char *path = read_path(reading, reading->text, err);
+    cleanup_free char *path = resolve_path(reading, reading->text, err);
     if (!path)
         return false;
     CLEANUP(text_free) struct text bytes = {0};
     struct stat status;
-    if (!text_file_read(path, LARGEST_ENV_FILE, reading->assignment->source.found, &bytes, &status, err))
+    if (!text_file_read(path, LARGEST_ENV_FILE, reading->source.found, &bytes, &status, err))
         return fail_within(err, "%.400s", reading->text);
     return env_file_parse(reading->text, &bytes, &reading->settings->env, err);
+}
+
+static void add_to_map(json_t *map, const struct strings *variables, bool only_unset)
+{
+    for (size_t i = 0; i < variables->count; i++) {
+        cleanup_free char *name = xstrndup(variables->items[i], strcspn(variables->items[i], "="));
+        if (!only_unset || !getenv(name))
+            json_object_set_new(map, name, json_from_text(variables->items[i] + strlen(name) + 1));
+    }
+}
+
+json_t *describe_env(const struct resolved *resolved)
+{
+    const struct settings *settings = resolved->settings;
+    json_t *map = json_object();
+    add_to_map(map, &settings->env_defaults, true);
+    add_to_map(map, &settings->env, false);
+    return map;
 }

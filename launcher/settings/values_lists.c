@@ -45,7 +45,7 @@ static void forget_mounts_at(struct settings *settings, const char *target)
 /* Returns the absolute path of a new mount, or NULL. */
 static char *claim_target(const struct reading *reading, const char *written, struct error *err)
 {
-    cleanup_free char *target = read_path(reading, written, err);
+    cleanup_free char *target = resolve_path(reading, written, err);
     if (!target || !check_target(written, target, err))
         return NULL;
     forget_mounts_at(reading->settings, target);
@@ -65,7 +65,7 @@ bool read_volume(const struct reading *reading, struct error *err)
         return fail(err, "'%.200s' is not SRC:DST[:ro], such as /mnt/data:/data:ro", reading->text);
     if (mode && word_index(mode, modes) < 0)
         return fail(err, "unknown mode '%.80s'; use ro or rw", mode);
-    cleanup_free char *source = read_path(reading, from, err);
+    cleanup_free char *source = resolve_path(reading, from, err);
     if (!source)
         return false;
     if (access(source, F_OK) != 0)
@@ -75,6 +75,29 @@ bool read_volume(const struct reading *reading, struct error *err)
         LIST_APPEND(&reading->settings->volumes,
                     ((struct volume){xstrdup(source), target, mode && same_word(mode, "ro")}));
     return target != NULL;
+}
+
+json_t *describe_volumes(const struct resolved *resolved)
+{
+    const struct settings *settings = resolved->settings;
+    json_t *list = json_array();
+    for (size_t i = 0; i < settings->volumes.count; i++) {
+        const struct volume *volume = &settings->volumes.items[i];
+        json_array_append_new(list,
+                              json_pack("{so,so,sb}", "source", json_from_text(volume->source), "target",
+                                        json_from_text(volume->target), "read-only", volume->read_only));
+    }
+    return list;
+}
+
+void free_volumes(void *field)
+{
+    const struct volume_list *volumes = field;
+    for (size_t i = 0; i < volumes->count; i++) {
+        free(volumes->items[i].source);
+        free(volumes->items[i].target);
+    }
+    free(volumes->items);
 }
 
 static bool read_tmpfs_option(const struct reading *reading, const char *option, uint64_t *size,
@@ -103,6 +126,26 @@ bool read_tmpfs(const struct reading *reading, struct error *err)
     if (tmpfs.target)
         LIST_APPEND(&reading->settings->tmpfs, tmpfs);
     return tmpfs.target != NULL;
+}
+
+json_t *describe_tmpfs(const struct resolved *resolved)
+{
+    const struct settings *settings = resolved->settings;
+    json_t *list = json_array();
+    for (size_t i = 0; i < settings->tmpfs.count; i++) {
+        const struct tmpfs *tmpfs = &settings->tmpfs.items[i];
+        json_array_append_new(list, json_pack("{so,so}", "target", json_from_text(tmpfs->target), "size",
+                                              tmpfs->size ? json_amount(tmpfs->size) : json_null()));
+    }
+    return list;
+}
+
+void free_tmpfs(void *field)
+{
+    const struct tmpfs_list *tmpfs = field;
+    for (size_t i = 0; i < tmpfs->count; i++)
+        free(tmpfs->items[i].target);
+    free(tmpfs->items);
 }
 
 static bool is_in_bytes(int resource)
@@ -154,6 +197,18 @@ bool read_ulimit(const struct reading *reading, struct error *err)
            fail(err, "the soft limit in '%.80s' is above the hard one", reading->text);
 }
 
+json_t *describe_ulimits(const struct resolved *resolved)
+{
+    const struct settings *settings = resolved->settings;
+    json_t *map = json_object();
+    for (const struct ulimit *next = settings->ulimits; next < settings->ulimits + RLIM_NLIMITS; next++)
+        if (next->name)
+            json_object_set_new(map, next->name,
+                                json_pack("{so,so}", "soft", json_amount(next->value.rlim_cur), "hard",
+                                          json_amount(next->value.rlim_max)));
+    return map;
+}
+
 static bool parse_capability(const char *text, uint64_t *bit, struct error *err)
 {
     CLEANUP(strings_free) struct strings names = {0};
@@ -193,4 +248,27 @@ bool read_cap_drop(const struct reading *reading, struct error *err)
     changes->dropped |= bit;
     changes->added &= ~bit;
     return true;
+}
+
+static json_t *capability_list(bool all, uint64_t set)
+{
+    CLEANUP(strings_free) struct strings names = {0};
+    capability_names(&names);
+    json_t *list = all ? json_pack("[s]", "ALL") : json_array();
+    for (size_t i = 0; i < names.count; i++)
+        if (set >> i & 1)
+            json_array_append_new(list, json_string(names.items[i]));
+    return list;
+}
+
+json_t *describe_cap_add(const struct resolved *resolved)
+{
+    const struct capability_changes *changes = resolved->field;
+    return capability_list(changes->add_all, changes->added);
+}
+
+json_t *describe_cap_drop(const struct resolved *resolved)
+{
+    const struct capability_changes *changes = resolved->field;
+    return capability_list(changes->drop_all, changes->dropped);
 }

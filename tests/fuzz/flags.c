@@ -12,10 +12,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     CLEANUP(settings_free) struct settings settings = {0};
     struct error err;
     /* Env files have their own target; here the input would choose which of this machine's files to open. */
-    if (!request_add_flags(&request, words.items, &err) || request_winner(&request, OPTION_ENV_FILE) ||
+    if (!request_add_flags(&request, words.items, &err) || request_winner(&request, "env-file") ||
         !request_resolve(&request, sixteen_gib, &settings, &err))
         return 0;
     json_auto_t *described = settings_describe(&request, &settings);
-    assert(json_object_size(described) == OPTION_COUNT + 1);
+    assert(json_object_size(described) == option_count + 1);
     return 0;
 }

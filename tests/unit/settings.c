@@ -2,7 +2,7 @@
 #include "base/cleanup.h"
 #include "base/format.h"
 #include "base/text.h"
-#include "settings/request.h"
+#include "settings/values.h"
 
 #include <criterion/criterion.h>
 #include <ftw.h>
@@ -88,61 +88,71 @@ PRINTF_LIKE(3) static void expect(const char *key, const char *flags, const char
               wanted);
 }
 
-/* For each option: its default, then what a profile, a variable and a flag say, each with what then holds. */
-static const char *const layers[OPTION_COUNT][7] = {
+/* For each option: its name, its default, then what a profile, a variable and a flag say, each with what then
+ * holds. */
+static const char *const layers[][8] = {
     /* clang-format off */
-    [OPTION_SHM] = {"'auto'", "1k", "1024", "host", "'host'", "50%", "8589934592"},
-    [OPTION_MEMORY] = {"null", "1m", "1048576", "2m", "2097152", "0", "null"},
-    [OPTION_SWAP] = {"'unlimited'", "1k", "1024", "0", "0", "unlimited", "'unlimited'"},
-    [OPTION_MEMORY_SWAP] = {"1024", "2k", "2048", "-1", "'unlimited'", "3k", "3072"},
-    [OPTION_PIDS_LIMIT] = {"null", "10", "10", "-1", "null", "30", "30"},
-    [OPTION_CPUS] = {"null", "0.5", "0.5", "2", "2", "0", "null"},
-    [OPTION_CPUSET_CPUS] = {"null", "0", "'0'", "0-3,8", "'0-3,8'", "none", "null"},
-    [OPTION_ULIMIT] = {"{}", "core=1", "{'core':{'soft':1,'hard':1}}", "core=2:-1", "{'core':{'soft':2,'hard':'unlimited'}}",
-                       "stack=1k", "{'stack':{'soft':1024,'hard':1024},'core':{'soft':2,'hard':'unlimited'}}"},
-    [OPTION_THREADS] = {"'off'", "4", "4", "auto", "'auto'", "off", "'off'"},
-    [OPTION_THP] = {"'auto'", "yes", "'on'", "false", "'off'", "AUTO", "'auto'"},
-    [OPTION_STOP_SIGNAL] = {"'SIGTERM'", "int", "'SIGINT'", "1", "'SIGHUP'", "SIGQUIT", "'SIGQUIT'"},
-    [OPTION_STOP_TIMEOUT] = {"60", "500ms", "0.5", "0", "0", "2m", "120"},
-    [OPTION_TIMEOUT] = {"null", "1h30m", "5400", "off", "null", "90", "90"},
-    [OPTION_STALL] = {"600", "off", "null", "1m", "60", "2m", "120"},
-    [OPTION_ON_STALL] = {"'warn'", "kill", "'kill'", "warn", "'warn'", "kill", "'kill'"},
-    [OPTION_HEARTBEAT] = {"null", "a", "'@/a'", "~/b", "'@/b'", "/c//./d", "'/c/d'"},
-    [OPTION_ON_OOM] = {"'continue'", "stop", "'stop'", "continue", "'continue'", "stop", "'stop'"},
-    [OPTION_CHECKPOINT_SIGNAL] = {"null", "USR1", "'SIGUSR1'", "off", "null", "USR2", "'SIGUSR2'"},
-    [OPTION_RESTART] = {"0", "on-failure:2", "2", "no", "0", "3", "3"},
-    [OPTION_NAME] = {"null", "a", "'a'", "b-%r", "'b-%r'", "c%%", "'c%%'"},
-    [OPTION_REPORT] = {"null", "a", "'@/a'", "/dev/stdout", "'/dev/stdout'", "%h.json", "'@/%h.json'"},
-    [OPTION_ENV_FILE] = {"[]", "a", "['a']", "b", "['a','b']", "c", "['a','b','c']"},
-    [OPTION_ENV] = {"{}", "A=1", "{'A':'1'}", "A=2", "{'A':'2'}", "B==,", "{'A':'2','B':'=,'}"},
-    [OPTION_WORKDIR] = {"null", ".", "'@'", "/proc", "'/proc'", "..", "'/tmp'"},
-    [OPTION_USER] = {"null", "1", "'1'", "a:b", "'a:b'", "c", "'c'"},
-    [OPTION_VOLUME] = {"[]", "a:/x", "[{'source':'@/a','target':'/x','read-only':false}]",
-                       "b:/x/:ro", "[{'source':'@/b','target':'/x','read-only':true}]",
-                       "c:./c", ("[{'source':'@/b','target':'/x','read-only':true},"
-                                 "{'source':'@/c','target':'@/c','read-only':false}]")},
-    [OPTION_TMPFS] = {"[]", "/x", "[{'target':'/x','size':null}]", "/x:rw,size=1k", "[{'target':'/x','size':1024}]",
-                      "/y", "[{'target':'/x','size':1024},{'target':'/y','size':null}]"},
-    [OPTION_READ_ONLY] = {"false", "yes", "true", "0", "false", "true", "true"},
-    [OPTION_NETWORK] = {"'host'", "none", "'none'", "host", "'host'", "none", "'none'"},
-    [OPTION_PID] = {"'auto'", "host", "'host'", "private", "'private'", "auto", "'auto'"},
-    [OPTION_IPC] = {"'auto'", "host", "'host'", "private", "'private'", "auto", "'auto'"},
-    [OPTION_USERNS] = {"'auto'", "host", "'host'", "private", "'private'", "auto", "'auto'"},
-    [OPTION_CAP_DROP] = {"[]", "chown", "['CHOWN']", "CAP_KILL,mknod", "['CHOWN','KILL','MKNOD']",
-                         "all", "['ALL','CHOWN','KILL','MKNOD']"},
-    [OPTION_CAP_ADD] = {"[]", "chown", "['CHOWN']", "ALL", "['ALL','CHOWN']", "sys-admin", "['ALL','CHOWN','SYS_ADMIN']"},
-    [OPTION_SECCOMP] = {"'default'", "off", "'off'", "a", "'@/a'", "default", "'default'"},
-    [OPTION_STRICT] = {"false", "on", "true", "off", "false", "1", "true"},
-    [OPTION_QUIET] = {"false", "TRUE", "true", "no", "false", "yes", "true"},
-    [OPTION_VERBOSE] = {"false", "false", "false", "1", "true", "false", "false"},
+    {"shm", "'auto'", "1k", "1024", "host", "'host'", "50%", "8589934592"},
+    {"memory", "null", "1m", "1048576", "2m", "2097152", "0", "null"},
+    {"swap", "'unlimited'", "1k", "1024", "0", "0", "unlimited", "'unlimited'"},
+    {"memory-swap", "1024", "2k", "2048", "-1", "'unlimited'", "3k", "3072"},
+    {"pids-limit", "null", "10", "10", "-1", "null", "30", "30"},
+    {"cpus", "null", "0.5", "0.5", "2", "2", "0", "null"},
+    {"cpuset-cpus", "null", "0", "'0'", "0-3,8", "'0-3,8'", "none", "null"},
+    {"ulimit", "{}", "core=1", "{'core':{'soft':1,'hard':1}}", "core=2:-1", "{'core':{'soft':2,'hard':'unlimited'}}",
+            "stack=1k", "{'stack':{'soft':1024,'hard':1024},'core':{'soft':2,'hard':'unlimited'}}"},
+    {"threads", "'off'", "4", "4", "auto", "'auto'", "off", "'off'"},
+    {"thp", "'auto'", "yes", "'on'", "false", "'off'", "AUTO", "'auto'"},
+    {"stop-signal", "'SIGTERM'", "int", "'SIGINT'", "1", "'SIGHUP'", "SIGQUIT", "'SIGQUIT'"},
+    {"stop-timeout", "60", "500ms", "0.5", "0", "0", "2m", "120"},
+    {"timeout", "null", "1h30m", "5400", "off", "null", "90", "90"},
+    {"stall", "600", "off", "null", "1m", "60", "2m", "120"},
+    {"on-stall", "'warn'", "kill", "'kill'", "warn", "'warn'", "kill", "'kill'"},
+    {"heartbeat", "null", "a", "'@/a'", "~/b", "'@/b'", "/c//./d", "'/c/d'"},
+    {"on-oom", "'continue'", "stop", "'stop'", "continue", "'continue'", "stop", "'stop'"},
+    {"checkpoint-signal", "null", "USR1", "'SIGUSR1'", "off", "null", "USR2", "'SIGUSR2'"},
+    {"restart", "0", "on-failure:2", "2", "no", "0", "3", "3"},
+    {"name", "null", "a", "'a'", "b-%r", "'b-%r'", "c%%", "'c%%'"},
+    {"report", "null", "a", "'@/a'", "/dev/stdout", "'/dev/stdout'", "%h.json", "'@/%h.json'"},
+    {"env-file", "[]", "a", "['a']", "b", "['a','b']", "c", "['a','b','c']"},
+    {"env", "{}", "A=1", "{'A':'1'}", "A=2", "{'A':'2'}", "B==,", "{'A':'2','B':'=,'}"},
+    {"workdir", "null", ".", "'@'", "/proc", "'/proc'", "..", "'/tmp'"},
+    {"user", "null", "1", "'1'", "a:b", "'a:b'", "c", "'c'"},
+    {"volume", "[]", "a:/x", "[{'source':'@/a','target':'/x','read-only':false}]",
+            "b:/x/:ro", "[{'source':'@/b','target':'/x','read-only':true}]",
+            "c:./c", ("[{'source':'@/b','target':'/x','read-only':true},"
+                      "{'source':'@/c','target':'@/c','read-only':false}]")},
+    {"tmpfs", "[]", "/x", "[{'target':'/x','size':null}]", "/x:rw,size=1k", "[{'target':'/x','size':1024}]",
+           "/y", "[{'target':'/x','size':1024},{'target':'/y','size':null}]"},
+    {"read-only", "false", "yes", "true", "0", "false", "true", "true"},
+    {"network", "'host'", "none", "'none'", "host", "'host'", "none", "'none'"},
+    {"pid", "'auto'", "host", "'host'", "private", "'private'", "auto", "'auto'"},
+    {"ipc", "'auto'", "host", "'host'", "private", "'private'", "auto", "'auto'"},
+    {"userns", "'auto'", "host", "'host'", "private", "'private'", "auto", "'auto'"},
+    {"cap-drop", "[]", "chown", "['CHOWN']", "CAP_KILL,mknod", "['CHOWN','KILL','MKNOD']",
+              "all", "['ALL','CHOWN','KILL','MKNOD']"},
+    {"cap-add", "[]", "chown", "['CHOWN']", "ALL", "['ALL','CHOWN']", "sys-admin", "['ALL','CHOWN','SYS_ADMIN']"},
+    {"seccomp", "'default'", "off", "'off'", "a", "'@/a'", "default", "'default'"},
+    {"strict", "false", "on", "true", "off", "false", "1", "true"},
+    {"quiet", "false", "TRUE", "true", "no", "false", "yes", "true"},
+    {"verbose", "false", "false", "false", "1", "true", "false", "false"},
     /* clang-format on */
 };
 
+/* The option's row without the name, or NULL. */
+static const char *const *layers_of(const struct run_option *option)
+{
+    for (size_t i = 0; i < COUNT_OF(layers); i++)
+        if (equal(layers[i][0], option->name))
+            return layers[i] + 1;
+    return NULL;
+}
+
 static void check_layers(const struct run_option *option, const char *name, const char *const *row)
 {
-    const char *base = option_id(option) == OPTION_MEMORY_SWAP ? "--profile p.yaml -m1k" : "--profile p.yaml";
+    const char *base = equal(option->name, "memory-swap") ? "--profile p.yaml -m1k" : "--profile p.yaml";
     const struct variable_name variable = option_variable(name);
-    const bool list = option->kind == KIND_LIST;
+    const bool list = option->repeatable;
     save("p.yaml", "");
     expect(option->name, base, "%s from default", row[0]);
     cleanup_free char *line = xasprintf("\n%s: %s\n", name, row[1]);
@@ -160,13 +170,13 @@ static void check_layers(const struct run_option *option, const char *name, cons
 Test(settings, flag_beats_variable_beats_profile_beats_default_for_every_option)
 {
     save("a", ""), save("b", ""), save("c", "");
-    for (const struct run_option *option = options; option < options + OPTION_COUNT; option++) {
-        if (option_id(option) == OPTION_PROFILE)
+    for (const struct run_option *option = options; option < options + option_count; option++) {
+        if (equal(option->name, "profile"))
             continue;
-        cr_assert(layers[option_id(option)][0], "--%s has no row in this test", option->name);
-        check_layers(option, option->name, layers[option_id(option)]);
+        cr_assert(layers_of(option), "--%s has no row in this test", option->name);
+        check_layers(option, option->name, layers_of(option));
         if (option->alias)
-            check_layers(option, option->alias, layers[option_id(option)]);
+            check_layers(option, option->alias, layers_of(option));
     }
 }
 
@@ -183,11 +193,11 @@ Test(settings, the_profile_is_chosen_in_the_same_order)
 
 Test(settings, the_defaults_in_the_help_are_the_real_ones)
 {
-    for (const struct run_option *option = options; option < options + OPTION_COUNT; option++) {
-        if (!option->fallback || strchr(option->fallback, ' ') || option_id(option) == OPTION_NAME)
+    for (const struct run_option *option = options; option < options + option_count; option++) {
+        if (!option->default_value)
             continue;
-        cleanup_free char *flag = xasprintf("--%s=%s", option->name, option->fallback);
-        expect(option->name, flag, "%s from --", layers[option_id(option)][0]);
+        cleanup_free char *flag = xasprintf("--%s=%s", option->name, option->default_value);
+        expect(option->name, flag, "%s from --", layers_of(option)[0]);
     }
 }
 
@@ -520,6 +530,22 @@ Test(settings, a_user_has_profiles_of_their_own)
     expect("shm", "--profile pytorch", "'auto'");
     cr_assert(rename(".config/trainbox", "trainbox") == 0);
     expect("shm", "--profile pytorch", "1024");
+}
+
+Test(settings, a_found_profile_cannot_set_an_option_whose_row_does_not_allow_it)
+{
+    const struct run_option silent = {.name = "silent", TEXT_LIST_FIELD(env)};
+    for (int found = 0; found <= 1; found++) {
+        CLEANUP(request_free) struct request request = {.profile = "p.yaml"};
+        CLEANUP(settings_free) struct settings settings = {0};
+        struct error err;
+        request_add(&request, (struct assignment){&silent, "A=1", "p.yaml:1", {.layer = 1, .found = found}});
+        cr_assert_eq(request_resolve(&request, sixteen_gib, &settings, &err), !found);
+        cr_expect_eq(settings.env.count, found ? 0 : 1);
+        if (found)
+            cr_expect_str_eq(err.message, "p.yaml:1: silent: a profile that was found, not named, cannot set "
+                                          "this option; if you trust it, name it with --profile p.yaml");
+    }
 }
 
 Test(settings, a_found_profile_cannot_loosen_the_box_but_a_named_one_can)

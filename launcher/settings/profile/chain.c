@@ -95,7 +95,7 @@ static void add_entries(struct request *request, const struct link *link, const 
     for (size_t i = 0; i < profile->count; i++) {
         const struct profile_entry *entry = &profile->items[i];
         cleanup_free char *origin = xasprintf("%.400s:%zu", link->name, entry->line);
-        if (entry->option != &options[OPTION_PROFILE])
+        if (!is_extends(entry->option))
             request_add(request, (struct assignment){entry->option, entry->value, origin, link->source});
     }
 }
@@ -138,7 +138,7 @@ static bool add_link(struct chain *chain, struct link *link, struct error *err)
         return false;
     for (size_t i = 0; i < profile.count; i++) {
         const struct profile_entry *entry = &profile.items[i];
-        if (entry->option != &options[OPTION_PROFILE])
+        if (!is_extends(entry->option))
             continue;
         cleanup_free char *origin = xasprintf("%.400s:%zu: extends", link->name, entry->line);
         if (!add_reference(chain, link, entry->value, origin, err))
@@ -172,7 +172,7 @@ static bool add_nearest(struct chain *chain, const char *path, struct error *err
 bool request_add_profile(struct request *request, struct error *err)
 {
     struct chain chain = {.request = request, .has_command = request->command.count > 0};
-    const struct assignment *named = request_winner(request, OPTION_PROFILE);
+    const struct assignment *named = request_winner(request, "profile");
     if (named)
         return add_reference(&chain, NULL, named->value, named->origin, err);
     cleanup_free char *path = NULL;

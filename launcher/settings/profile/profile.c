@@ -3,14 +3,10 @@
 #include "base/cleanup.h"
 #include "settings/spelling.h"
 
-/* The keys that are not options are numbered after those that are. */
-enum { KEY_COMMAND = OPTION_COUNT, KEY_VERSION, KEY_COUNT };
-
 struct walk {
     yaml_document_t document;
     struct profile *profile;
-    size_t line;                 /* of what is being read, for an error */
-    size_t key_lines[KEY_COUNT]; /* 0 for a key that has not come yet */
+    size_t line; /* of what is being read, for an error */
 };
 
 static const yaml_node_t *node_at(struct walk *walk, int index)
@@ -85,12 +81,12 @@ static bool add_pairs(struct walk *walk, const struct run_option *option, const 
     return true;
 }
 
-static bool add_option(struct walk *walk, enum option_id id, const yaml_node_t *node, struct error *err)
+static bool add_option(struct walk *walk, const struct run_option *option, const yaml_node_t *node,
+                       struct error *err)
 {
-    const struct run_option *option = &options[id];
-    if (node->type == YAML_MAPPING_NODE && (id == OPTION_ENV || id == OPTION_ULIMIT))
+    if (node->type == YAML_MAPPING_NODE && option->takes_map)
         return add_pairs(walk, option, node, err);
-    if (node->type == YAML_SEQUENCE_NODE && (option->kind == KIND_LIST || id == OPTION_PROFILE))
+    if (node->type == YAML_SEQUENCE_NODE && (option->repeatable || is_extends(option)))
         return add_items(walk, option, node, err);
     return add_value(walk, option, node, err);
 }
@@ -164,29 +160,34 @@ static bool fail_unknown_key(const char *key, struct error *err)
                 key);
 }
 
-/* KEY_COUNT if there is no such key. */
-static size_t key_number(const char *key)
+/* The standard spelling of a key: an option's name, "command" or "version". NULL for an unknown key. */
+static const char *canonical_key(const char *key)
 {
     const struct run_option *option = option_named(same_word(key, "extends") ? "profile" : key);
     if (option)
-        return option_id(option);
-    return same_word(key, "command") ? KEY_COMMAND : same_word(key, "version") ? KEY_VERSION : KEY_COUNT;
+        return option->name;
+    return same_word(key, "command") ? "command" : same_word(key, "version") ? "version" : NULL;
 }
 
-static bool read_pair(struct walk *walk, const yaml_node_pair_t *pair, struct error *err)
+/* `first` is the file's first pair. Those from it up to `pair` have been read, so their keys are valid. */
+static bool read_pair(struct walk *walk, const yaml_node_pair_t *first, const yaml_node_pair_t *pair,
+                      struct error *err)
 {
     const yaml_node_t *key = node_at(walk, pair->key), *value = node_at(walk, pair->value);
     if (!expect_text(walk, key, err))
         return false;
-    const size_t number = key_number(scalar(key));
-    if (number == KEY_COUNT)
+    const char *name = canonical_key(scalar(key));
+    if (!name)
         return fail_unknown_key(scalar(key), err);
-    if (walk->key_lines[number])
-        return fail(err, "'%s' is already set on line %zu; keep one", scalar(key), walk->key_lines[number]);
-    walk->key_lines[number] = walk->line;
-    const bool valid = number == KEY_COMMAND   ? set_command(walk, value, err)
-                       : number == KEY_VERSION ? check_version(walk, value, err)
-                                               : add_option(walk, (enum option_id)number, value, err);
+    for (const yaml_node_pair_t *earlier = first; earlier != pair; earlier++) {
+        const yaml_node_t *earlier_key = node_at(walk, earlier->key);
+        if (equal(canonical_key(scalar(earlier_key)), name))
+            return fail(err, "'%s' is already set on line %zu; keep one", scalar(key),
+                        earlier_key->start_mark.line + 1);
+    }
+    const bool valid = equal(name, "command")   ? set_command(walk, value, err)
+                       : equal(name, "version") ? check_version(walk, value, err)
+                                                : add_option(walk, option_named(name), value, err);
     return valid || fail_within(err, "%s", scalar(key));
 }
 
@@ -200,7 +201,7 @@ static bool read_root(struct walk *walk, struct error *err)
         return fail(err, "expected lines such as 'shm: 15g', with a space after the colon");
     for (const yaml_node_pair_t *pair = root->data.mapping.pairs.start; pair != root->data.mapping.pairs.top;
          pair++)
-        if (!read_pair(walk, pair, err))
+        if (!read_pair(walk, root->data.mapping.pairs.start, pair, err))
             return false;
     return true;
 }

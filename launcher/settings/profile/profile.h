@@ -9,10 +9,16 @@
 #define LARGEST_PROFILE ((size_t)64 * 1024)
 
 struct profile_entry {
-    const struct run_option *option; /* the option "profile" for what `extends` names */
+    const struct run_option *option;
     char *value;
     size_t line;
 };
+
+/* In a profile, the key `extends` is stored as the option --profile. */
+static inline bool is_extends(const struct run_option *option)
+{
+    return equal(option->name, "profile");
+}
 
 struct profile {
     struct profile_entry *items;

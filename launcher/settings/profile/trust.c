@@ -1,70 +1,108 @@
-/* What a profile may not do when it was merely found: it may have come with a repository that the caller has
- * only cloned, or lie in a folder far above. */
+/* Limits on a found profile: a trainbox.yaml that was picked up without --profile. It may have come with a
+ * repository that the caller only cloned, or lie in a shared folder far above.
+ *
+ * A job can normally touch whatever its caller can, so a path in a profile gives it nothing new. That changes
+ * when the caller confines it with --user or --read-only, because trainbox still opens the profile's paths
+ * with the caller's rights. Most checks here therefore apply only under those two options. */
 #include "base/cleanup.h"
 #include "base/paths.h"
-#include "base/text.h"
-#include "settings/request.h"
+#include "settings/values.h"
 
 #include <libgen.h>
 #include <sys/stat.h>
 
-/* Follows links. A file that does not exist yet is where its folder is. */
-static bool stays_within(const char *folder, const struct assignment *assignment)
+/* Whether the option came from a flag or a variable, as opposed to a profile. */
+static bool caller_gave(const struct request *request, const char *name)
 {
-    const char *end = option_id(assignment->option) == OPTION_VOLUME ? ":" : "";
-    cleanup_free char *written = xstrndup(assignment->value, strcspn(assignment->value, end));
+    return layer_of(request_winner(request, name)) >= LAYER_VARIABLES;
+}
+
+static bool caller_gave_read_only(const struct resolved *resolved)
+{
+    return resolved->settings->read_only && caller_gave(resolved->request, "read-only");
+}
+
+static bool caller_confined_job(const struct resolved *resolved)
+{
+    return caller_gave(resolved->request, "user") || caller_gave_read_only(resolved);
+}
+
+/* Refuses a path that leads out of the found profile's folder once symbolic links are followed. A file that
+ * does not exist yet is judged by its parent folder. */
+static const char *check_path(const struct resolved *resolved, const char *written, bool only_reads)
+{
+    /* --read-only does not restrict reading, so only --user matters for a path that is just read. */
+    if (!(only_reads ? caller_gave(resolved->request, "user") : caller_confined_job(resolved)))
+        return NULL;
     struct error ignored;
     struct stat status;
-    cleanup_free char *path = path_absolute(assignment->source.folder, written, &ignored);
+    cleanup_free char *path = path_absolute(resolved->assignment->source.folder, written, &ignored);
     cleanup_free char *real = path ? realpath(lstat(path, &status) == 0 ? path : dirname(path), NULL) : NULL;
-    return real && path_within(real, folder);
-}
-
-static bool is_read_only_volume(const struct assignment *assignment)
-{
-    const char *mode = strrchr(assignment->value, ':');
-    return option_id(assignment->option) == OPTION_VOLUME && mode && strcasecmp(mode, ":ro") == 0;
-}
-
-static bool caller_gave(const struct request *request, enum option_id id)
-{
-    return layer_of(request_winner(request, id)) >= LAYER_VARIABLES;
-}
-
-/* A job can ordinarily touch whatever its caller can, so no path in a profile gives it more. With --user or
- * --read-only it cannot, while trainbox still opens those paths with the caller's rights. And a job that
- * shares the host's PIDs could reach the host's files through another process. */
-static const char *undoes_confinement(const struct request *request, const struct settings *settings,
-                                      const struct assignment *assignment)
-{
-    const enum option_id id = option_id(assignment->option);
-    const bool other_user = caller_gave(request, OPTION_USER);
-    const bool read_only = settings->read_only && caller_gave(request, OPTION_READ_ONLY);
-    if (!other_user && !read_only)
+    if (real && path_within(real, resolved->request->found_folder))
         return NULL;
-    if (id == OPTION_SHM && settings->shm.mode == SHM_HOST && read_only)
-        return "open the host's /dev/shm for writing under --read-only";
-    if (id == OPTION_PID && settings->pid == NAMESPACE_HOST)
-        return "share the host's processes under --user or --read-only";
-    const bool only_reads = id == OPTION_ENV_FILE || is_read_only_volume(assignment);
-    const bool opens_path = only_reads ? other_user : id == OPTION_VOLUME || id == OPTION_REPORT;
-    if (opens_path && !stays_within(request->found_folder, assignment))
-        return "open a path outside its folder under --user or --read-only";
-    /* The name that it expands to could be a link, which the check above did not see. */
-    if (id == OPTION_REPORT && strchr(assignment->value, '%'))
-        return "use a placeholder in a path under --user or --read-only";
+    return "open a path outside its folder under --user or --read-only";
+}
+
+const char *allow_always(const struct resolved *resolved)
+{
+    (void)resolved;
     return NULL;
 }
 
-/* NULL if the assignment is harmless. */
-static const char *loosening(const struct request *request, const struct settings *settings,
-                             const struct assignment *assignment)
+const char *check_input_path(const struct resolved *resolved)
 {
-    if (option_id(assignment->option) == OPTION_CAP_ADD)
-        return "add capabilities";
-    if (option_id(assignment->option) == OPTION_SECCOMP && settings->seccomp.mode != SECCOMP_DEFAULT)
-        return "loosen the system call filter";
-    return undoes_confinement(request, settings, assignment);
+    return check_path(resolved, resolved->assignment->value, true);
+}
+
+const char *check_output_path(const struct resolved *resolved)
+{
+    const char *refusal = check_path(resolved, resolved->assignment->value, false);
+    /* A placeholder such as %r could expand to the name of a symbolic link that check_path() never saw. */
+    if (!refusal && caller_confined_job(resolved) && strchr(resolved->assignment->value, '%'))
+        return "use a placeholder in a path under --user or --read-only";
+    return refusal;
+}
+
+const char *check_volume(const struct resolved *resolved)
+{
+    const char *value = resolved->assignment->value, *mode = strrchr(value, ':');
+    cleanup_free char *source = xstrndup(value, strcspn(value, ":"));
+    return check_path(resolved, source, mode && strcasecmp(mode, ":ro") == 0);
+}
+
+const char *check_shm(const struct resolved *resolved)
+{
+    if (resolved->settings->shm.mode == SHM_HOST && caller_gave_read_only(resolved))
+        return "open the host's /dev/shm for writing under --read-only";
+    return NULL;
+}
+
+/* A job that sees the host's processes could reach the host's files through /proc/PID/root. */
+const char *check_pid(const struct resolved *resolved)
+{
+    if (resolved->settings->pid == NAMESPACE_HOST && caller_confined_job(resolved))
+        return "share the host's processes under --user or --read-only";
+    return NULL;
+}
+
+const char *check_seccomp(const struct resolved *resolved)
+{
+    return resolved->settings->seccomp.mode == SECCOMP_DEFAULT ? NULL : "loosen the system call filter";
+}
+
+const char *refuse_cap_add(const struct resolved *resolved)
+{
+    (void)resolved;
+    return "add capabilities";
+}
+
+bool fail_found_profile(const struct request *request, const struct assignment *assignment,
+                        const char *action, struct error *err)
+{
+    fail(err,
+         "a profile that was found, not named, cannot %s; if you trust it, name it with --profile %.400s",
+         action, request->profile);
+    return fail_at(err, assignment);
 }
 
 bool request_check_trust(const struct request *request, const struct settings *settings, struct error *err)
@@ -75,13 +113,13 @@ bool request_check_trust(const struct request *request, const struct settings *s
         const struct assignment *assignment = &request->assignments.items[i];
         if (!assignment->source.found || !request_uses(request, assignment))
             continue;
-        const char *deed = loosening(request, settings, assignment);
-        if (!deed)
-            continue;
-        fail(err,
-             "a profile that was found, not named, cannot %s; if you trust it, name it with --profile %.400s",
-             deed, request->profile);
-        return fail_at(err, assignment);
+        /* read_values() has already refused the options that have no check. */
+        const struct run_option *option = assignment->option;
+        const struct resolved resolved = {option, request, settings, (const char *)settings + option->field,
+                                          assignment};
+        const char *refusal = option->found_profile(&resolved);
+        if (refusal)
+            return fail_found_profile(request, assignment, refusal, err);
     }
     return true;
 }
@@ -90,9 +128,9 @@ bool request_check_trust(const struct request *request, const struct settings *s
  * box shows where. A folder that the caller named is the bound as the host resolves it, if it is there. */
 void request_bound_workdir(const struct request *request, struct settings *settings)
 {
-    if (!request->found_folder || !caller_gave(request, OPTION_USER))
+    if (!request->found_folder || !caller_gave(request, "user"))
         return;
-    settings->workdir_bound = caller_gave(request, OPTION_WORKDIR)
+    settings->workdir_bound = caller_gave(request, "workdir")
                                   ? realpath(settings->workdir, NULL) ?: xstrdup(settings->workdir)
                                   : xstrdup(request->found_folder);
 }
