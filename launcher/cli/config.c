@@ -31,7 +31,8 @@ static void print_row(const char *name, const char *value, const char *origin)
     puts(row.data);
 }
 
-/* Each item as it was written, which keeps what env files hold off the screen. */
+/* Prints each item as it was written and not as it was resolved, so that secrets from env files stay off the
+ * screen. */
 static void print_list(const struct request *request, const struct run_option *option)
 {
     if (!request_winner(request, option->name))

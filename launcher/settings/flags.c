@@ -5,7 +5,7 @@
 #include "settings/request.h"
 #include "settings/spelling.h"
 
-/* Flags of `docker run` that people bring along. */
+/* Flags of `docker run` that trainbox lacks, each with what to do instead. */
 static const struct {
     const char *flags[8];
     const char *advice;
@@ -40,7 +40,8 @@ static bool fail_unknown_flag(const char *flag, struct error *err)
                 flag);
 }
 
-/* `value` is what was attached to the flag, or NULL. `*argv` is at the word after it. */
+/* `value` is the text attached to the flag, as in "-m2g", or NULL. `*argv` points at the next word, and is
+ * advanced if that is taken as the value. */
 static bool add_flag(struct request *request, const struct run_option *option, const char *flag,
                      const char *value, char *const **argv, struct error *err)
 {
@@ -65,7 +66,7 @@ static bool add_long_flag(struct request *request, const char *word, char *const
     return add_flag(request, option, flag, equals ? equals + 1 : NULL, argv, err);
 }
 
-static const struct run_option *option_lettered(char letter)
+static const struct run_option *option_with_letter(char letter)
 {
     for (size_t i = 0; i < option_count; i++)
         if (options[i].letter == letter)
@@ -79,7 +80,7 @@ static bool add_short_flags(struct request *request, const char *word, char *con
     if (option_named(word + 1)) /* "-verbose" is not the volume "erbose" */
         return fail_unknown_flag(word, err);
     for (const char *at = word + 1; *at; at++) {
-        const struct run_option *option = option_lettered(*at);
+        const struct run_option *option = option_with_letter(*at);
         if (!option)
             return fail_unknown_flag(word, err);
         const bool takes_rest = at[1] == '=' || (at[1] && !option_is_switch(option));
@@ -113,8 +114,9 @@ bool request_add_flags(struct request *request, char *const *argv, struct error 
     return true;
 }
 
-/* Not an error, and silent when no option is near: Kubernetes sets TRAINBOX_PORT and the like wherever a
- * service is named trainbox, and an outer box sets TRAINBOX_BOX and TRAINBOX_ATTEMPT. */
+/* An unknown TRAINBOX_* variable is not an error, and gets a warning only if it is close to an option's.
+ * Kubernetes sets TRAINBOX_PORT and the like when a service is named trainbox, and an outer box sets
+ * TRAINBOX_BOX and TRAINBOX_ATTEMPT. */
 static void warn_if_mistyped(struct request *request, const char *variable)
 {
     const char *nearest = option_nearest(variable + strlen(VARIABLE_PREFIX));
@@ -125,22 +127,23 @@ static void warn_if_mistyped(struct request *request, const char *variable)
     strings_add(&request->warnings, warning);
 }
 
-static const struct run_option *option_of(const char *variable)
+static const struct run_option *option_of_variable(const char *variable)
 {
     const char *name = variable + strlen(VARIABLE_PREFIX);
     const struct run_option *option = option_named(name);
     return option && equal(variable, option_variable(name).text) ? option : NULL;
 }
 
-/* The order of the environment is nobody's choice, so it must not decide between two names of one option. */
-static bool is_outranked_alias(const struct run_option *option, const char *variable)
+/* If both TRAINBOX_SHM and its alias TRAINBOX_SHM_SIZE are set, the main name wins. Otherwise the order of
+ * the environment, which the user does not control, would decide. */
+static bool is_overridden_alias(const struct run_option *option, const char *variable)
 {
     const struct variable_name own = option_variable(option->name);
     const char *value = getenv(own.text);
     return !equal(variable, own.text) && value && *value;
 }
 
-/* A list has one item a line. */
+/* `entry` is NAME=VALUE. For a repeatable option, each line of the value is one item. */
 static void add_variable(struct request *request, const char *entry)
 {
     cleanup_free char *variable = xstrdup(entry);
@@ -148,10 +151,10 @@ static void add_variable(struct request *request, const char *entry)
     strsep(&rest, "=");
     if (!rest || *rest == '\0')
         return;
-    const struct run_option *option = option_of(variable);
+    const struct run_option *option = option_of_variable(variable);
     if (!option)
         warn_if_mistyped(request, variable);
-    if (!option || is_outranked_alias(option, variable))
+    if (!option || is_overridden_alias(option, variable))
         return;
     while (rest) {
         const char *value = strsep(&rest, option->repeatable ? "\n" : "");

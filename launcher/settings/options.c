@@ -152,7 +152,8 @@ static bool read_name(const struct reading *reading, struct error *err)
     return check_placeholders(name, err) && read_text(reading, err);
 }
 
-/* A percent sign in the name of the folder that the path is relative to is no placeholder. */
+/* The path is made absolute now, but its placeholders are expanded later. So a '%' that comes from the base
+ * folder's name, and not from the user's text, is escaped as "%%". */
 static bool read_report(const struct reading *reading, struct error *err)
 {
     if (equal(reading->text, "-"))
@@ -169,8 +170,8 @@ static bool read_report(const struct reading *reading, struct error *err)
         total += *at == '%';
     struct text escaped = {0};
     for (const char *at = path; *at; at++) {
-        const bool of_folder = *at == '%' && total-- > written;
-        text_append(&escaped, of_folder ? "%%" : at, of_folder ? 2 : 1);
+        const bool in_base_folder = *at == '%' && total-- > written;
+        text_append(&escaped, in_base_folder ? "%%" : at, in_base_folder ? 2 : 1);
     }
     reading->settings->report = escaped.data;
     return true;

@@ -27,7 +27,7 @@ struct value_type {
     struct label (*format_number)(const json_t *number); /* for `trainbox config`; NULL if it has no unit */
 };
 
-/* What a shell offers for the value, besides the option's `words`. */
+/* What shell completion offers for the value, besides the option's `words`. */
 enum option_completion {
     COMPLETE_NOTHING,
     COMPLETE_FILES,
@@ -88,9 +88,9 @@ static inline const char *option_default(const struct run_option *option)
     return option->default_value ? option->default_value : option->default_note;
 }
 
-/* By name or alias, in any letter case and with '_' for '-'. NULL if there is none. */
+/* Finds an option by name or alias, in any letter case and with '_' for '-'. NULL if there is none. */
 const struct run_option *option_named(const char *name);
-/* The name or alias that was probably meant, or NULL. */
+/* The name or alias closest to a mistyped `name`, or NULL if none is close. */
 const char *option_nearest(const char *name);
 
 #define VARIABLE_PREFIX "TRAINBOX_"
@@ -102,7 +102,7 @@ struct variable_name {
 /* "TRAINBOX_SHM_SIZE" for "shm-size" */
 struct variable_name option_variable(const char *name);
 
-/* The names that --ulimit takes, by resource number, and then a NULL. */
+/* The names that --ulimit takes, indexed by RLIMIT_* number. Ends with a NULL. */
 extern const char *const ulimit_names[];
-/* "CHOWN", "DAC_OVERRIDE" and so on, by number. */
+/* Appends "CHOWN", "DAC_OVERRIDE" and so on, in the order of their numbers. */
 void capability_names(struct strings *names);

@@ -16,7 +16,8 @@ static bool comes_after(const struct assignment *a, const struct assignment *b)
     return layer_of(a) != layer_of(b) ? layer_of(a) > layer_of(b) : a->option > b->option;
 }
 
-static void insert(struct request *request, struct assignment assignment)
+/* Keeps the assignments sorted from the weakest to the strongest, and equals in the order written. */
+static void insert_sorted(struct request *request, struct assignment assignment)
 {
     LIST_APPEND(&request->assignments, assignment);
     struct assignment *slot = &request->assignments.items[request->assignments.count - 1];
@@ -29,11 +30,11 @@ void request_add(struct request *request, struct assignment assignment)
 {
     cleanup_free char *copy = xstrdup(assignment.value);
     assignment.origin = request_keep(request, assignment.origin);
-    /* One too many is enough for request_resolve() to refuse them. */
+    /* Stop at one past the limit: that bounds the work, and request_resolve() reports the excess. */
     for (char *rest = copy; rest && request->assignments.count <= MOST_VALUES;) {
         assignment.value =
             request_keep(request, strsep(&rest, assignment.option->comma_separated ? "," : ""));
-        insert(request, assignment);
+        insert_sorted(request, assignment);
         if (rest)
             rest += strspn(rest, " ");
     }

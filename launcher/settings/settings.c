@@ -70,6 +70,7 @@ static bool subtract_memory(struct settings *settings, struct error *err)
     return true;
 }
 
+/* --swap and --memory-swap are both read into `swap`. This turns whichever won into the swap alone. */
 static bool settle_swap(const struct request *request, struct settings *settings, struct error *err)
 {
     const struct assignment *swap = request_winner(request, "swap");
@@ -78,7 +79,7 @@ static bool settle_swap(const struct request *request, struct settings *settings
         return fail(err, "swap is given twice, by %s and by %s; keep one", swap->origin, total->origin);
     if (layer_of(swap) > layer_of(total))
         return true;
-    /* Docker takes --memory-swap 0 for no flag at all. */
+    /* As in Docker, --memory-swap 0 is the same as not giving it. */
     if (!total || settings->swap == 0) {
         settings->swap = settings->memory ? 0 : SWAP_UNLIMITED;
         return true;
@@ -86,6 +87,7 @@ static bool settle_swap(const struct request *request, struct settings *settings
     return settings->swap == SWAP_UNLIMITED || subtract_memory(settings, err) || fail_at(err, total);
 }
 
+/* If both --quiet and --verbose are on, the stronger source wins, and --verbose wins a tie. */
 static void settle_verbosity(const struct request *request, struct settings *settings)
 {
     if (!settings->quiet || !settings->verbose)
@@ -95,7 +97,8 @@ static void settle_verbosity(const struct request *request, struct settings *set
     settings->verbose = !settings->quiet;
 }
 
-static bool is_only_in_box(const struct settings *settings, const char *path)
+/* Whether `path` lies under a volume or tmpfs, so that it need not exist on the host. */
+static bool is_under_mount(const struct settings *settings, const char *path)
 {
     for (size_t i = 0; i < settings->volumes.count; i++)
         if (path_within(path, settings->volumes.items[i].target))
@@ -131,7 +134,7 @@ static bool settle_workdir(const struct request *request, struct settings *setti
     const struct assignment *workdir = request_winner(request, "workdir");
     if (!workdir && request->command_folder)
         settings->workdir = xstrdup(request->command_folder);
-    if (!workdir || is_only_in_box(settings, settings->workdir))
+    if (!workdir || is_under_mount(settings, settings->workdir))
         return true;
     cleanup_free char *as_folder = xasprintf("%s/", settings->workdir);
     if (access(as_folder, F_OK) == 0)

@@ -49,7 +49,7 @@ struct settings {
         uint64_t size;
     } shm;
     uint64_t memory;
-    uint64_t swap; /* on top of `memory`, with --memory-swap and the default worked in; or SWAP_UNLIMITED */
+    uint64_t swap; /* allowed on top of `memory`, whichever option set it; or SWAP_UNLIMITED */
     uint64_t pids_limit;
     double cpus;
     char *cpuset_cpus; /* in the kernel's syntax: "0-3,8" */
@@ -74,8 +74,8 @@ struct settings {
     struct strings env;          /* NAME=VALUE, from env files and then from --env; a later one wins */
     struct strings env_defaults; /* from shipped profiles, for variables that are otherwise unset */
     char *workdir;
-    char *workdir_bound; /* if set, the job starts outside this folder only where its user could go */
-    char *user;          /* NAME or UID, then perhaps :GROUP or :GID */
+    char *workdir_bound; /* if set, a working folder outside this one must be reachable by `user` */
+    char *user;          /* NAME or UID, optionally followed by :GROUP or :GID */
 
     struct volume_list {
         struct volume *items;
@@ -97,7 +97,8 @@ struct settings {
     bool strict, quiet, verbose;
 };
 
-/* Gives the memory that the caller may use. It reads several files, so only a percentage calls it. */
+/* Returns the memory that the caller may use, or 0 if unknown. It is a callback because finding out reads
+ * several files, and only a size such as "50%" needs it. */
 typedef uint64_t usable_memory_fn(void);
 
 void settings_defaults(struct settings *settings);
@@ -108,5 +109,5 @@ bool settings_load(char *const *argv, usable_memory_fn *usable_memory, struct se
                    struct error *err);
 void settings_free(struct settings *settings);
 
-/* Removes the variable of every option from this process's environment. */
+/* Removes every option's TRAINBOX_* variable from this process's environment. */
 void settings_unset_variables(void);

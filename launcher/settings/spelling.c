@@ -6,7 +6,7 @@
 #include <ctype.h>
 #include <sys/param.h>
 
-enum { LONGEST_WORD = 40, MOST_SLIPS = 3, SHORTEST_ABBREVIATION = 3 };
+enum { LONGEST_WORD = 40, MOST_EDITS = 3, SHORTEST_ABBREVIATION = 3 };
 
 static int fold(char letter)
 {
@@ -27,34 +27,34 @@ bool same_word(const char *a, const char *b)
     return a[length] == '\0' && b[length] == '\0';
 }
 
-/* How many letters must be added, removed, replaced or swapped with a neighbour. */
-static size_t slips_between(const char *a, size_t a_length, const char *b, size_t b_length)
+/* The number of letters to insert, delete, replace or swap with a neighbour to turn `a` into `b`. */
+static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length)
 {
-    size_t slips[LONGEST_WORD + 1][LONGEST_WORD + 1] = {{0}};
+    size_t table[LONGEST_WORD + 1][LONGEST_WORD + 1] = {{0}};
     for (size_t i = 0; i <= a_length; i++)
         for (size_t j = 0; j <= b_length; j++) {
             size_t best = i + j;
             if (i > 0 && j > 0) {
-                best = MIN(slips[i - 1][j], slips[i][j - 1]) + 1;
-                best = MIN(best, slips[i - 1][j - 1] + (fold(a[i - 1]) != fold(b[j - 1])));
+                best = MIN(table[i - 1][j], table[i][j - 1]) + 1;
+                best = MIN(best, table[i - 1][j - 1] + (fold(a[i - 1]) != fold(b[j - 1])));
             }
             if (i > 1 && j > 1 && fold(a[i - 1]) == fold(b[j - 2]) && fold(a[i - 2]) == fold(b[j - 1]))
-                best = MIN(best, slips[i - 2][j - 2] + 1);
-            slips[i][j] = best;
+                best = MIN(best, table[i - 2][j - 2] + 1);
+            table[i][j] = best;
         }
-    return slips[a_length][b_length];
+    return table[a_length][b_length];
 }
 
-/* SIZE_MAX unless the word is the candidate with a few slips, or the start of it. */
-static size_t distance(const char *word, const char *candidate)
+/* The edit distance if `word` is a plausible typo or abbreviation of `candidate`, and else SIZE_MAX. */
+static size_t typo_distance(const char *word, const char *candidate)
 {
     const size_t length = strlen(word), candidate_length = strlen(candidate);
     if (length > LONGEST_WORD || candidate_length > LONGEST_WORD)
         return SIZE_MAX;
-    const size_t slips = slips_between(word, length, candidate, candidate_length);
-    const size_t tolerated = MIN(MAX(length / 3, 1), MOST_SLIPS);
+    const size_t edits = edit_distance(word, length, candidate, candidate_length);
+    const size_t tolerated = MIN(MAX(length / 3, 1), MOST_EDITS);
     const bool abbreviated = length >= SHORTEST_ABBREVIATION && common_prefix(word, candidate) == length;
-    return abbreviated || (slips <= tolerated && slips < MAX(length, candidate_length)) ? slips : SIZE_MAX;
+    return abbreviated || (edits <= tolerated && edits < MAX(length, candidate_length)) ? edits : SIZE_MAX;
 }
 
 const char *nearest_word(const char *word, const char *const *words)
@@ -62,9 +62,9 @@ const char *nearest_word(const char *word, const char *const *words)
     const char *nearest = NULL;
     size_t least = SIZE_MAX;
     for (size_t i = 0; words && words[i]; i++) {
-        const size_t slips = distance(word, words[i]);
-        if (slips < least) {
-            least = slips;
+        const size_t edits = typo_distance(word, words[i]);
+        if (edits < least) {
+            least = edits;
             nearest = words[i];
         }
     }

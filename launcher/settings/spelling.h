@@ -8,9 +8,9 @@ bool same_word(const char *a, const char *b);
 
 /* Each list of `words` ends with a NULL; an empty one may be NULL itself. */
 
-/* -1 if it is not there. */
+/* The index of `word` in `words`, or -1. */
 int word_index(const char *word, const char *const *words);
-/* NULL if none is near. */
+/* The entry that `word` is most likely a typo or abbreviation of, or NULL if none is close. */
 const char *nearest_word(const char *word, const char *const *words);
 /* Fails with "unknown WHAT 'WORD'", and names the nearest of `words`, or else all of them. */
 bool fail_unknown(struct error *err, const char *what, const char *word, const char *const *words);

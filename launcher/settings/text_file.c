@@ -6,8 +6,9 @@
 
 #include <sys/xattr.h>
 
-/* Many systems give each user a group of the same number and make files writable by it. With an access
- * control list, the group's bits speak for other users too. */
+/* Group write permission is safe if the group is the owner's private one, which many systems give the same
+ * number as the user. That does not hold for a file with an ACL: its group bits are then the mask for other
+ * users and groups too. */
 static bool others_can_write(int fd, const struct stat *status)
 {
     if (status->st_mode & S_IWOTH)
@@ -35,7 +36,7 @@ static bool check_trust(int fd, const struct stat *status, struct error *err)
     return !others_can_write(fd, status) || fail(err, "other users can write it ('chmod go-w' stops that)");
 }
 
-static bool distrust(struct error *err)
+static bool fail_untrusted(struct error *err)
 {
     err->errnum = EPERM;
     return false;
@@ -44,14 +45,15 @@ static bool distrust(struct error *err)
 bool text_file_read(const char *path, size_t limit, bool must_trust, struct text *bytes, struct stat *status,
                     struct error *err)
 {
-    /* Someone else's link could lead to any of our files, and their named pipe would block open(). */
+    /* Check the owner before opening: another user's symbolic link could point at any of our files.
+     * O_NONBLOCK keeps a named pipe from blocking open(). */
     if (must_trust && lstat(path, status) == 0 && !check_owner(status, err))
-        return distrust(err);
+        return fail_untrusted(err);
     cleanup_close int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | (must_trust ? O_NONBLOCK : 0));
     if (fd < 0 || fstat(fd, status) != 0)
         return fail_errno(err, "cannot read it");
     if (must_trust && !check_trust(fd, status, err))
-        return distrust(err);
+        return fail_untrusted(err);
     if (read_all(fd, limit, bytes))
         return true;
     return errno == EFBIG ? fail(err, "it is larger than the limit of %s", format_size(limit).text)
@@ -76,7 +78,8 @@ static bool from_utf16(const uint8_t *bytes, size_t length, bool big_endian, str
 static bool to_utf8(const struct text *bytes, struct text *utf8)
 {
     const uint8_t *byte = (const uint8_t *)text_string(bytes);
-    /* Without a mark, UTF-16 shows in the zero byte of its first character, which is ASCII. */
+    /* UTF-16 without a byte order mark is recognised by the zero byte in its first character, which is ASCII
+     * in these files. */
     const bool big_endian = bytes->length >= 2 && (byte[0] == 0 || (byte[0] == 0xfe && byte[1] == 0xff));
     const bool little_endian = bytes->length >= 2 && (byte[1] == 0 || (byte[0] == 0xff && byte[1] == 0xfe));
     if (big_endian || little_endian)
@@ -87,14 +90,14 @@ static bool to_utf8(const struct text *bytes, struct text *utf8)
 
 bool text_file_decode(const struct text *bytes, struct text *text, struct error *err)
 {
-    static const char mark[] = "\xef\xbb\xbf";
+    static const char bom[] = "\xef\xbb\xbf";
     CLEANUP(text_free) struct text utf8 = {0};
     if (!to_utf8(bytes, &utf8) || strlen(text_string(&utf8)) != utf8.length)
         return fail(err, "it is not text; save it as UTF-8");
     for (const char *line = text_string(&utf8); *line;) {
-        /* Files that were joined with cat have a mark at the start of each part. */
-        while (starts_with(line, mark))
-            line += strlen(mark);
+        /* Files that were joined with cat have a byte order mark at the start of each part. */
+        while (starts_with(line, bom))
+            line += strlen(bom);
         const size_t length = strcspn(line, "\r\n");
         text_append(text, line, length);
         text_append(text, "\n", 1);

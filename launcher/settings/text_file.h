@@ -1,11 +1,11 @@
-/* Text files as editors on any system save them. */
+/* Reading profiles and env files: who may have written them, and the encodings that editors save them in. */
 #pragma once
 
 #include "base/text.h"
 
 #include <sys/stat.h>
 
-/* The caller or root. */
+/* Whether the file belongs to the caller or to root. */
 bool has_trusted_owner(const struct stat *status);
 
 /* Reads a whole file, which may be a pipe, of at most `limit` bytes. With `must_trust` it has to be a regular

@@ -11,13 +11,13 @@
 
 enum { STANDARD_SIGNALS = 31 };
 
-/* digits / scale. Not a double, so that a size in bytes is exact. */
+/* The number digits / scale. A double would not give large sizes to the exact byte. */
 struct decimal {
     uint64_t digits, scale;
 };
 
 struct unit {
-    uint64_t worth;
+    uint64_t factor;
     const char *spellings[6];
 };
 
@@ -55,7 +55,7 @@ bool means_unlimited(const char *text)
     return equal(text, "-1") || same_word(text, "unlimited");
 }
 
-/* Text pasted from a web page has no-break spaces. */
+/* Also skips no-break spaces, which come with text pasted from a web page. */
 static const char *skip_spaces(const char *at)
 {
     while (*at == ' ' || *at == '\t' || starts_with(at, "\xc2\xa0"))
@@ -80,23 +80,23 @@ static bool take_decimal(const char **cursor, struct decimal *number)
         } else if (!in_fraction) {
             number->digits = UINT64_MAX;
         } else if (number->digits == 0 && *at != '0') {
-            number->digits = 1; /* zero often means "no limit" */
+            number->digits = 1; /* a tiny number must not become 0, which often means "no limit" */
         }
     }
     *cursor = skip_spaces(at);
     return any_digit && *at != '.' && *at != ',';
 }
 
-/* Rounds up, and stops at UINT64_MAX. */
-static uint64_t times(struct decimal number, uint64_t factor)
+/* Rounds up, and saturates at UINT64_MAX. */
+static uint64_t multiply(struct decimal number, uint64_t factor)
 {
     const unsigned __int128 product =
         ((unsigned __int128)number.digits * factor + number.scale - 1) / number.scale;
     return product > UINT64_MAX ? UINT64_MAX : (uint64_t)product;
 }
 
-/* Reads the letters at `*cursor`. */
-static bool take_unit(const char **cursor, const struct unit *units, uint64_t *worth, struct error *err)
+/* Reads the unit name at `*cursor`, and gives its size in bytes or milliseconds as `*factor`. */
+static bool take_unit(const char **cursor, const struct unit *units, uint64_t *factor, struct error *err)
 {
     size_t length = 0;
     while (isalpha((uint8_t)(*cursor)[length]))
@@ -104,8 +104,8 @@ static bool take_unit(const char **cursor, const struct unit *units, uint64_t *w
     cleanup_free char *word = xstrndup(*cursor, length);
     *cursor = skip_spaces(*cursor + length);
     CLEANUP(strings_free) struct strings known = {0};
-    for (const struct unit *unit = units; unit->worth; unit++) {
-        *worth = unit->worth;
+    for (const struct unit *unit = units; unit->factor; unit++) {
+        *factor = unit->factor;
         if (word_index(word, unit->spellings) >= 0)
             return true;
         for (const char *const *spelling = unit->spellings; *spelling; spelling++)
@@ -134,12 +134,12 @@ bool parse_decimal(const char *text, double *number, struct error *err)
 static bool share_of_memory(struct decimal percent, usable_memory_fn *usable_memory, uint64_t *bytes,
                             struct error *err)
 {
-    if (times(percent, 1) > 100)
+    if (multiply(percent, 1) > 100)
         return fail(err, "a percentage of the memory cannot be more than 100%%");
     const uint64_t usable = usable_memory();
     if (usable == 0)
         return fail(err, "cannot tell how much memory there is; give a size, not a percentage");
-    const uint64_t hundredths = times(percent, usable);
+    const uint64_t hundredths = multiply(percent, usable);
     *bytes = hundredths / 100 + (hundredths % 100 != 0);
     return true;
 }
@@ -158,12 +158,12 @@ bool parse_size(const char *text, usable_memory_fn *usable_memory, uint64_t *byt
     if (*rest == '%' && *skip_spaces(rest + 1) == '\0')
         return share_of_memory(number, usable_memory, bytes, err);
     const bool bare = !isalpha((uint8_t)*rest);
-    uint64_t worth = 1;
-    if (!bare && !take_unit(&rest, size_units, &worth, err))
+    uint64_t factor = 1;
+    if (!bare && !take_unit(&rest, size_units, &factor, err))
         return false;
     if (*rest != '\0')
         return fail_size(text, err);
-    *bytes = times(number, worth);
+    *bytes = multiply(number, factor);
     if (bare && *bytes > 0 && *bytes < MIB)
         return fail(err, "%.80s without a unit means bytes; did you mean '%.80s%c'?", text, text,
                     *bytes < 500 ? 'g' : 'm');
@@ -176,12 +176,12 @@ bool parse_duration(const char *text, int64_t *milliseconds, struct error *err)
     *milliseconds = 0;
     for (bool first = true; first || *rest; first = false) {
         struct decimal number;
-        uint64_t worth = SECOND_MS;
+        uint64_t factor = SECOND_MS;
         if (!take_decimal(&rest, &number) || !(isalpha((uint8_t)*rest) || (first && *rest == '\0')))
             return fail(err, "'%.80s' is not a duration such as 500ms, 90s or 1h30m", text);
-        if (*rest && !take_unit(&rest, time_units, &worth, err))
+        if (*rest && !take_unit(&rest, time_units, &factor, err))
             return false;
-        const uint64_t part = times(number, worth);
+        const uint64_t part = multiply(number, factor);
         if (part > (uint64_t)(LONGEST_DURATION_MS - *milliseconds))
             return fail(err, "'%.80s' is more than the longest duration, 3650 days", text);
         *milliseconds += (int64_t)part;

@@ -11,7 +11,8 @@
 #define MOST_VARIABLES 10000
 #define BLANKS " \t"
 
-/* `value` is NULL to pass on the caller's own. No message shows a value, which may be a secret. */
+/* A NULL `value` copies the variable from the caller's environment. Errors never show a value, because it may
+ * be a secret. */
 static bool add_variable(struct strings *env, const char *name, const char *value, struct error *err)
 {
     size_t length = 0;
@@ -48,9 +49,9 @@ static size_t without_trailing_blanks(const char *text, size_t length)
     return length;
 }
 
-/* Each of these reads from `*cursor`, and leaves it on the last line that it read. */
+/* The take_*() functions parse from `*cursor`, and leave it somewhere on the last line that they consumed. */
 
-static void take_bare(const char **cursor, struct text *value)
+static void take_unquoted(const char **cursor, struct text *value)
 {
     const char *start = *cursor, *at = start;
     while (*at != '\n' && !(*at == '#' && strchr(BLANKS, at[-1])))
@@ -59,7 +60,7 @@ static void take_bare(const char **cursor, struct text *value)
     *cursor = at;
 }
 
-/* As in a shell, but nothing is expanded. */
+/* Quotes and backslashes work as in a shell, but $VARIABLES are not expanded. */
 static bool take_quoted(const char **cursor, struct text *value, struct error *err)
 {
     const char quote = **cursor, *at = *cursor + 1;
@@ -87,7 +88,7 @@ static bool take_variable(const char **cursor, struct strings *env, struct error
     *cursor = at + length + 1 + strspn(at + length + 1, BLANKS);
     CLEANUP(text_free) struct text value = {0};
     if (**cursor != '"' && **cursor != '\'')
-        take_bare(cursor, &value);
+        take_unquoted(cursor, &value);
     else if (!take_quoted(cursor, &value, err))
         return false;
     return add_variable(env, name, text_string(&value), err);
@@ -127,6 +128,7 @@ bool read_env_file(const struct reading *reading, struct error *err)
     return env_file_parse(reading->text, &bytes, &reading->settings->env, err);
 }
 
+/* With `only_unset`, skips the variables that the caller's environment already has. */
 static void add_to_map(json_t *map, const struct strings *variables, bool only_unset)
 {
     for (size_t i = 0; i < variables->count; i++) {

@@ -11,16 +11,16 @@ enum { MOST_MOUNTS = 1024 };
 
 static bool check_target(const char *written, const char *target, struct error *err)
 {
-    cleanup_free char *closed = xasprintf("%s/", target);
+    cleanup_free char *with_slash = xasprintf("%s/", target);
     if (!strchr("/.~", written[0]))
         return fail(err, "the destination '%.200s' must start with / or ./", written);
-    if (equal(target, "/") || strstr(closed, "/../"))
+    if (equal(target, "/") || strstr(with_slash, "/../"))
         return fail(err, "the destination '%.200s' can neither be / nor go through '..'", written);
     return true;
 }
 
 /* A later mount replaces an earlier one at the same place, so that a flag can overrule a profile. */
-static void forget_mounts_at(struct settings *settings, const char *target)
+static void remove_mounts_at(struct settings *settings, const char *target)
 {
     size_t kept = 0;
     for (size_t i = 0; i < settings->volumes.count; i++) {
@@ -42,13 +42,14 @@ static void forget_mounts_at(struct settings *settings, const char *target)
     settings->tmpfs.count = kept;
 }
 
-/* Returns the absolute path of a new mount, or NULL. */
-static char *claim_target(const struct reading *reading, const char *written, struct error *err)
+/* Validates a mount's destination and drops any earlier mount there. Returns its absolute path, which the
+ * caller frees, or NULL on failure. */
+static char *prepare_target(const struct reading *reading, const char *written, struct error *err)
 {
     cleanup_free char *target = resolve_path(reading, written, err);
     if (!target || !check_target(written, target, err))
         return NULL;
-    forget_mounts_at(reading->settings, target);
+    remove_mounts_at(reading->settings, target);
     if (reading->settings->volumes.count + reading->settings->tmpfs.count < MOST_MOUNTS)
         return xstrdup(target);
     fail(err, "a box can have at most %d volumes and tmpfs folders", MOST_MOUNTS);
@@ -70,7 +71,7 @@ bool read_volume(const struct reading *reading, struct error *err)
         return false;
     if (access(source, F_OK) != 0)
         return fail_errno(err, "cannot use %.400s", source);
-    char *target = claim_target(reading, to, err);
+    char *target = prepare_target(reading, to, err);
     if (target)
         LIST_APPEND(&reading->settings->volumes,
                     ((struct volume){xstrdup(source), target, mode && same_word(mode, "ro")}));
@@ -103,7 +104,7 @@ void free_volumes(void *field)
 static bool read_tmpfs_option(const struct reading *reading, const char *option, uint64_t *size,
                               struct error *err)
 {
-    /* Docker's options that say what is so here anyway. */
+    /* Docker's tmpfs options that describe what trainbox does anyway. They are accepted and ignored. */
     static const char *const implied[] = {"rw", "exec", "nosuid", "nodev", "mode=1777", NULL};
     if (word_index(option, implied) >= 0)
         return true;
@@ -122,7 +123,7 @@ bool read_tmpfs(const struct reading *reading, struct error *err)
     while (rest)
         if (!read_tmpfs_option(reading, strsep(&rest, ","), &tmpfs.size, err))
             return false;
-    tmpfs.target = claim_target(reading, written, err);
+    tmpfs.target = prepare_target(reading, written, err);
     if (tmpfs.target)
         LIST_APPEND(&reading->settings->tmpfs, tmpfs);
     return tmpfs.target != NULL;
@@ -155,7 +156,8 @@ static bool is_in_bytes(int resource)
            resource == RLIMIT_RSS || resource == RLIMIT_STACK;
 }
 
-/* A shell's ulimit counts these in KiB. The same number in bytes would crash the job as it starts. */
+/* A shell's `ulimit` counts these in KiB, but --ulimit counts in bytes. A number copied from a shell would be
+ * so small that the job crashes as it starts. */
 static bool is_meant_in_kib(int resource, uint64_t bare_number)
 {
     return (resource == RLIMIT_STACK || resource == RLIMIT_AS || resource == RLIMIT_DATA) &&

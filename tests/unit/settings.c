@@ -88,8 +88,8 @@ PRINTF_LIKE(3) static void expect(const char *key, const char *flags, const char
               wanted);
 }
 
-/* For each option: its name, its default, then what a profile, a variable and a flag say, each with what then
- * holds. */
+/* Each row: the option's name and its default as JSON, then three pairs of a value and the JSON that results.
+ * The values are given in turn by a profile, a variable and a flag, each on top of the one before. */
 static const char *const layers[][8] = {
     /* clang-format off */
     {"shm", "'auto'", "1k", "1024", "host", "'host'", "50%", "8589934592"},
@@ -340,7 +340,7 @@ Test(settings, a_percent_sign_in_the_folder_is_no_placeholder)
     expect("report", "--report %r.json", "'@/50%%%%r/%%r.json'");
 }
 
-/* Saves ASCII `text` in one of the ways that editors do; false once `way` is past the last. */
+/* Saves ASCII `text` in the encoding and line ends numbered `way`. Returns false past the last one. */
 static bool save_as(const char *path, const char *text, size_t way)
 {
     static const struct {

@@ -10,22 +10,23 @@
 
 struct chain {
     struct request *request;
-    int opened, layers;
-    bool has_command; /* on the command line */
+    int opened;       /* files so far, counted against MOST_PROFILES */
+    int layers;       /* the last layer given to a file */
+    bool has_command; /* the command line gave one, which beats any profile's */
 };
 
-struct link {
-    const struct link *extender; /* NULL for the first */
-    const char *name;            /* for messages */
-    const char *called;          /* the NAME that it was asked for by; NULL if by its path */
+struct profile_file {
+    const struct profile_file *parent; /* the profile that extends this one, or NULL */
+    const char *name;                  /* for messages */
+    const char *requested_name;        /* the NAME in --profile or `extends`; NULL if a path was given */
     struct source source;
     struct stat status;
     struct text bytes;
 };
 
-static void link_free(struct link *link)
+static void profile_file_free(struct profile_file *file)
 {
-    text_free(&link->bytes);
+    text_free(&file->bytes);
 }
 
 static bool is_path(const char *reference)
@@ -34,131 +35,140 @@ static bool is_path(const char *reference)
     return strchr(reference, '/') || (dot && (same_word(dot, ".yaml") || same_word(dot, ".yml")));
 }
 
-static bool read_link(struct request *request, struct link *link, const char *path, struct error *err)
+static bool read_profile_file(struct request *request, struct profile_file *file, const char *path,
+                              struct error *err)
 {
-    if (!text_file_read(path, LARGEST_PROFILE, link->source.found, &link->bytes, &link->status, err))
+    if (!text_file_read(path, LARGEST_PROFILE, file->source.found, &file->bytes, &file->status, err))
         return false;
-    for (const struct link *earlier = link->extender; earlier; earlier = earlier->extender)
-        if (earlier->status.st_dev == link->status.st_dev && earlier->status.st_ino == link->status.st_ino)
+    for (const struct profile_file *earlier = file->parent; earlier; earlier = earlier->parent)
+        if (earlier->status.st_dev == file->status.st_dev && earlier->status.st_ino == file->status.st_ino)
             return fail(err, "it extends itself, in a cycle");
     /* The paths in a profile from a pipe are relative to the working folder. */
-    if (!S_ISREG(link->status.st_mode) || starts_with(path, "/dev/fd/") || equal(path, "/dev/stdin"))
+    if (!S_ISREG(file->status.st_mode) || starts_with(path, "/dev/fd/") || equal(path, "/dev/stdin"))
         return true;
     cleanup_free char *copy = xstrdup(path);
     cleanup_free char *folder = realpath(dirname(copy), NULL);
     if (!folder)
         return fail_errno(err, "cannot find its folder");
-    link->source.folder = request_keep(request, folder);
+    file->source.folder = request_keep(request, folder);
     return true;
 }
 
-static bool open_by_path(struct request *request, struct link *link, const char *reference, struct error *err)
+static bool open_by_path(struct request *request, struct profile_file *file, const char *reference,
+                         struct error *err)
 {
-    const struct link *extender = link->extender;
-    cleanup_free char *path = path_absolute(extender ? extender->source.folder : NULL, reference, err);
+    const struct profile_file *parent = file->parent;
+    cleanup_free char *path = path_absolute(parent ? parent->source.folder : NULL, reference, err);
     if (!path)
         return false;
-    /* Messages give a path that works from the working folder. */
-    const char *slash = extender && !strchr("/~", *reference) ? strrchr(extender->name, '/') : NULL;
-    cleanup_free char *name =
-        slash ? xasprintf("%.*s/%s", (int)(slash - extender->name), extender->name, reference)
-              : xstrdup(reference);
-    link->name = request_keep(request, name);
-    return read_link(request, link, path, err) || fail_within(err, "%.400s", name);
+    /* `reference` is relative to the parent profile. Messages give a path from the working folder. */
+    const char *slash = parent && !strchr("/~", *reference) ? strrchr(parent->name, '/') : NULL;
+    cleanup_free char *name = slash
+                                  ? xasprintf("%.*s/%s", (int)(slash - parent->name), parent->name, reference)
+                                  : xstrdup(reference);
+    file->name = request_keep(request, name);
+    return read_profile_file(request, file, path, err) || fail_within(err, "%.400s", name);
 }
 
-/* The user's own comes first, so that a profile shipped in a later release changes nothing for them. It may
- * extend the shipped one of the same name. */
-static bool open_by_name(struct request *request, struct link *link, const char *name, struct error *err)
+/* The user's own profile comes before a shipped one, so that a profile added in a later release cannot
+ * replace theirs. The exception is an `extends` in a shipped profile, or in the user's profile of the same
+ * name: that means the shipped one. */
+static bool open_by_name(struct request *request, struct profile_file *file, const char *name,
+                         struct error *err)
 {
-    const struct link *extender = link->extender;
-    const bool only_shipped =
-        extender && extender->called && (extender->source.shipped || equal(extender->called, name));
+    const struct profile_file *parent = file->parent;
+    const bool prefer_shipped =
+        parent && parent->requested_name && (parent->source.shipped || equal(parent->requested_name, name));
     cleanup_free char *path = NULL;
-    if (!(only_shipped && shipped_profile(name)) && !find_user_profile(name, &path, err))
+    if (!(prefer_shipped && shipped_profile(name)) && !find_user_profile(name, &path, err))
         return false;
-    link->called = name;
+    file->requested_name = name;
     if (path)
-        return open_by_path(request, link, path, err);
+        return open_by_path(request, file, path, err);
     const char *text = shipped_profile(name);
     if (!text)
         return fail_unknown_profile(name, err);
     cleanup_free char *shown = xasprintf("built-in %s", name);
-    link->name = request_keep(request, shown);
-    link->source = (struct source){.shipped = true};
-    text_append(&link->bytes, text, strlen(text));
+    file->name = request_keep(request, shown);
+    file->source = (struct source){.shipped = true};
+    text_append(&file->bytes, text, strlen(text));
     return true;
 }
 
-static void add_entries(struct request *request, const struct link *link, const struct profile *profile)
+static void add_entries(struct request *request, const struct profile_file *file,
+                        const struct profile *profile)
 {
     for (size_t i = 0; i < profile->count; i++) {
         const struct profile_entry *entry = &profile->items[i];
-        cleanup_free char *origin = xasprintf("%.400s:%zu", link->name, entry->line);
+        cleanup_free char *origin = xasprintf("%.400s:%zu", file->name, entry->line);
         if (!is_extends(entry->option))
-            request_add(request, (struct assignment){entry->option, entry->value, origin, link->source});
+            request_add(request, (struct assignment){entry->option, entry->value, origin, file->source});
     }
 }
 
-/* A profile that was asked for by name is part of no project, so its command stays in the working folder. */
-static void adopt_command(struct request *request, const struct link *link, struct profile *profile)
+/* A profile's command runs in the profile's folder. But a profile picked by NAME belongs to no project, so
+ * its command runs in the working folder. */
+static void take_command(struct request *request, const struct profile_file *file, struct profile *profile)
 {
-    cleanup_free char *origin = xasprintf("%.400s:%zu", link->name, profile->command_line);
+    cleanup_free char *origin = xasprintf("%.400s:%zu", file->name, profile->command_line);
     strings_free(&request->command);
     request->command = profile->command;
     profile->command = (struct strings){0};
     request->command_origin = request_keep(request, origin);
-    request->command_folder = link->called ? NULL : link->source.folder;
+    request->command_folder = file->requested_name ? NULL : file->source.folder;
 }
 
-static bool add_link(struct chain *chain, struct link *link, struct error *err);
+static bool add_profile_file(struct chain *chain, struct profile_file *file, struct error *err);
 
 /* `origin` is the flag, variable or line that names the profile. */
-static bool add_reference(struct chain *chain, const struct link *extender, const char *reference,
+static bool add_reference(struct chain *chain, const struct profile_file *parent, const char *reference,
                           const char *origin, struct error *err)
 {
-    CLEANUP(link_free)
-    struct link link = {
-        .extender = extender, .name = reference, .source.found = extender && extender->source.found};
+    CLEANUP(profile_file_free)
+    struct profile_file file = {
+        .parent = parent, .name = reference, .source.found = parent && parent->source.found};
     if (same_word(reference, "none"))
         return true;
     if (chain->opened == MOST_PROFILES)
         return fail(err, "%s: more than the limit of %d profiles in all", origin, MOST_PROFILES);
-    if (!(is_path(reference) ? open_by_path : open_by_name)(chain->request, &link, reference, err))
+    if (!(is_path(reference) ? open_by_path : open_by_name)(chain->request, &file, reference, err))
         return fail_within(err, "%s", origin);
-    return add_link(chain, &link, err);
+    return add_profile_file(chain, &file, err);
 }
 
-static bool add_link(struct chain *chain, struct link *link, struct error *err)
+static bool add_profile_file(struct chain *chain, struct profile_file *file, struct error *err)
 {
     CLEANUP(profile_free) struct profile profile = {0};
     if (chain->opened++ == 0)
-        chain->request->profile = link->name;
-    if (!profile_parse(link->name, &link->bytes, &profile, err))
+        chain->request->profile = file->name;
+    if (!profile_parse(file->name, &file->bytes, &profile, err))
         return false;
     for (size_t i = 0; i < profile.count; i++) {
         const struct profile_entry *entry = &profile.items[i];
         if (!is_extends(entry->option))
             continue;
-        cleanup_free char *origin = xasprintf("%.400s:%zu: extends", link->name, entry->line);
-        if (!add_reference(chain, link, entry->value, origin, err))
+        cleanup_free char *origin = xasprintf("%.400s:%zu: extends", file->name, entry->line);
+        if (!add_reference(chain, file, entry->value, origin, err))
             return false;
     }
-    link->source.layer = ++chain->layers;
-    add_entries(chain->request, link, &profile);
+    /* Numbered after the profiles that it extends, so that it beats them. */
+    file->source.layer = ++chain->layers;
+    add_entries(chain->request, file, &profile);
     if (profile.command.count > 0 && !chain->has_command)
-        adopt_command(chain->request, link, &profile);
+        take_command(chain->request, file, &profile);
     return true;
 }
 
-/* A file that someone else left in /tmp must not be able to stop everyone's jobs, so it is passed over. */
+/* Adds the trainbox.yaml that was found. An untrusted one is skipped with a warning, not an error: otherwise
+ * a file left in /tmp could stop every user's jobs. */
 static bool add_nearest(struct chain *chain, const char *path, struct error *err)
 {
     struct request *request = chain->request;
-    CLEANUP(link_free) struct link link = {.name = request_keep(request, path), .source.found = true};
-    if (read_link(request, &link, path, err)) {
-        request->found_folder = link.source.folder;
-        return add_link(chain, &link, err);
+    CLEANUP(profile_file_free)
+    struct profile_file file = {.name = request_keep(request, path), .source.found = true};
+    if (read_profile_file(request, &file, path, err)) {
+        request->found_folder = file.source.folder;
+        return add_profile_file(chain, &file, err);
     }
     if (err->errnum != EPERM)
         return fail_within(err, "%.400s", path);

@@ -1,4 +1,4 @@
-/* What one profile says. Its values are still text, and the profiles that it extends are not read. */
+/* Finding and parsing one profile file. chain.c follows `extends` and adds the result to a request. */
 #pragma once
 
 #include "base/text.h"
@@ -20,11 +20,12 @@ static inline bool is_extends(const struct run_option *option)
     return equal(option->name, "profile");
 }
 
+/* What one file says. Its values are still text, and the profiles that it extends have not been read. */
 struct profile {
     struct profile_entry *items;
     size_t count;
     struct strings command;
-    size_t command_line;
+    size_t command_line; /* the line number of the key `command` */
 };
 
 /* Errors start with "NAME:LINE". Call profile_free() whatever the result. */
@@ -33,10 +34,12 @@ void profile_free(struct profile *profile);
 
 /* document.c */
 
-/* Errors start with "NAME:LINE". Call yaml_document_delete() whatever the result. */
+/* Loads the file's bytes as a YAML tree. Errors start with "NAME:LINE". Call yaml_document_delete() whatever
+ * the result. */
 bool document_load(const char *name, const struct text *bytes, yaml_document_t *document, struct error *err);
 
-/* Stands in the tree for bytes that were not UTF-8: they are harmless in a comment, but not in a value. */
+/* document_load() puts this in place of bytes that are not UTF-8. They are harmless in a comment, and
+ * profile.c refuses a value that has one. */
 #define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
 
 /* search.c. The caller frees the paths. */
@@ -49,5 +52,5 @@ bool find_user_profile(const char *name, char **path, struct error *err);
 /* The text of a built-in profile, or NULL. */
 const char *shipped_profile(const char *name);
 
-/* For a name that is neither the user's nor shipped. */
+/* Fails with a suggestion, for a name that is neither one of the user's profiles nor a shipped one. */
 bool fail_unknown_profile(const char *name, struct error *err);

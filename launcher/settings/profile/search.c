@@ -12,16 +12,18 @@ static const struct {
 #include "profiles.inc"
 };
 
-enum presence { ABSENT, FOREIGN, TRUSTED };
+/* In order of preference. */
+enum presence { ABSENT, UNTRUSTED, TRUSTED };
 
 static enum presence look_for(const char *prefix, const char *suffix)
 {
     cleanup_free char *path = xasprintf("%s%s", prefix, suffix);
     struct stat status;
-    return lstat(path, &status) != 0 ? ABSENT : has_trusted_owner(&status) ? TRUSTED : FOREIGN;
+    return lstat(path, &status) != 0 ? ABSENT : has_trusted_owner(&status) ? TRUSTED : UNTRUSTED;
 }
 
-/* Another user's file, in /tmp for instance, neither makes a conflict nor hides the caller's beside it. */
+/* Looks for STEM.yaml and STEM.yml. Having both is an error only if both have a trusted owner. Otherwise the
+ * trusted one wins, so that another user cannot break or replace a profile by putting a file beside it. */
 static bool find_with_extension(const char *stem, char **path, struct error *err)
 {
     const enum presence yaml = look_for(stem, ".yaml"), yml = look_for(stem, ".yml");
@@ -53,7 +55,8 @@ bool find_nearest_profile(char **path, struct error *err)
     return true;
 }
 
-/* NULL for a user with no home. A relative path in these variables is to be ignored. */
+/* The folder of the user's own profiles, or NULL if there is no home. The XDG specification says to ignore a
+ * relative path in its variables. */
 static char *user_folder(void)
 {
     const char *config = getenv("XDG_CONFIG_HOME"), *home = getenv("HOME");

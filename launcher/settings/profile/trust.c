@@ -124,8 +124,10 @@ bool request_check_trust(const struct request *request, const struct settings *s
     return true;
 }
 
-/* Its `workdir`, or a link in a volume that covers the working folder, can lead anywhere, and only the built
- * box shows where. A folder that the caller named is the bound as the host resolves it, if it is there. */
+/* A found profile could start another user's job in a folder that this user cannot reach, through `workdir`
+ * or through a symbolic link in a volume. Where a path leads is known only inside the finished box, so this
+ * just records the folder that is exempt from check_workdir() there: the caller's --workdir as the host
+ * resolves it, or else the profile's own folder. */
 void request_bound_workdir(const struct request *request, struct settings *settings)
 {
     if (!request->found_folder || !caller_gave(request, "user"))
