@@ -29,12 +29,12 @@ LINK_FLAGS := -Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections,--as-needed
 SOURCES := $(wildcard launcher/*.c launcher/*/*.c launcher/*/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 
-.PHONY: all static clean deps
+.PHONY: all static clean deps deps-all
 .DELETE_ON_ERROR:
 .DEFAULT_GOAL := all
 
-# With `deps` among the goals, nothing is compiled before it is done, even under -j.
-AFTER_DEPS := $(filter deps,$(MAKECMDGOALS))
+# With `deps` or `deps-all` among the goals, nothing is compiled before it is done, even under -j.
+AFTER_DEPS := $(filter deps deps-all,$(MAKECMDGOALS))
 
 all: $(BUILD)/trainbox
 static: $(BUILD)/trainbox-static
@@ -57,7 +57,11 @@ $(BUILD)/launcher/%.o: launcher/%.c | $(AFTER_DEPS)
 
 # `make deps demo` installs only what the demo needs.
 deps:
-	tools/deps $(if $(filter-out deps demo,$(MAKECMDGOALS)),,$(filter demo,$(MAKECMDGOALS)))
+	tools/deps $(if $(filter-out deps demo,$(MAKECMDGOALS)),test,$(or $(filter demo,$(MAKECMDGOALS)),test))
+
+# If both are goals, they take turns: apt runs only once at a time.
+deps-all: | $(filter deps,$(MAKECMDGOALS))
+	tools/deps all
 
 clean:
 	rm -rf $(BUILD)

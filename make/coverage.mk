@@ -11,7 +11,7 @@ $(COUNTERS): tests/coverage/counters.c | $(AFTER_DEPS)
 
 coverage: $(COUNTERS)
 	$(MAKE) BUILD=$(BUILD)/coverage CC='clang -w -Qunused-arguments' CFLAGS='-O1 $(COVERAGE_FLAGS)' \
-		SANITIZERS='$(SANITIZERS) $(COVERAGE_FLAGS)' LDFLAGS=$< SYSROOT=/none \
+		SANITIZERS='$(SANITIZERS) $(COVERAGE_FLAGS)' LDFLAGS=$< \
 		$(BUILD)/coverage/tests/unit-tests e2e-programs
 	MANUAL=$(abspath $(BUILD)/coverage) tests/stage $(BUILD)/coverage tests/coverage/measure \
 		$(if $(FILTER),--filter '$(FILTER)')

@@ -22,7 +22,7 @@ uninstall:
 	rm -f '$(DESTDIR)$(BINDIR)/trainbox'
 	for pair in $(INSTALLED_DATA); do rm -f '$(DESTDIR)$(DATADIR)'/$${pair#*:}/$$(basename $${pair%:*}); done
 
-# `make deps` unpacks the arm64 libraries into $(SYSROOT).
+# `make deps-all` unpacks the arm64 libraries into $(SYSROOT).
 static-arm64: | $(AFTER_DEPS)
 	PKG_CONFIG_LIBDIR=$(SYSROOT)/usr/lib/aarch64-linux-gnu/pkgconfig PKG_CONFIG_SYSROOT_DIR=$(SYSROOT) \
 		$(MAKE) static BUILD=$(BUILD)/arm64 CC=aarch64-linux-gnu-gcc CPPFLAGS='-idirafter $(SYSROOT)/usr/include' \
@@ -32,9 +32,3 @@ CROSS := $(filter arm64,$(ARCH))
 
 dist: $(if $(CROSS),static-arm64,static) man completions
 	+MAKE='$(MAKE)' tools/dist $(VERSION) $(BUILD) $(BUILD)/$(CROSS)/trainbox-static $(CROSS)
-
-# The tests try the release files, and the cross build where its libraries are there.
-.PHONY: static-arm64-if-possible
-e2e-programs: $(if $(shell command -v dpkg-deb),dist) static-arm64-if-possible
-static-arm64-if-possible: | $(AFTER_DEPS)
-	test ! -d $(SYSROOT) || $(MAKE) static-arm64

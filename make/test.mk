@@ -1,4 +1,5 @@
-# The tests. FILTER picks some of them by Criterion's pattern: make test-e2e FILTER='signals/*'
+# The tests. `test` runs the unit tests and the light end-to-end tests, and `test-all` then those marked HEAVY.
+# FILTER picks tests of either kind by Criterion's pattern: make test-e2e FILTER='signals/*'
 
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 TEST_FLAGS  = $(LANGUAGE) -Itests -Wall -Wextra $(if $(WERROR),-Werror) -O1 -g -MMD -MP
@@ -9,11 +10,16 @@ UNIT_OBJECTS := $(UNIT_SOURCES:%.c=$(BUILD)/sanitized/%.o)
 E2E_OBJECTS  := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/e2e/*.c tests/support/*.c))
 TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/jobs/*.c tests/rigs/*.c))
 
-.PHONY: test test-unit test-e2e e2e-programs demo
+.PHONY: test test-all test-unit test-e2e e2e-programs demo
 
 test: $(BUILD)/tests/unit-tests e2e-programs
 	$(BUILD)/tests/unit-tests
-	tests/stage $(BUILD) e2e-tests
+	TEST_SET=light tests/stage $(BUILD) e2e-tests
+
+# The variable keeps `test` from saying that the heavy tests were left out.
+test-all: export HEAVY_TESTS_FOLLOW := 1
+test-all: test e2e-programs
+	TEST_SET=heavy tests/stage $(BUILD) e2e-tests
 
 test-unit: $(BUILD)/tests/unit-tests
 	$< $(if $(FILTER),--filter '$(FILTER)')

@@ -225,9 +225,9 @@ Test(boxes, a_box_that_cannot_register_still_runs, .init = isolate)
                       "started\n");
 }
 
-Test(boxes, docker_exec_finds_the_box_under_a_read_only_root)
+Test(boxes, docker_exec_finds_the_box_under_a_read_only_root, HEAVY)
 {
-    need_root();
+    need_docker_engine();
     const char *container = "boxes-read-only";
     struct child box = start(
         "exec in-docker --name %s --read-only -u 1000 -- trainbox run -q --name main " WAITER, container);

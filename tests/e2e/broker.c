@@ -205,9 +205,9 @@ Test(broker, without_a_listener_a_size_is_refused_and_auto_warns)
 }
 
 /* Scope 1 lets only an ancestor read a process, and scope 2 no ordinary user at all. */
-Test(broker, serves_a_whole_tree_under_yama_or_says_why_not)
+Test(broker, serves_a_whole_tree_under_yama_or_says_why_not, HEAVY)
 {
-    need("guest --check", "needs the QEMU guest");
+    need_guest();
     write_file("steps",
                "scope=/proc/sys/kernel/yama/ptrace_scope; echo 1 >$scope\n" BROKERED
                "sh -c 'shm-load hold 3; true'\n"

@@ -5,11 +5,11 @@
 #define RAY_JOB "$TEST_TOOLS/ray/bin/python $STAGE/bin/ray-tasks.py"
 #define MANIFEST "$CHECKOUT/docs/examples/kubernetes-job.yaml"
 
-TestSuite(clusters, .init = need_root);
+TestSuite(clusters, .init = need_root, HEAVY);
 
 static void need_environment(const char *name)
 {
-    need(textf("test -d $TEST_TOOLS/%s/bin", name), "needs the conda-forge environments of `make deps`");
+    need(textf("test -d $TEST_TOOLS/%s/bin", name), "needs the conda-forge environments of `make deps-all`");
 }
 
 static void assert_two_ranks_share_a_node(const char *launcher)
@@ -123,7 +123,7 @@ Test(clusters, kubernetes_admits_the_example_at_the_restricted_level)
 /* No kubelet runs here. Docker stands in for it, with the example's commands, user and restrictions. */
 static struct outcome in_pod(const char *flags, const char *job)
 {
-    need("command -v dockerd", "needs Docker");
+    need_docker_engine();
     need_environment("kubernetes");
     write_file("pod",
                "set -e\n"

@@ -9,13 +9,7 @@
 #define DEBIAN_PYTHON "/usr/bin/python3"
 #define CURRENT_PYTHON "$TEST_TOOLS/torch/bin/python"
 
-static void need_docker(void)
-{
-    need_root();
-    need("command -v dockerd", "needs Docker");
-}
-
-TestSuite(containers, .init = need_docker);
+TestSuite(containers, .init = need_docker_engine, HEAVY);
 
 static const char *container_name(void)
 {
@@ -29,7 +23,7 @@ static void type(const struct child *child, const char *keys)
 
 static void check_dataloader(const char *docker_flags, const char *python, const char *options)
 {
-    need(textf("test -x %s", python), "needs the PyTorch environment of `make deps`");
+    need(textf("test -x %s", python), "needs the PyTorch environment of `make deps-all`");
     const char *job = textf("%s $STAGE/bin/dataloader.py --batches 4 %s", python, options);
     /* After its error the bare job may end, or hang for good. */
     struct child bare = start("in-docker --name %s %s -- %s", container_name(), docker_flags, job);

@@ -72,18 +72,18 @@ static int chosen_error(void)
     return number ? (int)strtol(number, NULL, 10) : EPERM;
 }
 
-Test(faults, as_root)
+Test(faults, as_root, HEAVY)
 {
     fail_each_call("root", "--shm 1g -m 2g --pids-limit 99 --network none --read-only --cap-drop ALL",
                    chosen_error());
 }
 
-Test(faults, as_user)
+Test(faults, as_user, HEAVY)
 {
     fail_each_call("user", "--shm 1g --network none", chosen_error());
 }
 
-Test(faults, as_unprivileged)
+Test(faults, as_unprivileged, HEAVY)
 {
     fail_each_call("unprivileged", "--shm 1g -m 2g", chosen_error());
 }

@@ -4,6 +4,27 @@
 #define MAKE "env -u MAKEFLAGS -u MAKELEVEL make --silent"
 #define DIST "$BUILD_FOLDER/dist"
 
+TestSuite(install, HEAVY);
+
+/* The release files are slow to make, so the first test of a run that wants them makes them. BUILD is spelt
+ * as the outer make spelt it, since the recorded header dependencies go by that name. */
+static void make_once(const char *goal)
+{
+    assert_status(
+        sh("exec 9>$STAGE/make.lock && flock 9 && cd $CHECKOUT && { test -e $STAGE/made-%1$s || " MAKE
+           " -j$(nproc) BUILD=$(realpath --relative-base=. $BUILD_FOLDER) %1$s; } && "
+           "touch $STAGE/made-%1$s",
+           goal),
+        0);
+}
+
+static void need_release_files(void)
+{
+    need_root();
+    need("command -v dpkg-deb", "`make dist` needs dpkg");
+    make_once("dist");
+}
+
 static void assert_trains(const char *trainbox)
 {
     const struct outcome run =
@@ -14,8 +35,7 @@ static void assert_trains(const char *trainbox)
 
 Test(install, from_the_deb)
 {
-    need_root();
-    need("test -d " DIST, "`make dist` needs dpkg");
+    need_release_files();
     assert_status(sh("mkdir -p root/var/lib/dpkg && dpkg --root=$PWD/root --log=/dev/null "
                      "-i " DIST "/*_$(dpkg --print-architecture).deb"),
                   0);
@@ -26,8 +46,7 @@ Test(install, from_the_deb)
 
 Test(install, from_the_tarball)
 {
-    need_root();
-    need("test -d " DIST, "`make dist` needs dpkg");
+    need_release_files();
     assert_status(sh("cd " DIST " && sha256sum --check SHA256SUMS"), 0);
     assert_status(sh("tar --strip-components=1 -xf " DIST "/*-$(dpkg --print-architecture).tar.gz"), 0);
     assert_trains("bin/trainbox");
@@ -61,15 +80,15 @@ static void assert_runs_in_image(const char *name, const char *command, const ch
 
 Test(install, the_static_binary_runs_in_an_empty_image)
 {
-    need_root();
+    need_docker_engine();
     sh("mkdir image");
     assert_runs_in_image("empty", "/trainbox --version", "trainbox " TRAINBOX_VERSION "\n");
 }
 
 Test(install, the_static_binary_serves_a_musl_job)
 {
-    need_root();
-    need("command -v musl-gcc", "needs musl-tools; run `make deps`");
+    need_docker_engine();
+    need("command -v musl-gcc", "needs musl-tools; run `make deps-all`");
     write_file("job.c", "#include <fcntl.h>\n#include <stdio.h>\n#include <sys/mman.h>\n"
                         "int main(void) { int fd = shm_open(\"/big\", O_RDWR | O_CREAT, 0600);\n"
                         "return posix_fallocate(fd, 0, 100 << 20) || puts(\"allocated\") < 0; }\n");
@@ -81,8 +100,8 @@ Test(install, the_static_binary_serves_a_musl_job)
 
 Test(install, the_cross_build_runs_on_aarch64)
 {
-    need("test -e $BUILD_FOLDER/arm64/trainbox-static",
-         "needs the arm64 libraries; run `make deps` on Debian");
+    need("test -d $TEST_TOOLS/arm64", "needs the arm64 libraries; run `make deps-all` on Debian");
+    make_once("static-arm64");
     write_file("script", "uname -m\n"
                          "trainbox run --shm 15g -- df -h /dev/shm\n"
                          "trainbox run -- grep Seccomp: /proc/self/status\n"

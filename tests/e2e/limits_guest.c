@@ -4,12 +4,7 @@
 
 #include <unistd.h>
 
-static void need_guest(void)
-{
-    need("guest --check", "it needs root on x86-64, and the QEMU guest from `make deps`");
-}
-
-TestSuite(limits_guest, .init = need_guest);
+TestSuite(limits_guest, .init = need_guest, HEAVY);
 
 /* On a loaded machine, emulation takes longer than sh() waits. */
 static struct outcome in_guest(const char *arguments)

@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
-AT_EACH_LEVEL(load, a_signal_at_any_moment)
+AT_EACH_LEVEL(load, a_signal_at_any_moment, HEAVY)
 {
     const char *rounds = getenv("SIGNAL_ROUNDS") ? getenv("SIGNAL_ROUNDS") : "300";
     const struct outcome run =
@@ -15,7 +15,7 @@ AT_EACH_LEVEL(load, a_signal_at_any_moment)
     await_no_survivors();
 }
 
-AT_EACH_LEVEL(load, two_hundred_boxes_at_once)
+AT_EACH_LEVEL(load, two_hundred_boxes_at_once, HEAVY)
 {
     write_file(
         "boxes",

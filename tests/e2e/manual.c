@@ -11,7 +11,7 @@ Test(manual, the_page_of_options_has_the_current_table)
                   0);
 }
 
-Test(manual, the_help_and_the_man_page_have_every_flag)
+Test(manual, the_help_and_the_man_page_have_every_flag, HEAVY)
 {
     need("command -v man", "man is not installed");
     const struct outcome page = sh("MANWIDTH=80 man --warnings -l $MANUAL/man/trainbox.1 | tee page");
@@ -74,12 +74,12 @@ Test(manual, bash_completes)
     check_completion("bash");
 }
 
-Test(manual, zsh_completes)
+Test(manual, zsh_completes, HEAVY)
 {
     check_completion("zsh");
 }
 
-Test(manual, fish_completes)
+Test(manual, fish_completes, HEAVY)
 {
     check_completion("fish");
 }

@@ -174,10 +174,10 @@ Test(profiles, a_project_trains_from_a_subfolder)
     assert_text(sh("cd notes/old && trainbox run pwd").out, textf("%s/notes/old\n", scratch()));
 }
 
-Test(profiles, a_project_trains_as_a_docker_entrypoint)
+Test(profiles, a_project_trains_as_a_docker_entrypoint, HEAVY)
 {
     make_project();
-    need("command -v dockerd", "Docker is not installed");
+    need_docker_engine();
     assert_text(sh("cd notes/old && in-docker --entrypoint trainbox-static -- run").out,
                 "trained on 2 batches\n");
 }
@@ -195,12 +195,12 @@ static void check_two_ranks_train(const char *profile, const char *expected)
     cr_assert_eq(occurrences(trained.out, expected), 2, "%s", trained.out);
 }
 
-Test(profiles, two_ranks_train_under_distributed)
+Test(profiles, two_ranks_train_under_distributed, HEAVY)
 {
     check_two_ranks_train("distributed", "trained 4 steps on 2 ranks, OpenCV threads: 1\n");
 }
 
-Test(profiles, two_ranks_train_under_untrusted)
+Test(profiles, two_ranks_train_under_untrusted, HEAVY)
 {
     check_two_ranks_train("untrusted", "trained 4 steps on 2 ranks");
 }

@@ -119,9 +119,9 @@ Test(sandbox, drops_capabilities_without_setpcap)
         "00000000a88c64fa 1 ");
 }
 
-Test(sandbox, works_in_stock_docker)
+Test(sandbox, works_in_stock_docker, HEAVY)
 {
-    need_root();
+    need_docker_engine();
     write_file("job", textf("trainbox run --shm host \"$@\" -- " FIELDS("CapEff|NoNewPrivs") "; echo $?\n"));
     assert_text(sh("in-docker -- sh -c 'sh job; sh job --cap-drop ALL; sh job -u user --cap-add CHOWN; sh "
                    "job --read-only; sh job --network none'")
@@ -170,7 +170,7 @@ Test(sandbox, refuses_a_user_it_cannot_become)
     assert_text(sh("as-level user trainbox run -u 4242 -- id -u").out, "4242\n");
 }
 
-AT_EACH_LEVEL(sandbox, loads_debians_container_profile)
+AT_EACH_LEVEL(sandbox, loads_debians_container_profile, HEAVY)
 {
     need("test -e /usr/share/containers/seccomp.json", "golang-github-containers-common is not installed");
     const char *job = "sh -c 'python3 -c \"import threading; threading.Thread(target=print).start()\"; "

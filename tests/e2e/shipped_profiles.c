@@ -31,7 +31,7 @@ static void assert_ranks_train(const char *level, const char *profile)
 }
 
 #define TRAINS(job, profile, level)                                                                          \
-    Test(shipped_profiles, job##_under_##profile##_as_##level)                                               \
+    Test(shipped_profiles, job##_under_##profile##_as_##level, HEAVY)                                        \
     {                                                                                                        \
         assert_##job(#level, #profile);                                                                      \
     }

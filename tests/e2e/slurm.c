@@ -9,7 +9,7 @@ static void need_slurm(void)
     need("command -v slurmctld slurmd munged", "needs Slurm");
 }
 
-TestSuite(slurm, .init = need_slurm);
+TestSuite(slurm, .init = need_slurm, HEAVY);
 
 static void need_slurm_cgroups(void)
 {

@@ -13,7 +13,7 @@ static const char *box_name(void)
 static const char *python(const char *version)
 {
     const char *path = textf("$TEST_TOOLS/python%s/bin/python3", version);
-    need(textf("test -x %s", path), "needs the Python environments of `make deps`");
+    need(textf("test -x %s", path), "needs the Python environments of `make deps-all`");
     return path;
 }
 
@@ -32,7 +32,7 @@ static void check_stacks(const char *interpreter, bool with_py_spy)
     const int pid = (int)strtol(
         strstr(await_dump("", "waiting to read from stdin"), "(pid ") + strlen("(pid "), NULL, 10);
     if (with_py_spy) {
-        need("test -x $TEST_TOOLS/torch/bin/py-spy", "needs py-spy from `make deps`");
+        need("test -x $TEST_TOOLS/torch/bin/py-spy", "needs py-spy from `make deps-all`");
         assert_prints(sh("$TEST_TOOLS/torch/bin/py-spy dump --nonblocking --json --full-filenames --pid %d "
                          ">spy && compare-stacks.py dump spy",
                          pid),
@@ -99,7 +99,7 @@ static void check_offsets(uint8_t minor)
 }
 
 #define VERSION_TEST(minor)                                                                                  \
-    Test(stacks, python_3_##minor##_agrees_with_its_headers_itself_and_py_spy)                               \
+    Test(stacks, python_3_##minor##_agrees_with_its_headers_itself_and_py_spy, HEAVY)                        \
     {                                                                                                        \
         need_root();                                                                                         \
         check_stacks(python("3." #minor), true);                                                             \
@@ -113,18 +113,18 @@ VERSION_TEST(12)
 VERSION_TEST(13)
 VERSION_TEST(14)
 
-Test(stacks, free_threaded_python)
+Test(stacks, free_threaded_python, HEAVY)
 {
     check_stacks(python("3.14t"), false);
 }
 
-Test(stacks, debians_stripped_python)
+Test(stacks, debians_stripped_python, HEAVY)
 {
     need_root();
     check_stacks("/usr/bin/python3", true);
 }
 
-Test(stacks, python_in_a_shared_library)
+Test(stacks, python_in_a_shared_library, HEAVY)
 {
     python("3.10");
     write_file("main.c",
@@ -195,18 +195,18 @@ AT_EACH_LEVEL(stacks, a_fork_deadlock_is_located)
     "read ready </tmp/out\n"                                                                                 \
     "until grep -qs deadlocked dump; do sleep 0.2; trainbox dump stuck >dump || exit; done; cat dump\n"
 
-Test(stacks, a_fork_deadlock_is_located_in_stock_docker)
+Test(stacks, a_fork_deadlock_is_located_in_stock_docker, HEAVY)
 {
-    need_root();
+    need_docker_engine();
     write_file("steps", DUMP_DEADLOCK "trainbox stop stuck");
     const struct outcome outcome = sh("in-docker -u 1000 -- sh steps");
     assert_status(outcome, 0);
     check_deadlock(outcome.out);
 }
 
-Test(stacks, a_fork_deadlock_is_located_under_yama)
+Test(stacks, a_fork_deadlock_is_located_under_yama, HEAVY)
 {
-    need("guest --check", "needs the QEMU guest");
+    need_guest();
     write_file("steps", DUMP_DEADLOCK
                "cat /proc/$(sed -n 's/.*(pid \\([0-9]*\\)) is probably.*/\\1/p' dump)/mem 2>&1\n"
                "trainbox stop stuck");

@@ -6,12 +6,12 @@
 #define DOCKER "in-docker --"
 #define CURRENT_PYTHON "$TEST_TOOLS/torch/bin/python"
 
-TestSuite(stories, .init = need_docker_engine);
+TestSuite(stories, .init = need_docker_engine, HEAVY);
 
 /* The cure is tested with the containers. Here /dev/shm is kept small on purpose. */
 Test(stories, a_bus_error_in_a_dataloader_is_traced_to_shm)
 {
-    need("test -x " CURRENT_PYTHON, "needs the PyTorch environment of `make deps`");
+    need("test -x " CURRENT_PYTHON, "needs the PyTorch environment of `make deps-all`");
     CHECK_CASES({AS_ROOT, "--shm 64m sh -c 'dataloader.py 2>log'", "shm-full", 1, "Give it more with --shm"},
                 {DOCKER, "--shm host sh -c 'dataloader.py 2>log'", "shm-full", 1, "/dev/shm was full"},
                 {DOCKER,

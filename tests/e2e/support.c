@@ -24,7 +24,7 @@ Test(support, a_skip_gives_its_reason_and_fails_only_in_ci)
         "env -i PATH=\"$PATH\" STAGE=$STAGE TEST_TOOLS=/none %s e2e-tests --filter 'limits_guest/a_hybrid*'";
     const struct outcome skipped = sh(without_a_guest, "");
     assert_status(skipped, 0);
-    assert_contains(skipped.err, "the QEMU guest from `make deps`");
+    assert_contains(skipped.err, "the QEMU guest from `make deps-all`");
     const struct outcome failed = sh(without_a_guest, "CI=1");
     assert_status(failed, 1);
     assert_contains(failed.err, "a skip fails in CI");

@@ -88,9 +88,9 @@ Test(surroundings, a_supervisor_that_was_stopped_catches_up)
     assert_status(finish(&run), 3);
 }
 
-Test(surroundings, a_stepped_clock_is_no_timeout_and_no_stall)
+Test(surroundings, a_stepped_clock_is_no_timeout_and_no_stall, HEAVY)
 {
-    need("guest --check", "needs root and the guest; run `make deps`");
+    need_guest();
     const struct outcome run =
         sh("guest trainbox run --timeout 1h --stall 10m --on-stall kill --report report sh -c "
            "'date -s 2040-01-01; sleep 2; date -s 2001-01-01; sleep 1' >/dev/null; jq -r .cause report");

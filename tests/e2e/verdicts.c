@@ -164,9 +164,9 @@ Test(verdicts, a_name_from_the_job_stays_text)
     assert_contains(report_field("report.json", ".summary"), "killed a\\x1b[2J\\nb\\xff (pid");
 }
 
-Test(verdicts, on_cgroup_v2_and_with_swap)
+Test(verdicts, on_cgroup_v2_and_with_swap, HEAVY)
 {
-    need("guest --check", "it needs root on x86-64, and the QEMU guest from `make deps`");
+    need_guest();
     write_file(
         "cases",
         "trainbox run --report own.json --memory 20m strain memory 99\n"

@@ -6,7 +6,7 @@
 TestSuite(watchdog, .init = need_root);
 
 /* By the job's own count of what it kept, and not by the watchdog's. */
-Test(watchdog, a_leak_is_stopped_within_a_tenth_of_the_limit)
+Test(watchdog, a_leak_is_stopped_within_a_tenth_of_the_limit, HEAVY)
 {
     need_docker_engine();
     const char *places[] = {AS_USER, UNPRIVILEGED, "in-docker --user 1000 --"};
@@ -22,7 +22,7 @@ Test(watchdog, a_leak_is_stopped_within_a_tenth_of_the_limit)
     }
 }
 
-Test(watchdog, shared_pages_count_once)
+Test(watchdog, shared_pages_count_once, HEAVY)
 {
     need_docker_engine();
     CHECK_CASES({AS_USER, "--memory 200m mishaps.py share 100", "ok", 0, NULL},

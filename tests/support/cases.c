@@ -15,12 +15,6 @@ size_t count_messages(const char *err)
            occurrences(err, "trainbox: no cgroup can be");
 }
 
-void need_docker_engine(void)
-{
-    need_root();
-    need("command -v dockerd", "needs Docker");
-}
-
 static void check_case(const struct job_case *expected, size_t number, struct outcome outcome)
 {
     const char *cause = sh("jq -j '\"\\(.cause) \\(.exit_code)\"' case-%zu/report.json", number).out;

@@ -29,5 +29,3 @@ const char *report_field(const char *path, const char *filter);
 
 /* How many messages trainbox printed, other than those that announce a weaker mechanism. */
 size_t count_messages(const char *err);
-
-void need_docker_engine(void);

@@ -14,20 +14,36 @@ void skip(const char *reason)
 {
     if (getenv("CI"))
         cr_assert_fail("a skip fails in CI: %s", reason);
-    remark(textf("skipping %s/%s: %s", criterion_current_suite->name, criterion_current_test->name, reason));
+    if (strcmp(reason, NEEDS_ROOT) != 0)
+        remark(
+            textf("skipping %s/%s: %s", criterion_current_suite->name, criterion_current_test->name, reason));
     cr_skip_test("%s", reason);
 }
 
 void need_root(void)
 {
     if (geteuid() != 0)
-        skip("needs root; run `sudo make test`");
+        skip(NEEDS_ROOT);
 }
 
 void need(const char *command, const char *reason)
 {
     if (sh("%s", command).status != 0)
         skip(reason);
+}
+
+void need_docker_engine(void)
+{
+    need_root();
+    need("command -v dockerd", "needs Docker from `make deps-all`");
+    const struct outcome trial = sh("set -o pipefail; in-docker -- true 2>&1 | tail -n 1 | tr -d '\\n'");
+    if (trial.status != 0)
+        skip(textf("Docker cannot run a container here: %s", trial.out));
+}
+
+void need_guest(void)
+{
+    need("guest --check", "needs root on x86-64, and the QEMU guest from `make deps-all`");
 }
 
 void check_status(struct outcome outcome, int status, const char *file, int line)

@@ -55,21 +55,32 @@ void await_no_survivors(void);
 void remark(const char *text);
 /* Skips the test with this reason. In CI it fails instead. */
 void skip(const char *reason);
+/* Without root most tests skip, so these are counted in one closing line and not named one by one. */
 void need_root(void);
+#define NEEDS_ROOT "needs root"
 /* Skips unless a command line succeeds. */
 void need(const char *command, const char *reason);
+/* Skips unless the tests' own Docker daemon starts and can run a container. */
+void need_docker_engine(void);
+/* Skips unless the QEMU guest can boot here. */
+void need_guest(void);
+
+/* Marks a test or a suite that is slow, or needs more than `make deps` installs: Test(suite, name, HEAVY).
+ * `make test` runs every test without the mark, and `make test-all` then those with it. */
+#define HEAVY .description = HEAVY_MARK
+#define HEAVY_MARK "heavy"
 
 /* The three levels of privilege, as the first word for the `as-level` rig: sh("as-level %s trainbox ...",
  * level). */
-#define AT_EACH_LEVEL(suite, name)                                                                           \
+#define AT_EACH_LEVEL(suite, name, ...)                                                                      \
     static void suite##_##name(const char *level);                                                           \
-    AT_LEVEL(suite, name, root)                                                                              \
-    AT_LEVEL(suite, name, user)                                                                              \
-    AT_LEVEL(suite, name, unprivileged)                                                                      \
+    AT_LEVEL(suite, name, root, ##__VA_ARGS__)                                                               \
+    AT_LEVEL(suite, name, user, ##__VA_ARGS__)                                                               \
+    AT_LEVEL(suite, name, unprivileged, ##__VA_ARGS__)                                                       \
     static void suite##_##name(const char *level)
 
-#define AT_LEVEL(suite, name, level)                                                                         \
-    Test(suite, name##_as_##level)                                                                           \
+#define AT_LEVEL(suite, name, level, ...)                                                                    \
+    Test(suite, name##_as_##level, ##__VA_ARGS__)                                                            \
     {                                                                                                        \
         need_root();                                                                                         \
         suite##_##name(#level);                                                                              \
