@@ -33,6 +33,14 @@ OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 .DELETE_ON_ERROR:
 .DEFAULT_GOAL := all
 
+# A recipe prints one short line through `say`. V=1 prints its commands instead, and `make -s` neither.
+ifneq ($(V),1)
+.SILENT:
+QUIET := $(findstring s,$(firstword -$(MAKEFLAGS)))
+MAKEFLAGS += --no-print-directory
+say = $(if $(QUIET),,$(info $(1)))
+endif
+
 # With `deps` or `deps-all` among the goals, nothing is compiled before it is done, even under -j.
 AFTER_DEPS := $(filter deps deps-all,$(MAKECMDGOALS))
 
@@ -40,6 +48,7 @@ all: $(BUILD)/trainbox
 static: $(BUILD)/trainbox-static
 
 $(BUILD)/trainbox: $(OBJECTS)
+	$(call say,LD $@)
 	$(CC) $(CFLAGS) -pie $(LINK_FLAGS) $(LDFLAGS) -o $@ $^ $(PROGRAM_LIBS)
 
 # libcgroup names these for its rules file, which trainbox never reads. In a static binary they would load the
@@ -48,10 +57,12 @@ NO_NAME_SERVICE := $(foreach name,getpwnam getpwuid getpwnam_r getgrnam getgrgid
                      -Wl,--wrap=$(name),--defsym=__wrap_$(name)=abort)
 
 $(BUILD)/trainbox-static: $(OBJECTS)
+	$(call say,LD $@)
 	$(CC) $(CFLAGS) -static-pie -s $(NO_NAME_SERVICE) $(LINK_FLAGS) $(LDFLAGS) -o $@ $^ $(STATIC_LIBS)
 
 $(BUILD)/launcher/%.o: launcher/%.c | $(AFTER_DEPS)
 	@mkdir -p $(@D)
+	$(call say,CC $<)
 	$(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) -ffunction-sections -fdata-sections $(CPPFLAGS) $(CFLAGS) \
 		-MMD -MP -c -o $@ $<
 

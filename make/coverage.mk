@@ -7,6 +7,7 @@ COUNTERS       := $(BUILD)/coverage/counters.o
 
 $(COUNTERS): tests/coverage/counters.c | $(AFTER_DEPS)
 	@mkdir -p $(@D)
+	$(call say,CC $<)
 	clang $(TEST_FLAGS) -fPIE -c -o $@ $<
 
 coverage: $(COUNTERS)

@@ -13,12 +13,14 @@ SYSROOT    ?= $(TEST_TOOLS)/arm64
 .PHONY: install uninstall dist static-arm64
 
 install: $(PROGRAM) man completions
+	$(call say,INSTALL $(DESTDIR)$(PREFIX))
 	install -D -m 755 $(PROGRAM) '$(DESTDIR)$(BINDIR)/trainbox'
 	for pair in $(INSTALLED_DATA); do \
 		install -D -m 644 -t '$(DESTDIR)$(DATADIR)'/$${pair#*:} $(BUILD)/$${pair%:*} || exit; \
 	done
 
 uninstall:
+	$(call say,UNINSTALL $(DESTDIR)$(PREFIX))
 	rm -f '$(DESTDIR)$(BINDIR)/trainbox'
 	for pair in $(INSTALLED_DATA); do rm -f '$(DESTDIR)$(DATADIR)'/$${pair#*:}/$$(basename $${pair%:*}); done
 

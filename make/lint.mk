@@ -17,5 +17,6 @@ format:
 
 $(BUILD)/tidy/%.ok: %.c .clang-tidy | all
 	@mkdir -p $(@D)
+	$(call say,TIDY $<)
 	clang-tidy --quiet $< -- $(LANGUAGE) -Itests >$@.log 2>&1 || { grep -A2 "error:" $@.log; false; }
 	@mv $@.log $@

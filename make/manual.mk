@@ -25,6 +25,7 @@ $(PRINT_OPTIONS): tools/print-options.c launcher/settings/profile/trust.c \
 
 $(addprefix $(BUILD)/generated/options.,man markdown bash zsh fish): $(BUILD)/generated/options.%: $(PRINT_OPTIONS) profiles
 	@mkdir -p $(@D)
+	$(call say,GEN $@)
 	$< $* $(PROFILE_NAMES) >$@
 
 $(MAN_PAGE):                            docs/trainbox.1.in              $(BUILD)/generated/options.man
@@ -35,10 +36,12 @@ $(BUILD)/completions/fish/trainbox.fish: tools/completions/trainbox.fish $(BUILD
 # A template's #! line is there for shellcheck; the result is sourced, not run.
 $(MAN_PAGE) $(COMPLETIONS):
 	@mkdir -p $(@D)
+	$(call say,GEN $@)
 	sed -e '1{/^#!/d}' -e 's/@VERSION@/$(VERSION)/' -e 's/@PROFILES@/$(subst $() ,$(COMMA) ,$(PROFILE_NAMES))/' \
 		-e '/@OPTIONS@/{r $(word 2,$^)' -e 'd}' $< >$@
 
 COMMA := ,
 
 options-table: $(BUILD)/generated/options.markdown
+	$(call say,GEN docs/options.md)
 	sed -i -e '/^<!-- make options-table/r $<' -e '/^<!-- make options-table/,/^<!-- end/{/^<!--/!d}' docs/options.md

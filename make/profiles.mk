@@ -4,6 +4,7 @@ PROFILES := $(sort $(wildcard profiles/*.yaml))
 
 $(BUILD)/generated/profiles.inc: $(PROFILES) profiles
 	@mkdir -p $(@D)
+	$(call say,GEN $@)
 	for file in $(PROFILES); do \
 		echo "{\"$$(basename $$file .yaml)\","; sed 's/^ *#.*//; s/[\\"]/\\&/g; s/.*/"&\\n"/' $$file; echo '},'; \
 	done >$@

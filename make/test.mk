@@ -34,19 +34,24 @@ demo: all
 
 $(BUILD)/tests/unit-tests: $(UNIT_OBJECTS)
 	@mkdir -p $(@D)
+	$(call say,LD $@)
 	$(CC) $(SANITIZERS) $(LDFLAGS) -o $@ $^ $(LIBS) $(CRITERION) -lm
 
 $(BUILD)/tests/e2e-tests: $(E2E_OBJECTS)
+	$(call say,LD $@)
 	$(CC) -o $@ $^ $(LIBS) $(CRITERION)
 
 $(BUILD)/sanitized/%.o: %.c | $(AFTER_DEPS)
 	@mkdir -p $(@D)
+	$(call say,CC $< (with sanitizers))
 	$(CC) $(TEST_FLAGS) $(SANITIZERS) -c -o $@ $<
 
 $(E2E_OBJECTS): $(BUILD)/%.o: %.c | $(AFTER_DEPS)
 	@mkdir -p $(@D)
+	$(call say,CC $<)
 	$(CC) $(TEST_FLAGS) -c -o $@ $<
 
 $(TEST_PROGRAMS): $(BUILD)/%: %.c | $(AFTER_DEPS)
 	@mkdir -p $(@D)
+	$(call say,CC $<)
 	$(CC) $(TEST_FLAGS) -pthread $(LINK_FLAGS) -o $@ $< $(LIBS)
