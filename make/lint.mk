@@ -1,4 +1,5 @@
-# The formatter and the linters, on all code. A file that has passed clang-tidy is not read again until it changes.
+# The formatter and the linters, on all code.
+# A file that has passed clang-tidy is not read again until it or one of its headers changes.
 
 C_FILES      := $(shell find launcher tests tools -name '*.[ch]')
 PYTHON_FILES := $(shell find tests tools docs -name '*.py')
@@ -8,6 +9,7 @@ TIDY_STAMPS  := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 .PHONY: lint format
 
 lint: $(TIDY_STAMPS)
+	tools/check-layers
 	clang-format --dry-run --Werror $(C_FILES)
 	shellcheck -x $(SHELL_FILES)
 	flake8 $(PYTHON_FILES)
@@ -15,8 +17,9 @@ lint: $(TIDY_STAMPS)
 format:
 	clang-format -i $(C_FILES)
 
-$(BUILD)/tidy/%.ok: %.c .clang-tidy | all
+$(BUILD)/tidy/%.ok: %.c .clang-tidy make/lint.mk | all
 	@mkdir -p $(@D)
 	$(call say,TIDY $<)
+	$(CC) $(LANGUAGE) -Itests -MM -MP -MT $@ -MF $(@:.ok=.d) $<
 	clang-tidy --quiet $< -- $(LANGUAGE) -Itests >$@.log 2>&1 || { grep -A2 "error:" $@.log; false; }
 	@mv $@.log $@
