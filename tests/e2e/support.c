@@ -29,3 +29,36 @@ Test(support, a_skip_gives_its_reason_and_fails_only_in_ci)
     assert_status(failed, 1);
     assert_contains(failed.err, "a skip fails in CI");
 }
+
+/* Runs one test that needs Docker, on a stage of its own whose dockerd ends at once. */
+Test(support, a_docker_daemon_that_cannot_start_is_a_skip, HEAVY)
+{
+    need_docker_engine();
+    assert_status(sh("mkdir -p stage/{bin,at-exit,scratch} && ln -s /bin/false stage/bin/dockerd"), 0);
+    const struct outcome run = sh("env -i PATH=\"$PWD/stage/bin:$PATH\" STAGE=$PWD/stage TEST_TOOLS=/none "
+                                  "e2e-tests --filter sandbox/works_in_stock_docker");
+    assert_status(run, 0);
+    assert_contains(run.err, "skipping sandbox/works_in_stock_docker: Docker cannot run a container here");
+}
+
+/* Returns what the runner says about two tests in one set: a light one, and a heavy one that skips. */
+static const char *run_set(const char *set)
+{
+    const struct outcome run = sh("env -i PATH=\"$PATH\" STAGE=$STAGE TEST_TOOLS=/none TEST_SET=%s e2e-tests "
+                                  "--filter '@(support/tells_a_signal*|limits_guest/a_hybrid*)'",
+                                  set);
+    assert_status(run, 0);
+    return run.err;
+}
+
+Test(support, a_test_runs_in_one_set_only)
+{
+    const char *light = run_set("light");
+    assert_contains(light, "Passing: 1 ");
+    assert_lacks(light, "skipping");
+    assert_contains(light, "Left out: 1 heavy ");
+    const char *heavy = run_set("heavy");
+    assert_contains(heavy, "Passing: 0 ");
+    assert_contains(heavy, "skipping limits_guest/a_hybrid");
+    assert_lacks(heavy, "Left out");
+}

@@ -61,10 +61,10 @@ ReportHook(POST_ALL)(struct criterion_global_stats *stats)
         return;
     fputs("Left out:", stderr);
     if (need_root > 0)
-        fprintf(stderr, " %zu that need root (run make with sudo)%s", need_root, heavy > 0 ? " and" : "");
+        fprintf(stderr, " %zu tests that need root (run make with sudo)%s", need_root,
+                heavy > 0 ? " and" : "");
     if (heavy > 0)
-        fprintf(stderr,
-                " %zu that are slow or need Docker, QEMU, Slurm or the like (run `make deps-all test-all`)",
+        fprintf(stderr, " %zu heavy tests (slow, or need Docker, QEMU and such: `make deps-all test-all`)",
                 heavy);
     fputs(".\n", stderr);
 }
