@@ -26,7 +26,7 @@ Test(manual, the_help_and_the_man_page_have_every_flag, HEAVY)
 Test(manual, the_man_page_and_the_completions_have_every_command)
 {
     assert_contains(sh(ALL_COMMANDS).out, "config\n");
-    assert_text(sh("cd $MANUAL; for name in $(" ALL_COMMANDS "); do "
+    assert_text(sh("cd \"$MANUAL\" && test -d man || echo no manual; for name in $(" ALL_COMMANDS "); do "
                    "grep -LE \"^.B $name$|_words (.* )?$name .*--version|'$name:|-a $name \" man/* "
                    "completions/*/*; done")
                     .out,
