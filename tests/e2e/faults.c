@@ -18,8 +18,21 @@ static const char probe[] = "grep -E '^(Cap(Eff|Bnd)|Seccomp:|Uid)' /proc/$$/sta
                             "grep -c trainbox- /proc/self/cgroup\n"
                             "sleep 600 &\n";
 
-static void check_run(const struct outcome *run, const char *expected, const char *fault)
+/* Whether trainbox said something that it does not say in a healthy run. The line on the process that it
+ * killed does not count, because the pid makes it differ every time. */
+static bool has_new_message(const char *err, const char *healthy_err)
 {
+    for (const char *rest = err; (rest = strstr(rest, "trainbox: ")); rest++) {
+        const char *message = textf("%.*s\n", (int)strcspn(rest, "\n"), rest);
+        if (!strstr(message, "killed") && !strstr(healthy_err, message))
+            return true;
+    }
+    return false;
+}
+
+static void check_run(const struct outcome *run, const struct outcome *healthy, const char *fault)
+{
+    const char *expected = healthy->out;
     const char *context = textf("%s: status %d\n%s%s", fault, run->status, run->out, run->err);
     if (run->out[0] == '\0') {
         const bool refused = run->status == 125 || (run->status == 126 && strstr(fault, "execve"));
@@ -29,8 +42,7 @@ static void check_run(const struct outcome *run, const char *expected, const cha
     const size_t isolation = (size_t)(strstr(expected, "--") - expected);
     cr_expect(run->status == 0, "the job's status was lost after %s", context);
     cr_expect(strncmp(run->out, expected, isolation) == 0, "less isolation after %s", context);
-    cr_expect(strcmp(run->out, expected) == 0 ||
-                  occurrences(run->err, "trainbox: ") > occurrences(run->err, "killed"),
+    cr_expect(strcmp(run->out, expected) == 0 || has_new_message(run->err, healthy->err),
               "a silent change after %s", context);
 }
 
@@ -56,7 +68,7 @@ static void fail_each_call(const char *level, const char *flags, int error)
             if (name[0] == '\0')
                 break;
             const char *fault = textf("%s (call %d of process %d)", name, call, process);
-            check_run(&run, healthy.out, fault);
+            check_run(&run, &healthy, fault);
             cr_assert(survivors()[0] == '\0', "left after %s: %s", fault, survivors());
             cr_expect(file_text("left")[0] == '\0' || strstr("rmdir unlinkat", name), "left after %s: %s",
                       fault, file_text("left"));
