@@ -20,6 +20,7 @@ export MANUAL := $(abspath $(BUILD))
 $(PRINT_OPTIONS): tools/print-options.c launcher/settings/profile/trust.c \
                   $(filter-out %/settings.c,$(wildcard launcher/settings/*.[ch] launcher/base/*.[ch])) | $(AFTER_DEPS)
 	@mkdir -p $(@D)
+	$(call say,CC $<)
 	$(CC_FOR_BUILD) -std=gnu11 -D_GNU_SOURCE -Ilauncher $(WARNINGS) -o $@ $(filter %.c,$^) \
 		$$($(PKG_CONFIG_FOR_BUILD) --cflags --libs libcap jansson) -pthread
 

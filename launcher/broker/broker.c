@@ -93,6 +93,11 @@ uint64_t broker_named_bytes(const struct broker *broker)
     return broker->state->named_bytes;
 }
 
+int broker_failure(const struct broker *broker)
+{
+    return broker ? broker->state->failure : 0;
+}
+
 /* Goes by the channel, not the pid, because the supervisor may have reaped the broker already. */
 static void await_exit(const struct broker *broker)
 {

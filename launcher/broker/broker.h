@@ -26,6 +26,8 @@ bool broker_attach(const struct broker *broker, struct error *err);
 
 /* The bytes in the segments that still have a name. Never blocks; for any child of the supervisor. */
 uint64_t broker_named_bytes(const struct broker *broker);
+/* The errno of the last failure for which the broker left a call to the real /dev/shm, or 0. Takes NULL. */
+int broker_failure(const struct broker *broker);
 
 /* In the supervisor, once the job is gone: waits a bounded time for the broker to clean up. Takes NULL. */
 void broker_stop(struct broker *broker);

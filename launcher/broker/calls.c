@@ -222,8 +222,19 @@ static bool serve(struct segments *segments, uint64_t size, const struct caller 
     }
 }
 
-void calls_serve(struct segments *segments, uint64_t size, const struct caller *caller)
+/* Most calls are left to the kernel for ordinary reasons: the path is elsewhere or missing, or the caller has
+ * gone or become another user. None of those gives one of these errors. */
+static bool is_own_failure(int errnum)
 {
-    if (caller->memory < 0 || !serve(segments, size, caller))
-        caller_continue(caller);
+    return errnum == ENOMEM || errnum == EMFILE || errnum == ENFILE || errnum == EPERM || errnum == EINTR;
+}
+
+void calls_serve(struct segments *segments, uint64_t size, const struct caller *caller, atomic_int *failure)
+{
+    errno = caller->memory < 0 ? caller->memory_errnum : 0;
+    if (caller->memory >= 0 && serve(segments, size, caller))
+        return;
+    if (is_own_failure(errno))
+        *failure = errno;
+    caller_continue(caller);
 }

@@ -21,7 +21,8 @@ bool listener_create(int *listener, struct error *err);
 
 struct caller {
     int listener;
-    int memory; /* its /proc/PID/mem */
+    int memory;        /* its /proc/PID/mem, or -1 */
+    int memory_errnum; /* why that could not be opened */
     struct seccomp_notif call;
 };
 

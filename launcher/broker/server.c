@@ -36,6 +36,7 @@ struct server {
     sem_t listening;
     atomic_int workers, idle_workers;
     struct segments segments;
+    struct broker_state *state;
 };
 
 /* A pipe that the broker held would keep its reader waiting. */
@@ -110,7 +111,8 @@ static void *work(void *argument)
         if (--server->idle_workers == 0)
             add_worker(server);
         caller.memory = open_job_memory(server->opener, (pid_t)caller.call.pid);
-        calls_serve(&server->segments, server->size, &caller);
+        caller.memory_errnum = errno;
+        calls_serve(&server->segments, server->size, &caller, &server->state->failure);
         close_descriptor(&caller.memory);
         server->idle_workers++;
     }
@@ -185,7 +187,7 @@ static void keep_segments(struct server *server, struct broker_state *state)
 
 void server_run(const struct broker_request *request, int channel, int opener, struct broker_state *state)
 {
-    struct server server = {.size = request->size, .channel = channel, .opener = opener};
+    struct server server = {.size = request->size, .channel = channel, .opener = opener, .state = state};
     sem_init(&server.listening, 0, 0);
     setpgid(0, 0);
     prctl(PR_SET_NAME, "trainbox-shm", 0, 0, 0);

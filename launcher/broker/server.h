@@ -24,6 +24,7 @@ struct answer {
 /* Shared with the supervisor and its other children. */
 struct broker_state {
     _Atomic uint64_t named_bytes;
+    atomic_int failure; /* see broker_failure() */
     atomic_bool swept;
 };
 

@@ -74,10 +74,7 @@ static void print_table(const struct request *request, const json_t *described)
         else
             print_single(option, json_object_get(described, option->name));
     CLEANUP(text_free) struct text command = {0};
-    for (size_t i = 0; i < request->command.count; i++) {
-        text_printf(&command, "%s", i > 0 ? " " : "");
-        text_append_quoted(&command, request->command.items[i]);
-    }
+    text_append_command(&command, &request->command);
     print_row("command", command.data ? command.data : "none",
               command.data ? request->command_origin : "default");
 }

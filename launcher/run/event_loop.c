@@ -210,6 +210,7 @@ bool event_loop_run(const struct run *run, struct box *box, struct monitor *moni
     if (!loop.job_exited)
         ending->duration_ms = now_ms() - loop.started_at;
     terminal_close(&loop.forwarder.terminal);
+    ending->broker_errnum = broker_failure(box->broker);
     ending->exec_failed = box_exec_failed(box, &ending->exec_error);
     return released;
 }

@@ -31,6 +31,7 @@ struct ending {
     uint64_t forwarded;       /* bit N-1 for each signal N that came from outside */
     bool stop_requested;      /* by `trainbox stop`, even if the job was ending anyway */
     uint64_t largest_process; /* the highest resident size that any process reached, where it is known */
+    int broker_errnum;        /* see broker_failure() */
     bool exec_failed;
     struct error exec_error;
     struct processes unkillable;

@@ -55,6 +55,18 @@ static void note_leftovers(const struct leftovers *leftovers, struct strings *no
     strings_add(notes, text_string(&line));
 }
 
+static void note_broker_failure(int errnum, struct strings *notes)
+{
+    if (errnum == 0)
+        return;
+    cleanup_free char *line =
+        xasprintf("the shared-memory broker could not serve some of the job's calls (%s), so they went to "
+                  "the real, smaller /dev/shm; if that matters, check the limits on memory and open files, "
+                  "or enlarge /dev/shm itself",
+                  strerror(errnum));
+    strings_add(notes, line);
+}
+
 void verdict_add_notes(const struct facts *facts, struct verdict *verdict)
 {
     const struct evidence *evidence = facts->evidence;
@@ -62,6 +74,7 @@ void verdict_add_notes(const struct facts *facts, struct verdict *verdict)
         note_unprinted_kill(evidence, &verdict->notes);
     if (verdict->cause == CAUSE_STOPPED || was_ended_on_purpose(facts->ending))
         return;
+    note_broker_failure(facts->ending->broker_errnum, &verdict->notes);
     note_throttling(facts, verdict->cause == CAUSE_TIMEOUT, &verdict->notes);
     note_leftovers(&evidence->leftovers, &verdict->notes);
 }
