@@ -81,8 +81,9 @@ static int dispatch(char *const *argv, struct error *err)
     return 0;
 }
 
-/* A descriptor of ours must not become 0, 1 or 2, or messages would be written into it. These stand-ins close
- * on exec, so the job finds the same ones closed as we did. */
+/* If stdin, stdout or stderr is closed, our next open() would get its number, and messages would be written
+ * into that file. So fill the gaps. The placeholders close on exec, so the job finds the same streams
+ * closed. */
 static void hold_closed_streams(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
@@ -103,6 +104,6 @@ int main(int argc, char **argv)
     if (status != COMMAND_FAILED)
         return status;
     log_error("%s", err.message);
-    /* A signal that stopped the box while it was being built is ours to die of. */
+    /* If a signal interrupted the building of the box, die of that signal. */
     return err.status > STATUS_SIGNAL_BASE ? signal_die_of(err.status - STATUS_SIGNAL_BASE) : err.status;
 }

@@ -1,4 +1,4 @@
-/* Allocation that does not return failure: without a few bytes of memory, trainbox exits with 125. */
+/* Allocation that never returns NULL. If memory runs out, trainbox exits with status 125. */
 #pragma once
 
 #include "base/error.h"

@@ -63,7 +63,8 @@ bool channel_receive(int channel, void *message, size_t size, int flags, struct 
                            .msg_iovlen = 1,
                            .msg_control = &control,
                            .msg_controllen = ancillary ? sizeof control : 0};
-    /* A peer that closed with messages unread causes one ECONNRESET, ahead of the messages that it sent. */
+    /* If the peer closed its end without reading all our messages, recvmsg() fails once with ECONNRESET. The
+     * messages that the peer sent are still queued behind that error, so try again. */
     ssize_t length = 0;
     do
         length = recvmsg(channel, &whole, flags | MSG_CMSG_CLOEXEC | MSG_TRUNC);

@@ -13,16 +13,15 @@ bool channel_identify_senders(int channel, struct error *err);
 /* `fd` travels with the message, unless it is -1. */
 bool channel_send(int channel, const void *message, size_t size, int fd);
 
-/* What came with a message. */
+/* What the kernel delivered along with a message. */
 struct ancillary {
     int fd;       /* or -1 */
     pid_t sender; /* or 0 */
 };
 
-/* `flags` is 0 or MSG_DONTWAIT. With NULL for `ancillary`, they are dropped. At the channel's end, errno is
- * EPIPE. */
+/* `flags` is 0 or MSG_DONTWAIT. `ancillary` may be NULL. Once the peer has closed its end, errno is EPIPE. */
 bool channel_receive(int channel, void *message, size_t size, int flags, struct ancillary *ancillary);
 
-/* A message of no content, which says "go on". */
+/* Send and wait for a one-byte message that only means "go on". */
 bool channel_send_go(int channel);
 bool channel_await_go(int channel);

@@ -38,7 +38,7 @@ static inline void close_directory(DIR **dir)
     errno = saved;
 }
 
-/* Hands a descriptor on, so that its clean-up leaves it open. */
+/* Returns the descriptor and sets the variable to -1, so that `cleanup_close` leaves it open. */
 static inline int take_descriptor(int *fd)
 {
     const int taken = *fd;

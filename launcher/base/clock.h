@@ -1,5 +1,5 @@
-/* Clocks. Throughout trainbox a name that ends in `_at` is a reading of now_ms(), unless a comment says
- * otherwise. */
+/* Clocks. Times are in milliseconds. A name that ends in `_at` is a reading of now_ms(), unless a comment
+ * says otherwise. */
 #pragma once
 
 #include <limits.h>

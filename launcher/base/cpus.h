@@ -5,7 +5,7 @@
 
 #include <sched.h>
 
-/* The most that Linux can be built for. */
+/* The highest number of CPUs that Linux can be built for. */
 enum { MOST_CPUS = 8192 };
 
 struct cpus {

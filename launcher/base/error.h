@@ -32,8 +32,9 @@ bool fail_within(struct error *err, const char *format, ...) PRINTF_LIKE(2);
 /* Puts "; ADVICE" after it. */
 bool fail_advising(struct error *err, const char *format, ...) PRINTF_LIKE(2);
 
-/* Repeats a call whose loss would hang a run or falsify its status, should the kernel be short of memory for
- * a moment. `answer` is the one error that is no failure. */
+/* Tries a system call up to three times. It is for calls that can fail when the kernel is briefly short of
+ * memory, and whose failure would hang a run or lose its exit status. The errno `answer` is an expected
+ * result, and is not retried. */
 #define RETRIED(call, answer)                                                                                \
     ({                                                                                                       \
         __typeof__(call) result;                                                                             \

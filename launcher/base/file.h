@@ -25,10 +25,11 @@ DIR *open_listing(int dir, const char *path);
 /* The next name in a folder, other than "." and "..". After NULL, errno is 0 unless the listing failed. */
 const char *next_name(DIR *folder);
 
-/* For a child that never execs. Closes all but `kept`, in which -1 stands for none. */
+/* Closes every descriptor except those in `kept`, where -1 is ignored. For a child that never execs, in which
+ * O_CLOEXEC has no effect. */
 bool close_other_descriptors(const int *kept, size_t count);
-/* Closes what the caller handed down beyond stderr, once the job has it, so that a pipe ends when the job
- * closes it. Ours are told apart by O_CLOEXEC. */
+/* Closes the descriptors above stderr that trainbox inherited. Call it once the job has its own copies, so
+ * that a pipe's reader sees the end when the job closes it. Descriptors with O_CLOEXEC are ours, and stay. */
 void close_callers_descriptors(void);
 
 /* The number after `key` in lines such as "MemTotal:  123 kB" or "oom_kill 1". */

@@ -24,8 +24,8 @@ void log_set_rank(int rank)
     shown_rank = rank;
 }
 
-/* O_NONBLOCK is no option, since the job shares the open file. A pipe that polls writable takes PIPE_BUF
- * bytes without blocking. */
+/* We cannot set O_NONBLOCK on stderr, because the job shares the open file and would get it too. Instead we
+ * poll first: a pipe that is writable takes PIPE_BUF bytes without blocking. */
 static void write_without_hanging(const char *bytes, size_t length)
 {
     static bool blocked;

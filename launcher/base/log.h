@@ -1,8 +1,8 @@
 /* Messages on stderr. Each begins "trainbox:", and control characters in it are escaped.
  *
- * A stderr that takes nothing costs one wait of a few seconds, after which messages are dropped until it
- * drains. Even that is too long for a loop that forwards signals or answers brokered calls: those never log
- * while the job runs. */
+ * If stderr is blocked, a message waits a few seconds. Later ones are then dropped until it drains. Even that
+ * wait is too long for a loop that forwards signals or answers brokered calls, so those never log while the
+ * job runs. */
 #pragma once
 
 #include "base/error.h"

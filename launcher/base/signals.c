@@ -83,7 +83,8 @@ void signal_await_child(int timeout_ms)
 
 int signal_die_of(int number)
 {
-    /* RLIMIT_CORE would not do: the kernel ignores it when cores go to a program. */
+    /* Setting RLIMIT_CORE to 0 is not enough: the kernel ignores it when core_pattern pipes cores to a
+     * program. */
     prctl(PR_SET_DUMPABLE, 0);
     signal_take_default(getpid(), number);
     return STATUS_SIGNAL_BASE + number;

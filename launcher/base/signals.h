@@ -29,11 +29,11 @@ static inline bool signal_suspends(int number)
     return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
 }
 
-/* As under nohup. */
+/* Whether this process ignores the signal, as it does SIGHUP under nohup. */
 bool signal_is_ignored(int number);
 
-/* Sends the signal to `target`, which is this process or 0 for its group, and takes its default action though
- * it is blocked. Returns if that action does not end this process. */
+/* Sends the signal to `target`, which is this process or 0 for its group, and unblocks it for a moment so
+ * that its default action happens. Returns unless that action ends this process. */
 void signal_take_default(pid_t target, int number);
 bool signal_is_pending(int number);
 /* Takes a pending instance of the signal, if there is one. */
@@ -41,5 +41,5 @@ bool signal_discard(int number);
 /* Waits until a child has changed state, or the time is up. */
 void signal_await_child(int timeout_ms);
 
-/* Dies of the signal, without a core. Returns 128+N where it cannot, as PID 1. */
+/* Makes this process die of the signal, without a core dump. PID 1 cannot, so there it returns 128+N. */
 int signal_die_of(int number);

@@ -17,7 +17,7 @@
 #include "init/kill.h"
 #include "proc/process.h"
 
-/* Root in a container may map all the ids that it has, and so keeps its rights over other users' files. */
+/* Root in a container may map every id that it has. That keeps its rights over other users' files. */
 static bool map_all(pid_t child, const char *file)
 {
     CLEANUP(text_free) struct text own = {0};
@@ -54,7 +54,7 @@ static bool map_ids(pid_t child, struct error *err)
     return fail_errno(err, "cannot keep gid %u in a user namespace", getegid());
 }
 
-/* A failure, and the ability whose lack caused it, if another mechanism could do without that. */
+/* Why a step of box_build() failed. If `refused` names an ability, the plan is made again without it. */
 struct failure {
     enum ability refused;
     struct error *err;
@@ -119,7 +119,8 @@ static bool explain_failed_fork(const struct plan *plan, struct failure *failure
            refused_for_lack_of(failure, ABILITY_PID);
 }
 
-/* Children come with exec too, such as the tee of `exec > >(tee log); exec trainbox run ...`. */
+/* trainbox can have children that it did not start, such as the tee of `exec > >(tee log); exec trainbox run
+ * ...`. They are noted so that box_kill() spares them. */
 static void note_other_children(struct box *box)
 {
     siginfo_t ignored;
@@ -160,8 +161,8 @@ static bool fork_init(const struct box_request *request, struct box *box, struct
                                        : refused_for_lack_of(failure, ABILITY_USERNS);
 }
 
-/* Signals wait, blocked, to be passed to the job. Only a set-up that hangs, as on a dead NFS server, looks at
- * them. */
+/* Waits for init or the job to report. Signals normally stay blocked meanwhile and are forwarded once the job
+ * runs. But if the set-up hangs, as on a dead NFS server, a stop signal must still end trainbox. */
 static bool await_message(const struct box *box, struct error *err)
 {
     static const int stops[] = {SIGTERM, SIGINT, SIGHUP};
@@ -221,7 +222,8 @@ void box_kill(struct box *box, struct processes *survivors)
     box->init = 0;
 }
 
-/* Leaves the cgroups, which no later refusal changes and which can be slow to get. */
+/* Takes the box down for another try. The cgroups are kept, since no later refusal changes them and a systemd
+ * scope is slow to get. */
 static void clear_all_but_cgroups(struct box *box)
 {
     CLEANUP(processes_free) struct processes survivors = {0};
@@ -239,7 +241,7 @@ static void clear_all_but_cgroups(struct box *box)
 bool box_build(const struct box_request *request, struct host *host, struct box *box, struct error *err)
 {
     *box = (struct box){.channel = -1, .handshake = -1, .shm = -1};
-    /* Should init be killed, its children come to us. */
+    /* If init is killed, its children must be reparented to us so that we can end them. */
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
         return fail_errno(err, "cannot become a subreaper");
     for (;;) {
@@ -264,7 +266,8 @@ bool box_release(struct box *box, struct error *err)
         return false;
     if (box->is_last)
         close_callers_descriptors();
-    /* limits_create() sweeps too. Here the job does not have to wait for it. */
+    /* Removes the cgroups of dead runs, as limits_create() would have. Doing it here does not delay the
+     * job. */
     if (!box->limits)
         limits_sweep();
     return true;

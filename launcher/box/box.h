@@ -45,7 +45,7 @@ bool box_exec_failed(const struct box *box, struct error *err);
 void box_kill(struct box *box, struct processes *survivors);
 void box_destroy(struct box *box);
 
-/* The mechanism that each feature got, in the words of --verbose, doctor and the report. */
+/* The features whose mechanism --verbose, `doctor` and the report name. */
 
 enum feature {
     FEATURE_SHM,

@@ -56,8 +56,8 @@ static bool send_joblib_elsewhere(void)
     return set("JOBLIB_TEMP_FOLDER", folder && *folder ? folder : "/tmp", IF_UNSET);
 }
 
-/* PyTorch names its cache in /tmp after the user: root's name would lead to root's folder, and none is an
- * error. */
+/* PyTorch names its cache folder in /tmp after $USER. If that still said root, the job would use root's
+ * folder and be refused; if it were unset, PyTorch would fail. */
 static bool name_the_user(const struct user *user)
 {
     return !user->name || (set("USER", user->name, ALWAYS) && set("LOGNAME", user->name, ALWAYS) &&

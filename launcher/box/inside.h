@@ -5,11 +5,11 @@
 #include "box/box.h"
 #include "plan/host.h"
 
-/* How a box starts, over a channel whose inner end init and the job share.
+/* How a box starts. Init and the job share the inner end of the handshake socket.
  *
- *   supervisor ─ nod ─► init     only with a user namespace, once its ids are mapped
+ *   supervisor ─ go ─► init     only with a user namespace, once its ids are mapped
  *   init, job ─ ready or failed ─► supervisor
- *   supervisor ─ nod ─► job
+ *   supervisor ─ go ─► job
  *   job ─ failed ─► supervisor  only if exec fails */
 
 enum handshake_kind { INIT_READY, JOB_READY, FAILED };
@@ -32,10 +32,10 @@ struct inside {
     int channel, handshake; /* the inner ends of those two sockets of `struct box` */
 };
 
-/* In the new child: sets the box up, forks the job, and goes on as its init. */
+/* Runs in the supervisor's new child: sets the box up, forks the job, and goes on as its init. */
 __attribute__((noreturn)) void inside_become_init(const struct inside *inside);
 
-/* In init's child. */
+/* Runs in init's child: drops privileges, waits for the supervisor's go, and execs the command. */
 __attribute__((noreturn)) void inside_become_job(const struct inside *inside);
 
 /* Tells the supervisor of the failure, and exits. */

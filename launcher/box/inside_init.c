@@ -22,7 +22,8 @@ void inside_fail(const struct inside *inside, enum ability refused, const struct
     _exit(err->status);
 }
 
-/* Slaves, not private: a data set that is automounted later must still appear. */
+/* The mounts become slaves of the host's, not private, so that a data set that is automounted later still
+ * appears in the box. */
 static bool enter_mount_namespace(struct error *err)
 {
     if (unshare(CLONE_NEWNS) < 0)
@@ -31,8 +32,9 @@ static bool enter_mount_namespace(struct error *err)
            fail_errno(err, "cannot mount in a new namespace");
 }
 
-/* The job takes the supervisor's number, so that two boxes do not both write events.HOST.2. It is only a
- * courtesy: not every kernel has the file, which belongs to this namespace alone. */
+/* Also makes the job's pid in the box equal to the supervisor's pid outside. Otherwise every job would be pid
+ * 2, and two would write the same TensorBoard file, events.HOST.2. ns_last_pid affects this namespace alone.
+ * Not every kernel has it, so a failure is ignored. */
 static bool mount_proc(pid_t supervisor, struct error *err)
 {
     if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
@@ -84,8 +86,8 @@ static enum ability enter_other_namespaces(const struct inside *inside, struct e
     return ABILITY_NONE;
 }
 
-/* A working folder that a new mount has covered would still lead to the old files, so it is entered again by
- * name. */
+/* A process stays in its old working folder even when a new mount covers it. So after mounting, the folder is
+ * entered again by name. */
 static bool arrange_files(const struct settings *settings, const struct additions *additions,
                           struct error *err)
 {
@@ -101,7 +103,8 @@ static bool arrange_files(const struct settings *settings, const struct addition
     return !folder || chdir(folder) == 0 || fail_errno(err, "cannot enter the working folder %s", folder);
 }
 
-/* Its own process group keeps init out of a SIGKILL for trainbox's, which it must outlive to end the job. */
+/* Init gets its own process group. A SIGKILL sent to trainbox's group then spares it, and it can still end
+ * the job. */
 static bool become_reaper(struct error *err)
 {
     prctl(PR_SET_NAME, "trainbox-init");
@@ -111,9 +114,10 @@ static bool become_reaper(struct error *err)
            fail_errno(err, "cannot become a subreaper");
 }
 
-/* A pipe of the caller's must end when the job closes it. And a file of the host's mounts would lead, through
- * /proc/1/fd, past all that the box made read-only. Only a box with the host's mounts can do without /proc.
- */
+/* Init closes what it inherited, for two reasons. A pipe of the caller's must reach its end when the job
+ * closes it. And through /proc/1/fd, a descriptor on the host's mounts would let the job bypass the box's
+ * read-only mounts. Without /proc nothing can be closed, which is acceptable only if the box has no mounts of
+ * its own. */
 static bool close_inherited(const struct inside *inside, int signals, struct error *err)
 {
     const int kept[] = {STDIN_FILENO,    STDOUT_FILENO,     STDERR_FILENO,

@@ -60,13 +60,13 @@ static bool set_affinity(const char *list, struct error *err)
 /* Works also where the host's mode is `always`, and lasts across fork and exec. */
 static bool deny_huge_pages(struct error *err)
 {
-    /* EINVAL is from a kernel, such as gVisor, that has none to give. */
+    /* A kernel without huge pages, such as gVisor, gives EINVAL. */
     return prctl(PR_SET_THP_DISABLE, 1L, 0L, 0L, 0L) == 0 || errno == EINVAL ||
            fail_errno(err, "cannot turn huge pages off, so leave out --thp off");
 }
 
-/* Init entered the working folder with the caller's rights, perhaps through a folder that is closed to the
- * job's user. */
+/* Init entered the working folder with the caller's rights. If a found profile chose a folder outside
+ * `bound`, check that the job's own user could have entered it too. */
 static bool check_workdir(const char *bound, struct error *err)
 {
     char folder[PATH_MAX];
@@ -137,8 +137,8 @@ void inside_become_job(const struct inside *inside)
         inside_fail(inside, ABILITY_NONE, &err);
     if (inside->box->broker && !broker_attach(inside->box->broker, &err))
         inside_fail(inside, ABILITY_BROKER, &err);
-    /* For when init and the supervisor are killed together. It comes last because a change of user clears it.
-     */
+    /* Kills the job if init dies, in case the supervisor is killed at the same time. A change of user clears
+     * this setting, so it comes last. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (!handshake_send(inside->handshake, &(struct handshake){.kind = JOB_READY}, -1) ||
         !channel_await_go(inside->handshake)) {

@@ -66,7 +66,8 @@ static bool say_hello(const struct broker *broker, struct error *err)
     const struct hello hello = {
         .pid = getpid(), .capabilities = thread_capabilities_after_exec(), .address = &hello};
     struct answer answer;
-    /* A change of user closed this process to the broker. The exec would open it again anyway. */
+    /* Changing user made this process non-dumpable, so the broker could not read its memory. The exec would
+     * make it dumpable again anyway. */
     prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
     if (!channel_send(broker->channel, &hello, sizeof hello, -1) ||
         !channel_receive(broker->channel, &answer, sizeof answer, 0, NULL))
@@ -98,7 +99,8 @@ int broker_failure(const struct broker *broker)
     return broker ? broker->state->failure : 0;
 }
 
-/* Goes by the channel, not the pid, because the supervisor may have reaped the broker already. */
+/* Waits for the channel to hang up, rather than for the pid, because the supervisor may already have reaped
+ * the broker. */
 static void await_exit(const struct broker *broker)
 {
     const int64_t deadline = now_ms() + STOP_TIMEOUT_MS;

@@ -1,5 +1,5 @@
-/* The broker gives large shared-memory segments where no tmpfs can be mounted. It is a child of the
- * supervisor that answers the job's opens in /dev/shm with memfds. */
+/* The broker provides large shared-memory segments where no tmpfs can be mounted. It is a child of the
+ * supervisor. A seccomp filter hands it the job's opens in /dev/shm, and it answers them with memfds. */
 #pragma once
 
 #include "base/error.h"

@@ -12,8 +12,8 @@
 
 /* Each serve_ function returns false to leave the call to the kernel. */
 
-/* A cheap look at the last word of a path. It spares the broker from walking the job's other paths, any of
- * which may lead to a file server that does not answer. */
+/* A quick test of the path's last component. It saves the broker from resolving the job's other paths, any of
+ * which could hang on a file server. */
 static bool may_be_shm(const char *path)
 {
     size_t end = strlen(path);
@@ -55,7 +55,8 @@ static bool serve_new(struct segments *segments, const struct caller *caller, co
     cleanup_close int fd = segments_create(segments, opening->name, reopening_flags(opening), opening->mode);
     if (fd < 0)
         return false;
-    /* If a signal cut the call short, it will be made again and must not find its name taken. */
+    /* If a signal interrupted the call, the job will repeat it, and must not find that the name already
+     * exists. */
     if (!caller_return_fd(caller, fd, opening->flags & O_CLOEXEC))
         unlinkat(segments->folder, opening->name, 0);
     return true;
@@ -86,8 +87,8 @@ static bool read_own_link(int link, struct link_target *target, struct link_owne
            readlinkat(link, "", target->text, sizeof target->text - 1) > 0 && link_parse(target->text, owner);
 }
 
-/* The broker gives even EEXIST and ENOENT itself: by the time the kernel looked, the name could have changed.
- */
+/* The broker returns EEXIST and ENOENT itself. If it left the call to the kernel, the name could change in
+ * between, and the job would open the link instead of the segment. */
 static bool serve_name(struct segments *segments, const struct caller *caller, const struct opening *opening)
 {
     cleanup_close int link = openat(segments->folder, opening->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
@@ -108,8 +109,8 @@ static bool serve_name(struct segments *segments, const struct caller *caller, c
     return true;
 }
 
-/* Leaves the folder in `path`. Semaphores, which glibc keeps as sem.NAME, are too small to be worth a
- * segment. */
+/* Splits `path` into its folder, which stays in `path`, and `name`. Returns false for semaphores, which glibc
+ * names sem.NAME: they are small enough for the real /dev/shm. */
 static bool split_segment_name(char *path, char name[static NAME_MAX + 1])
 {
     char *slash = strrchr(path, '/');

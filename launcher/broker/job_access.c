@@ -20,7 +20,7 @@ static uint64_t permitted_capabilities(void)
     return (uint64_t)halves[1].permitted << 32 | halves[0].permitted;
 }
 
-/* Not through libcap, which allocates: see the opener. */
+/* libcap is not used here, because it allocates memory, which run_opener() must not do. */
 bool thread_keep_capabilities(uint64_t wanted)
 {
     const uint64_t kept = permitted_capabilities() & wanted;
@@ -58,19 +58,20 @@ static int open_memory(pid_t pid)
     return open(proc_path(pid, "mem").text, O_RDWR | O_CLOEXEC);
 }
 
-/* The ids and capabilities change for this thread alone, which must open nothing that takes privilege. */
+/* Changes the ids and capabilities of this thread alone, so that it can open only what the job's user
+ * could. */
 static bool act_as(struct user user)
 {
     const int dumpable = prctl(PR_GET_DUMPABLE, 0, 0, 0, 0);
     setfsgid(user.gid);
     setfsuid(user.uid);
-    prctl(PR_SET_DUMPABLE, dumpable, 0, 0, 0); /* the whole process's, and just cleared */
+    prctl(PR_SET_DUMPABLE, dumpable, 0, 0, 0); /* setfsuid() just cleared it for the whole process */
     return (gid_t)setfsgid(user.gid) == user.gid && (uid_t)setfsuid(user.uid) == user.uid &&
            thread_keep_capabilities(~MAY_TRACE_ANY);
 }
 
-/* The supervisor clones itself while this runs, so it must take no lock and never touch the heap. That is why
- * even the user comes over the channel. */
+/* The supervisor forks init with a raw clone() while this thread runs. A lock that it held, such as malloc's,
+ * would stay locked in the child. So it must never allocate, and even its argument comes over the channel. */
 static void *run_opener(void *argument)
 {
     cleanup_close int channel = (int)(intptr_t)argument;

@@ -57,7 +57,8 @@ bool links_claim(int folder, struct link_owner *owner, struct error *err)
     if (descriptors < 0)
         return fail_errno(err, "cannot open /proc/self/fd");
     for (*owner = (struct link_owner){.pid = getpid()}; owner->dir_fd < MOST_DIR_FDS; owner->dir_fd++) {
-        /* A folder takes only shared locks, so the lock comes first and the look for a rival second. */
+        /* A folder cannot be opened for writing, so it takes only shared locks. We therefore lock first, and
+         * then check whether another broker holds the same byte. */
         owner->dir_fd = fcntl(descriptors, F_DUPFD_CLOEXEC, owner->dir_fd);
         if (owner->dir_fd < 0 || !set_lock(folder, *owner, F_RDLCK))
             return fail_errno(err, "cannot lock " SHM_FOLDER);

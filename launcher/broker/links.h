@@ -1,10 +1,12 @@
 /* The symlinks that stand for segments in /dev/shm.
  *
- * Each points at /proc/PID/fd/DIR_FD/FD. PID is the broker, DIR_FD is its descriptor for its own
- * /proc/PID/fd, and FD is the segment's memfd. Containers can share a /dev/shm and give their brokers the
- * same pid, so each broker picks a DIR_FD that makes the pair unique, and holds a lock on that byte of the
- * folder for as long as it lives. Thus a link leads to no other container's segment, and anyone can tell a
- * stale link from a live one. */
+ * Each points at /proc/PID/fd/DIR_FD/FD. PID is the broker, DIR_FD is the broker's descriptor for its own
+ * /proc/PID/fd, and FD is the segment's memfd.
+ *
+ * Two containers can share a /dev/shm while their brokers have the same pid. So each broker picks a DIR_FD
+ * that makes the pair (PID, DIR_FD) unique. While it lives, it holds a lock on the byte of /dev/shm that
+ * stands for this pair. A link then never leads to another container's segment, and anyone can tell whether
+ * its broker is still alive. */
 #pragma once
 
 #include "base/error.h"
@@ -27,9 +29,9 @@ bool link_parse(const char *target, struct link_owner *owner);
 
 /* Below, `folder` is /dev/shm, open for reading. */
 
-/* Makes this process an owner until that descriptor is closed. */
+/* Picks this process's `owner` and takes its lock, which lasts until `folder` is closed. */
 bool links_claim(int folder, struct link_owner *owner, struct error *err);
-/* Leaves out an owner that claimed through this very `folder`. */
+/* Whether someone holds the owner's lock. A lock that was taken through this same `folder` is not seen. */
 bool link_owner_is_alive(int folder, struct link_owner owner);
-/* Removes the links of all owners that are not alive in that sense, down to `depth` levels of subfolders. */
+/* Removes each link for which link_owner_is_alive() is false, down to `depth` levels of subfolders. */
 void links_sweep(int folder, int depth);

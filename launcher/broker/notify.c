@@ -37,8 +37,9 @@
 #define UNLESS_EQUAL(value, action) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 1, 0), action
 #define IF_ANY_OF(bits, action) BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, bits, 0, 1), action
 
-/* shm_open() shows by O_NOFOLLOW, and mkstemp() by its three flags. An ordinary open must stay out, because a
- * notified call can fail with EINTR. */
+/* A filter cannot see the path, so it goes by the flags: shm_open() passes O_NOFOLLOW, and mkstemp() passes
+ * O_RDWR, O_CREAT and O_EXCL. Other opens must not be notified, because a notified call can fail with
+ * EINTR. */
 #define CHECK_OPEN_FLAGS(flags)                                                                              \
     LOAD(flags), IF_ANY_OF(O_DIRECTORY | O_PATH, ALLOW), IF_ANY_OF(O_NOFOLLOW, NOTIFY),                      \
         BPF_STMT(BPF_ALU | BPF_AND | BPF_K, O_ACCMODE | O_CREAT | O_EXCL),                                   \
@@ -145,7 +146,7 @@ bool caller_confirm(const struct caller *caller, mode_t *umask)
     return ioctl(caller->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &caller->call.id) == 0;
 }
 
-/* A stop of the broker interrupts these calls even though it blocks every signal. */
+/* Stopping and continuing the broker interrupts these ioctls, even though it blocks every signal. */
 static int control(const struct caller *caller, unsigned long request, void *argument)
 {
     return (int)TEMP_FAILURE_RETRY(ioctl(caller->listener, request, argument));

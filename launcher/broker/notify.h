@@ -1,4 +1,5 @@
-/* The seccomp filter that turns a few of the job's calls over to the broker. */
+/* Seccomp user notification: the filter that hands a few of the job's system calls to the broker, and the
+ * ways in which the broker answers them. */
 #pragma once
 
 #include <limits.h>
@@ -10,14 +11,14 @@
 
 #include "base/error.h"
 
-/* Whether this process, and so its relatives, can have a listener that injects descriptors. It leaves a
- * filter that allows everything, and no_new_privs. */
+/* Tests whether this kernel gives us a listener that can inject descriptors. As a side effect the calling
+ * process keeps a filter that allows everything, and perhaps no_new_privs. */
 bool listener_probe(struct error *err);
 
 /* From here on the chosen calls wait for whoever holds `listener`, and fail once nobody does. */
 bool listener_create(int *listener, struct error *err);
 
-/* A thread of the job that waits in a notified call: what it passed, and the ways to answer it. */
+/* A thread of the job that is blocked in a notified call. */
 
 struct caller {
     int listener;
@@ -34,8 +35,9 @@ bool caller_read_path(const struct caller *caller, uint64_t address, char path[s
 /* How the broker reaches what the caller means by `path` from its descriptor `dir`, which may be AT_FDCWD. */
 struct caller_path caller_path(const struct caller *caller, int dir, const char *path);
 
-/* To be asked after reading from the caller and before acting for it. False if it has become another user, or
- * no longer waits: its pid may then have been someone else's all along. `umask` may be NULL. */
+/* Call this after reading the caller's memory and before acting on it. Returns false if the caller has
+ * changed user, or is no longer waiting. In the second case its pid may have been reused, and what we read
+ * may be another process's. `umask` may be NULL. */
 bool caller_confirm(const struct caller *caller, mode_t *umask);
 
 /* Lets the kernel make the call as if there were no broker. */

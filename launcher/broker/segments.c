@@ -36,7 +36,8 @@ void segments_close(struct segments *segments)
         links_sweep(segments->folder, SWEEP_DEPTH);
 }
 
-/* The link is watched before it gets its name, so that the job cannot move it first. Returns the watch. */
+/* The link is made under a temporary name, watched, and then renamed, so that the job cannot move it before
+ * the watch exists. Returns the inotify watch. */
 static int publish(const struct segments *segments, const char *target, const char *name)
 {
     char temporary[64];
@@ -53,8 +54,8 @@ static int publish(const struct segments *segments, const char *target, const ch
 
 static int create_memfd(const char *name)
 {
-    /* A program that resolves the link by itself arrives at this label. The slash makes that a path which it
-     * cannot create, so it fails rather than write to a new file. */
+    /* A program that resolves the link with readlink() gets this label as a path. The slash in it makes
+     * creating that path fail, which is better than silently writing to a new file. */
     char label[128];
     snprintf(label, sizeof label, "%s/%.100s", strchr(BROKER_MEMFD_PREFIX, ':') + 1, name);
     return memfd_create(label, MFD_CLOEXEC);
@@ -65,8 +66,8 @@ int segments_create(struct segments *segments, const char *name, int flags, mode
     cleanup_close int memfd = segments->count < segments->most ? create_memfd(name) : -1;
     if (memfd < 0)
         return -1;
-    /* Opened anew, so that the job's access mode and file locks are its own; and before the mode can forbid
-     * it. */
+    /* The memfd is opened again so that the job has its own access mode and file locks. This must come before
+     * fchmod(), since the new mode may forbid it. */
     const struct link_target target = link_target(segments->owner, memfd);
     cleanup_close int opened =
         openat(segments->owner.dir_fd, strrchr(target.text, '/') + 1, flags | O_CLOEXEC);

@@ -18,8 +18,8 @@ struct segments {
     int events; /* inotify */
     struct link_owner owner;
     size_t most;
-    /* Guards the list. It is also held from reading a link until its target is open, since the target's
-     * number would otherwise be free to go to another segment. */
+    /* Guards the list. It is also held from reading a link until its target is open. Otherwise the memfd
+     * could be closed in between, and its number be reused for another segment. */
     pthread_mutex_t lock;
     struct segment *items;
     size_t count;
@@ -33,7 +33,7 @@ void segments_close(struct segments *segments);
 /* With the lock held: makes a segment and opens it. Returns -1 if the name is taken, or there is no room. */
 int segments_create(struct segments *segments, const char *name, int flags, mode_t mode);
 
-/* Lets go of those that have lost their last name. For when `events` is readable. */
+/* Closes the segments whose last name was removed. Call it when `events` is readable. */
 void segments_collect(struct segments *segments);
 
 struct segments_total {

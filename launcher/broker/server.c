@@ -39,13 +39,13 @@ struct server {
     struct broker_state *state;
 };
 
-/* A pipe that the broker held would keep its reader waiting. */
+/* If the broker kept an inherited pipe open, its reader would never see the end. */
 static bool close_inherited(const struct server *server, struct error *err)
 {
     const int kept[] = {server->channel, server->opener};
     if (!close_other_descriptors(kept, COUNT_OF(kept)))
         return fail_errno(err, "cannot list the broker's descriptors");
-    /* No segment may become the stderr of a dying library. */
+    /* Fill descriptors 0 to 2, so that a library's error message is never written into a segment. */
     for (int fd = 0; fd >= 0 && fd < STDERR_FILENO;)
         fd = open("/", O_PATH | O_CLOEXEC);
     return chdir("/") == 0 || fail_errno(err, "cannot enter /");
@@ -94,8 +94,9 @@ static bool is_unused(int listener)
 
 static bool add_worker(struct server *server);
 
-/* One worker always waits in the kernel for the next call. That keeps short the time in which a signal can
- * interrupt a call, and a caller whose memory cannot be read just now holds up only its own worker. */
+/* One worker is always kept waiting for the next call. A signal can interrupt a call only until it is
+ * received, so that time stays short. And a caller whose memory is slow to read blocks only its own
+ * worker. */
 static void *work(void *argument)
 {
     struct server *server = argument;
@@ -128,7 +129,7 @@ static bool add_worker(struct server *server)
     return false;
 }
 
-/* All that can fail is tried before the job loads its filter, which it could not take back. */
+/* Everything that can fail is tried before the job loads its filter, because a filter cannot be removed. */
 static bool handshake(struct server *server, const struct broker_request *request)
 {
     struct answer answer = {0};

@@ -1,7 +1,7 @@
 /* The broker's own process.
  *
- * On `channel` the job sends a hello, gets a answer, and sends its listener with one byte. Any other
- * message, at any time, tells the broker to stop. */
+ * On `channel` the job sends a `hello`, gets an `answer`, and then sends its seccomp listener with one byte.
+ * Any other message, at any time, tells the broker to stop. */
 #pragma once
 
 #include "broker/broker.h"
@@ -12,12 +12,12 @@
 struct hello {
     pid_t pid;
     uint64_t capabilities;
-    const struct hello *address; /* of this in the job's memory, for the broker to try reading it */
+    const struct hello *address; /* of this struct; the broker tests that it can read it */
 };
 
 struct answer {
     bool ready;
-    struct link_target sample_link; /* for the job to try following a link */
+    struct link_target sample_link; /* the job tests that it can follow this */
     struct error err;               /* unless ready */
 };
 

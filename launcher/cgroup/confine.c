@@ -22,7 +22,7 @@ static bool confine_mount(const struct mount_entry *entry, const char *membershi
     if (place_in_mount(entry, membership, &place) && *place_group(&place) &&
         mount(place.folder, entry->point, NULL, MS_BIND, NULL) != 0)
         return fail_errno(err, "cannot show the job's cgroup at %s", entry->point);
-    /* In a user namespace a remount may not drop any of the last three. */
+    /* In a user namespace a remount fails if it would drop nosuid, nodev or noexec, so all three are set. */
     const unsigned long flags = MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC;
     return mount(NULL, entry->point, NULL, flags, NULL) == 0 ||
            fail_errno(err, "cannot make %s read-only", entry->point);
@@ -38,7 +38,8 @@ bool limits_confine(const struct limits *limits, struct error *err)
         return fail_errno(err, "cannot read /proc/self/cgroup");
     if (!mounts_read(&mounts, err))
         return false;
-    /* Every hierarchy, not only those with a limit: the namespace makes the job's group "/" in all. */
+    /* The cgroup namespace makes the job's group "/" in every hierarchy, so all mounts must match that, not
+     * only those with a limit. */
     for (size_t i = 0; i < mounts.count; i++)
         if (visible_cgroup_mount(&mounts, i) != CGROUP_NONE &&
             !confine_mount(&mounts.items[i], text_string(&membership), err))

@@ -11,7 +11,7 @@
 #include <sys/sysinfo.h>
 #include <time.h>
 
-/* What choose_name() gives, and no group that a person would call "trainbox-jobs". */
+/* Matches the names from choose_name(), but not a group that a person named "trainbox-jobs". */
 #define NAME_PATTERN GROUP_PREFIX "[0-9]*-????????????"
 
 enum { MOST_ATTEMPTS = 100, DEEPEST_NESTING = 32 };
@@ -51,7 +51,8 @@ void sweep_dead_groups(const struct place *place)
         remove_children(parent, NAME_PATTERN, 0);
 }
 
-/* Between its making and its locking, a group looks dead, and another run may sweep it. */
+/* Opens and locks the new group. Until it is locked it looks like a dead run's, and another run may remove
+ * it. The caller then tries again. */
 static bool claim(struct group *group)
 {
     cleanup_close int dir = open_folder(group->parent, group->name);
@@ -63,7 +64,7 @@ static bool claim(struct group *group)
     return true;
 }
 
-/* The pid is for people. The time keeps names apart across PID namespaces, and from ever coming back. */
+/* The pid helps people find the run. The time keeps the name unique across PID namespaces and reused pids. */
 static void choose_name(struct group *group)
 {
     struct timespec now = {0};
@@ -80,7 +81,8 @@ bool group_make(struct group *group, make_folder_function *make_folder, struct e
             return false;
         if (claim(group)) {
             const bool v1 = group->parent_place.version == CGROUP_V1;
-            /* Moving a whole process waits for an RCU grace period. Moving one's own thread does not. */
+            /* Writing to cgroup.procs waits for an RCU grace period, about 11 ms. On v1, a thread that moves
+             * only itself through `tasks` avoids that wait. */
             group->join_fd = openat(group->dir, v1 ? "tasks" : "cgroup.procs", O_WRONLY | O_CLOEXEC);
             return group->join_fd >= 0 || fail_errno(err, "cannot open the job's cgroup");
         }
@@ -96,7 +98,7 @@ void group_remove(struct group *group)
         return;
     close_descriptor(&group->join_fd);
     remove_tree(group->parent, group->name, group->dir, 0);
-    /* Closing would not unlock it while a fork of this process lives. */
+    /* Unlock explicitly, since a child that we forked may share the open file and would keep the lock. */
     flock(group->dir, LOCK_UN);
     close_descriptor(&group->dir);
 }

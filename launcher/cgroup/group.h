@@ -20,7 +20,7 @@ struct group {
     bool in_scope;        /* systemd made the parent for this run */
 };
 
-/* Counts OOMs on v1. Each descriptor is -1 where it is not used. */
+/* Tells when a group runs out of memory. Each descriptor is -1 where it is not used. */
 struct oom_events {
     int poller; /* an epoll descriptor */
     int own, inherited;
@@ -75,7 +75,7 @@ void usage_read(enum cgroup_version version, int dir, enum controller controller
 /* The tightest limit in sight above the job, in bytes, processes or CPUs; 0 if there is none. */
 double enclosing_limit(enum controller controller);
 
-/* oom.c */
+/* oom_events.c */
 bool oom_events_start(struct oom_events *events, const struct group *group, struct error *err);
 void oom_events_clear(const struct oom_events *events);
 /* On v1: how often the group's own limit, and no ancestor's, ran out. */

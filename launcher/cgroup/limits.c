@@ -62,7 +62,8 @@ static bool make_groups(struct limits *limits, const struct limit_request *reque
     return !memory || oom_events_start(&limits->oom, memory, err);
 }
 
-/* The job sees no group above its own, so its own must not promise libraries more than those allow. */
+/* Lowers the request to the enclosing limits. Libraries size themselves by the job's own group and cannot see
+ * those above it, so it must not show more than they allow. */
 static struct limit_request fit_request(struct limits *limits, struct limit_request request)
 {
     const uint64_t memory = request.wanted[LIMIT_MEMORY] ? (uint64_t)enclosing_limit(CONTROLLER_MEMORY) : 0;
@@ -149,7 +150,8 @@ const char *limits_mechanism(const struct limits *limits, enum limit limit)
                                                       : "cgroup v2";
 }
 
-/* Being born in a v2 group spares the RCU grace period that a move waits for. It needs Linux 5.7. */
+/* Starting a process inside a v2 group avoids the RCU grace period that moving it would wait for. This needs
+ * Linux 5.7. */
 static pid_t fork_into(const struct group *group)
 {
     struct clone_args arguments = {
@@ -165,7 +167,8 @@ static bool join_groups(const struct limits *limits, const struct group *born_in
     return true;
 }
 
-/* They lead to writable mounts, and the job could reach init's through /proc. */
+/* These descriptors are on writable cgroup mounts. If init kept them, the job could raise its limits through
+ * /proc/1/fd. */
 static void close_descriptors(struct limits *limits)
 {
     oom_events_stop(&limits->oom);
@@ -207,7 +210,8 @@ void limits_usage(const struct limits *limits, struct usage *usage)
         if (group)
             usage_read(group->parent_place.version, group->dir, controller, usage);
     }
-    /* v1's own count includes every time that the page cache was trimmed. */
+    /* v1's failcnt also counts each time that page cache was reclaimed at the limit, so count real OOMs
+     * instead. */
     if (limits->oom.inherited >= 0)
         usage->limit_hits = oom_events_count(&limits->oom);
     if (limits->memory_is_inherited)

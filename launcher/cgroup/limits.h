@@ -33,8 +33,9 @@ void limits_sweep(void);
 /* "cgroup v1", "cgroup v2" or "systemd scope". */
 const char *limits_mechanism(const struct limits *limits, enum limit limit);
 
-/* In init: fork(), with the child inside the groups. It needs no path, so it works in any namespace.
- * Both then let go of the groups. Returns -1 on failure, in the parent or in the child. */
+/* Called in init: like fork(), but the child is inside the groups. It uses descriptors and no path, so it
+ * works in any namespace. Both processes then close those descriptors. Returns -1 on failure, in the parent
+ * or in the child. */
 pid_t limits_fork(struct limits *limits, struct error *err);
 
 /* In the job, inside a mount namespace of its own and before it drops capabilities: shows its groups at the

@@ -25,7 +25,8 @@ bool oom_events_start(struct oom_events *events, const struct group *group, stru
     if (v1)
         events->inherited = count_ooms(group->parent);
     events->own = v1 ? count_ooms(group->dir) : openat(group->dir, "memory.events", O_RDONLY | O_CLOEXEC);
-    /* v2's file is always readable and v1's counter is never read, so only an edge is news. */
+    /* Edge-triggered, because both stay readable for good: v2's file always is, and we never reset v1's
+     * counter. */
     struct epoll_event edge = {.events = EPOLLET | (v1 ? EPOLLIN : EPOLLPRI)};
     if (events->own >= 0)
         events->poller = epoll_create1(EPOLL_CLOEXEC);
@@ -41,7 +42,7 @@ void oom_events_clear(const struct oom_events *events)
     epoll_wait(events->poller, &event, 1, 0);
 }
 
-/* read() would reset the count for every process that shares it. */
+/* Reads an eventfd's count from fdinfo. A read() would reset it for every process that shares the eventfd. */
 static uint64_t peek(int counter)
 {
     static const char key[] = "eventfd-count:";
@@ -54,7 +55,9 @@ static uint64_t peek(int counter)
 
 uint64_t oom_events_count(const struct oom_events *events)
 {
-    /* The kernel tells a parent before its child. Read in the other order, an ancestor's OOM never shows. */
+    /* `own` counts the OOMs of the group and of its ancestors, and `inherited` those of the ancestors alone.
+     * The kernel signals a parent before its child, so reading `own` first never counts an ancestor's OOM as
+     * ours. */
     const uint64_t all = peek(events->own);
     const uint64_t inherited = all > 0 ? peek(events->inherited) : 0;
     return all > inherited ? all - inherited : 0;

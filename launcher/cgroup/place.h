@@ -8,8 +8,9 @@
 enum controller { CONTROLLER_MEMORY, CONTROLLER_PIDS, CONTROLLER_CPU, CONTROLLER_CPUSET, CONTROLLER_COUNT };
 enum cgroup_version { CGROUP_NONE, CGROUP_V1, CGROUP_V2 };
 
-/* On v2, the group that trainbox steps into so that its own can hand out controllers. It sets no limit, so a
- * process in it counts as being in its parent. */
+/* On v2, a group that holds processes cannot give controllers to its children, so trainbox moves itself into
+ * a child of this name (see v2.c). That child has no limits, so a process in it counts as being in its
+ * parent. */
 #define LEAF_NAME "trainbox.supervisor"
 
 struct place {

@@ -100,7 +100,8 @@ static bool under_user_manager(const struct place *place)
     return matches(USER_SLICES "*.slice/user@*.service/*", place);
 }
 
-/* Root does not reach a user's manager, so it finds no unit of that one delegated without the mark. */
+/* Which systemd manages the group. Root cannot reach a user's manager, so for those units it has only the
+ * user.delegate attribute to go by. */
 static enum bus managers_bus(const struct place *place)
 {
     return under_user_manager(place) && geteuid() != 0 ? USER_BUS : SYSTEM_BUS;
@@ -122,7 +123,7 @@ static bool is_delegated(const struct place *place)
     char mark = 0;
     if (is_own_scope(place) || (getxattr(place->folder, "user.delegate", &mark, 1) == 1 && mark == '1'))
         return true;
-    /* Before version 251 systemd sets no such mark. */
+    /* systemd sets that attribute only from version 251, so ask it. */
     struct reply reply;
     struct error ignored;
     return bus_ask(managers_bus(place), &reply, &ignored,
@@ -151,14 +152,14 @@ bool wants_scope(const struct place *place)
            (under_user_manager(place) && matches("*.scope", place) && !is_delegated(place));
 }
 
-/* What the new scope needs so that nothing is looser there. */
+/* The properties that the new scope needs so that it is limited no less than the group that we leave. */
 struct scope {
     enum bus bus;
     char slice[NAME_MAX + 1];
     uint64_t tasks_max;
 };
 
-/* systemd would take this process's pid for another's. */
+/* In a PID namespace our pid means another process to systemd, which would move that one into the scope. */
 static bool check_same_pids(struct error *err)
 {
     char self[32] = "";
@@ -188,7 +189,8 @@ static bool choose_slice(const struct place *place, struct scope *scope, struct 
     return true;
 }
 
-/* Every unit gets the manager's default, which is a guard and nobody's decision. The new scope keeps it. */
+/* systemd gives every unit DefaultTasksMax as its pids.max. That is not a limit that someone set for this
+ * job, so it does not keep us from moving: the new scope gets the same value. */
 static bool keep_default_tasks(int dir, struct scope *scope)
 {
     uint64_t limit = 0;

@@ -1,9 +1,10 @@
-/* Getting along with systemd and Slurm on cgroup v2, where each group has one manager. */
+/* On cgroup v2 each group has one manager. This keeps trainbox out of groups that systemd or Slurm manages,
+ * and asks systemd for one that is delegated to us. */
 #pragma once
 
 #include "cgroup/place.h"
 
-/* Fails if the group is a job of systemd's or Slurm's that was not handed over. */
+/* Fails if the group belongs to a systemd unit or a Slurm job, and was not delegated. */
 bool check_delegated(const struct place *place, struct error *err);
 
 /* Whether the group is a login session's or a terminal's, which trainbox may exchange for a scope. */

@@ -153,7 +153,8 @@ void enclosing_usage(struct usage *usage)
         if (dir >= 0)
             usage_read(own_place(controller)->version, dir, controller, usage);
     }
-    /* v1 counts a kill only in the victim's own group, and v2's ancestors count the neighbours' too. */
+    /* The count of kills comes from our own group, not the tightest. v1 counts a kill only in the victim's
+     * own group, and on v2 an ancestor would count other jobs' kills too. */
     const struct place *own = own_place(CONTROLLER_MEMORY);
     cleanup_close int dir = place_open(own);
     if (dir >= 0)

@@ -1,5 +1,5 @@
-/* cgroup v1. libcgroup makes the groups. Values are written directly, since it reads the mount table again
- * for each, and takes only short ones. */
+/* cgroup v1. libcgroup creates the groups. We write the values ourselves, because libcgroup rereads the mount
+ * table for each one and takes only short values. */
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/file.h"
@@ -37,7 +37,8 @@ static bool start_library(struct error *err)
                                 "mounts in /proc/mounts");
 }
 
-/* libcgroup takes paths from the first mount of a hierarchy, whichever group that one shows. */
+/* libcgroup always uses the first mount of a hierarchy. That may show another group than the mount that we
+ * found. */
 static bool library_uses_mount(const struct place *place, const char *controller)
 {
     cleanup_free char *point = NULL;

@@ -81,7 +81,8 @@ static bool check_available(const struct group *group, enum controller controlle
 
 static bool enter_leaf(struct group *group, struct error *err)
 {
-    /* Shared with any other run that starts in the leaf, so that none takes back what another uses. */
+    /* Each run that uses the leaf holds a shared lock. v2_restore() needs the exclusive lock, so it never
+     * disables controllers that another run still uses. */
     if (flock(group->parent, LOCK_SH | LOCK_NB) != 0 ||
         (mkdirat(group->parent, LEAF_NAME, 0755) != 0 && errno != EEXIST) ||
         (!group->parent_place.in_leaf && !write_control(group->parent, LEAF_NAME "/cgroup.procs", "0")))
@@ -103,7 +104,8 @@ static bool set_cpus(int dir, double cpus, struct error *err)
     return set_text(dir, "cpu.max", quota, err);
 }
 
-/* The job's group will hide its ancestors, so it repeats those of their limits that libraries look for. */
+/* The job cannot see the groups above its own. Libraries size themselves by the memory and CPU limits, so
+ * copy the enclosing ones into the job's group. */
 static void repeat_enclosing_limit(const struct group *group, enum controller controller)
 {
     struct error ignored; /* the limit holds all the same */
@@ -180,8 +182,8 @@ static bool only_leaf_remains(int dir)
            holds_only_this_process(dir, LEAF_NAME "/cgroup.procs");
 }
 
-/* Controllers stay on in the root group, where they hinder nothing and anyone may have begun to rely on them.
- * A scope is removed by systemd. */
+/* In the root group the controllers stay enabled: they do no harm there, and others may have come to rely on
+ * them. A scope needs no restoring, because systemd removes it. */
 void v2_restore(const struct group *group)
 {
     if (!group->parent_place.in_leaf || group->in_scope)

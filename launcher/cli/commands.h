@@ -18,14 +18,13 @@ command_fn command_stop;
 command_fn command_dump;
 command_fn command_report;
 
-/* The flags of the commands that take no settings. */
+/* arguments.c */
 
 /* Prints `help` if that is what is asked for. */
 bool answered_help(char *const *argv, const char *help);
 /* For a command whose only argument is --json. */
 bool read_json_flag(const char *command, char *const *argv, bool *as_json, struct error *err);
 
-/* The one argument of `stop` and `dump`. */
-
-/* Finds the caller's box by its name, or else by its supervisor's pid. */
+/* Reads the one argument of `stop` and `dump`: the name of one of the caller's boxes, or its supervisor's
+ * pid. */
 bool pick_box(const char *command, char *const *argv, struct live_box *box, struct error *err);

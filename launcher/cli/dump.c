@@ -22,7 +22,8 @@ int command_dump(char *const *argv, struct error *err)
     CLEANUP(text_free) struct text answer = {0};
     if (!pick_box("dump", argv, &box, err) || !live_box_ask(&box, REQUEST_DUMP, &answer, err))
         return COMMAND_FAILED;
-    /* What a box sends is printable already, unless a job has taken a box's address. */
+    /* A real box sends only printable text, but a job could be listening at a box's address. So escape it
+     * again. */
     CLEANUP(text_free) struct text line = {0};
     for (char *rest = answer.data; rest && *rest; text_free(&line)) {
         text_append_printable(&line, strsep(&rest, "\n"));

@@ -202,7 +202,8 @@ static void adapt_to_dumb_init(struct standalone *init)
     if (init->placement != OWN_SESSION)
         return;
     init->signals_group = init->ends_group = true;
-    /* The kernel ignores these three in a group whose parent is in another session. */
+    /* The kernel discards SIGTSTP, SIGTTIN and SIGTTOU in an orphaned process group, which the child's is
+     * once it has its own session. So send SIGSTOP instead. */
     for (int number = SIGTSTP; number <= SIGTTOU; number++)
         init->rewrites[number] = init->rewrites[number] ?: SIGSTOP;
 }

@@ -1,8 +1,9 @@
-/* What the two ends of the control agree on.
+/* The address of a box's control socket, and the requests that it takes.
  *
- * A box listens at "trainbox/UID/KEY", where KEY is a hash of its name, because every user can read the
- * addresses. Anyone can bind one too: if somebody else has, the box adds "/RANDOM". An address therefore
- * proves nothing, and only the peer's credentials count. A client sends one byte, and reads until the end. */
+ * A box listens at the abstract address "trainbox/UID/KEY". Every user can read such addresses, so KEY is a
+ * hash of the box's name. Anyone can bind one too: if somebody else has, the box adds "/RANDOM". An address
+ * therefore proves nothing, and each end checks the other's credentials. A client sends one byte, and reads
+ * until the box closes the connection. */
 #pragma once
 
 #include <stdbool.h>

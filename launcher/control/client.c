@@ -20,7 +20,7 @@ enum { LONGEST_TABLE = 1 << 30, LONGEST_ANSWER = 4 << 20, STATUS_TIMEOUT_MS = 50
 static int connect_to(const struct live_box *box, struct process *listener)
 {
     const struct address address = address_of(box->key, box->salt);
-    /* Blocking, it would wait for ever on a squatter who never accepts. */
+    /* Non-blocking, or connect() could wait for ever on another user's socket that never accepts. */
     cleanup_close int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0 || connect(fd, (const struct sockaddr *)&address.path, address.size) < 0)
         return -1;
@@ -31,8 +31,9 @@ static int connect_to(const struct live_box *box, struct process *listener)
     return -1;
 }
 
-/* A suspended box accepts nothing, so each look for it takes a place in its queue, until no connection can
- * tell who listens. The socket's holder then does. A forked child may hold it too, but has not exec'd. */
+/* A suspended box accepts no connection, so each `ps` leaves one in its queue. Once that is full, connect()
+ * fails and cannot tell us the box's pid. Then we search for a stopped process that holds the socket. Its
+ * forked children may hold it too, and are skipped. */
 static bool find_suspended_holder(uint32_t inode, struct process *holder)
 {
     cleanup_dir DIR *proc = opendir("/proc");
@@ -52,8 +53,8 @@ static bool find_suspended_holder(uint32_t inode, struct process *holder)
     return false;
 }
 
-/* An address may hold a newline, and so pass for a line of the table. That socket's real line is there too.
- */
+/* An address can contain a newline, and so forge a line of the table with another socket's inode. The real
+ * line of that socket is there too, so an inode that appears twice is not trusted. */
 static bool is_listed_once(const char *table, uint32_t inode)
 {
     cleanup_free char *column = xasprintf(" %" PRIu32 " ", inode);
@@ -123,7 +124,7 @@ bool live_box_exists(const struct live_box *box)
     return read_supervisor(box, &now);
 }
 
-/* A full queue drains only once the box runs. */
+/* A suspended box's queue may be full, and drains only when the box runs. So continue it first. */
 static int connect_waking(const struct live_box *box, int64_t deadline, struct process *listener)
 {
     int fd = connect_to(box, listener);

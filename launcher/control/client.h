@@ -17,7 +17,7 @@ struct live_boxes {
     size_t count;
 };
 
-/* The oldest comes first. No box has to answer for this. */
+/* Lists them from /proc/net/unix, oldest first. No box has to answer. */
 bool live_boxes_list(struct live_boxes *boxes, struct error *err);
 void live_boxes_free(struct live_boxes *boxes);
 

@@ -18,7 +18,7 @@ struct control {
     const struct strings *command;
     _Atomic double latest[MOST_METRICS];
     int listener;
-    int events; /* an epoll of the listener, and of the clients that have yet to say what they want */
+    int events; /* an epoll of the listener and of the clients that have not sent their request */
 };
 
 struct reply {
@@ -159,7 +159,7 @@ static pid_t claim_name(struct control *control)
         return 0;
     const bool taken = errno == EADDRINUSE;
     pid_t owner = taken ? find_owner(key) : 0;
-    /* A twin that started at the same moment may have been between its bind() and its listen(). */
+    /* Another box of the same name may be starting right now, and be between its bind() and its listen(). */
     if (taken && !owner && usleep(20000) == 0)
         owner = find_owner(key);
     if (!owner && !(taken && listen_at(control->listener, key, random_number())))
@@ -219,8 +219,8 @@ int control_fd(const struct control *control)
     return control->events;
 }
 
-/* Root in a container that shares the host's network can reach this socket, and is not to command the host.
- */
+/* Whether the peer is in a PID namespace below ours. Root in a container that shares the host's network can
+ * reach this socket, and must not be able to stop the host's boxes. */
 static bool is_contained(pid_t peer)
 {
     struct inner_pid inner;

@@ -1,5 +1,5 @@
-/* The caller's live boxes, with no daemon and no file. Each supervisor listens on an abstract socket, which
- * the kernel removes with it, and both ends check who is at the other. */
+/* The control socket of a live box, through which `ps`, `stop` and `dump` reach it. It needs no daemon and
+ * stores nothing: the address is abstract, so the kernel removes it when the supervisor ends. */
 #pragma once
 
 #include "base/alloc.h"
@@ -11,9 +11,9 @@
 
 struct control;
 
-/* Registers this process as a box, once a run, before the job starts. A NULL `name` gets a generated one.
- * `command` must outlive the control. Returns NULL only if a live box of this user has that name: after any
- * other failure the box merely cannot be found. */
+/* Starts listening, once a run, before the job starts. A NULL `name` gets a generated one. `command` must
+ * outlive the result. Returns NULL only if a live box of this user already has that name. After any other
+ * failure the job still runs, but `ps` cannot find it. */
 struct control *control_open(const char *name, const struct strings *command, struct error *err);
 const char *control_name(const struct control *control);
 
@@ -23,9 +23,10 @@ void control_publish(struct control *control, const double values[MOST_METRICS])
 /* Readable when control_serve() has something to do; -1 if the box could not be registered. */
 int control_fd(const struct control *control);
 
-/* Serves one request and never blocks: the answer is written by a thread, which inherits the caller's signal
- * mask. `init` is 0 between attempts. Returns true if the box was asked to stop. */
+/* Serves one request and never blocks. Answers that read /proc are written by a thread; a child process would
+ * not do, since under Yama only an ancestor may read the job. `init` is 0 between attempts. Returns true if
+ * the box was asked to stop. */
 bool control_serve(struct control *control, pid_t init);
 
-/* Takes NULL too. The name is free again once no child that was forked meanwhile holds the socket either. */
+/* Takes NULL too. The name is free again once the children that inherited the socket have closed it too. */
 void control_close(struct control *control);

@@ -10,7 +10,7 @@
 
 enum { MOST_ENTRIES = 200, DEEPEST_INDENT = 12, PIDS_SHOWN = 4, TREE_LIMIT = 48 << 10, TIMEOUT_MS = 5000 };
 
-/* In place of an entry's index. */
+/* Special values for the index of an entry's parent. */
 enum { ENTRY_TOP = -1, ENTRY_LEFT_OUT = -2 };
 
 struct entry {

@@ -23,8 +23,8 @@ struct dump {
     enum finding_kind finding;
 };
 
-/* Describes the descendants of `init`, into a description that starts as {0}. It takes milliseconds, and a
- * few seconds at most where processes are wedged. */
+/* Describes the descendants of `init` in `dump`, which starts as {0}. It takes milliseconds, or a few seconds
+ * at most if processes are wedged. */
 void dump_job(pid_t init, struct dump *dump);
 void dump_free(struct dump *dump);
 

@@ -36,8 +36,8 @@ static const struct python_frame *most_relevant_frame(const struct snapshot *sna
     return stack ? stack->items : NULL;
 }
 
-/* A forked child in which every thread waits for another of its threads. An idle worker is no such case: its
- * queue's lock is shared between processes, so its futex is not private. */
+/* Whether this is a forked child in which every thread waits on a private futex, which only another of its
+ * own threads could wake. An idle worker does not match: its queue's lock is shared between processes. */
 static bool is_deadlocked_fork(const struct process *process, const struct snapshot *snapshot)
 {
     for (size_t i = 0; i < snapshot->threads.count; i++)
@@ -54,7 +54,8 @@ static void set_location(const struct python_frame *frame, struct dump *dump)
     append_place(&dump->location, frame);
 }
 
-/* Ends `line` with where the process is. The first of a graver kind is kept however many came before it. */
+/* Adds `line` to the findings, with the frame's place. Past FINDINGS_LIMIT a line is added only if it is of a
+ * more serious kind than all before it. */
 static void record(enum finding_kind finding, const struct text *line, const struct python_frame *frame,
                    struct dump *dump)
 {
@@ -84,7 +85,8 @@ static void add_deadlock(const struct process *process, const struct snapshot *s
     record(FINDING_FORK_DEADLOCK, &line, most_relevant_frame(snapshot), dump);
 }
 
-/* A parent that computes, sleeps or waits for its user has merely not looked at its children yet. */
+/* Whether the main thread waits on a lock, a pipe or a socket, as it would for a worker. A parent that
+ * computes, sleeps or waits for its user may simply not have checked on its children yet. */
 static bool waits_for_peer(const struct snapshot *snapshot)
 {
     const struct thread *thread = snapshot->threads.items;

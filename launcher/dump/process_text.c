@@ -97,7 +97,7 @@ static void add_thread(const struct thread *thread, const struct python_stack *s
     strings_add(texts, text_string(&text));
 }
 
-/* A stack whose thread cannot be told is still shown. */
+/* A Python stack that cannot be matched to a thread is shown all the same. */
 static void add_threads(const struct snapshot *snapshot, struct strings *texts)
 {
     cleanup_free bool *shown = xcalloc(snapshot->stacks.count, sizeof *shown);

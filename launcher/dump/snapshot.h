@@ -1,4 +1,4 @@
-/* What each thread of one process is doing. For this folder alone. */
+/* What each thread of one process is doing. Private to dump/. */
 #pragma once
 
 #include "dump/dump.h"
@@ -13,7 +13,7 @@ struct snapshot {
     enum snapshot_gap gap; /* why there may be stacks that are missing */
 };
 
-/* Waits two seconds at most, and then makes do with what threads_read() gives. */
+/* Waits two seconds at most. If that is not enough, the snapshot has only what threads_read() gives. */
 void snapshot_take(pid_t pid, bool with_stacks, struct snapshot *snapshot);
 /* The Python stack of a thread, or NULL. */
 const struct python_stack *stack_of(const struct snapshot *snapshot, const struct thread *thread);

@@ -37,8 +37,9 @@ static const char *const remedies[] = {
         "  whom trainbox may not signal. If it stays, kill it as root.",
 };
 
-/* From Linux 6.1 a sleeping thread is frozen where it lies, and shows as D in a wait that a signal would end.
- * /proc/PID/cgroup could confirm it, but takes a lock that a wedged process can hold up. */
+/* From Linux 6.1 a frozen thread stays in the kernel function where it slept, but shows as state D. So D in a
+ * wait that is normally interruptible means frozen. /proc/PID/cgroup could confirm that, but reading it takes
+ * a lock that a wedged process can hold. */
 static bool looks_frozen(const struct thread *thread)
 {
     static const char *const interruptible[] = {

@@ -11,7 +11,7 @@
 
 enum { DEEPEST_SHELL = 64 };
 
-/* Judged by the program where that can be read, because a script runs under its own name. */
+/* Goes by the executable where it can be read, because the name of a script's process is the script's. */
 static bool is_shell(const struct process *process)
 {
     static const char *const shells[] = {"sh",  "dash",  "bash", "ash",  "busybox", "zsh",
@@ -33,7 +33,7 @@ static struct descriptor_target input_of(pid_t pid)
     return descriptor_target(pid, STDIN_FILENO);
 }
 
-/* As the pipe of a here-document is, once it has been read. */
+/* Whether stdin is a pipe that is empty and has no writer, as a here-document's is once it has been read. */
 static bool input_is_spent(pid_t pid)
 {
     cleanup_close int pipe = open(proc_path(pid, "fd/0").text, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
@@ -48,9 +48,10 @@ bool only_reads_job_output(const struct process *process, int signal)
            process_disposition(process, signal) != HANDLES && !input_is_spent(process->pid);
 }
 
-/* In a script, `&` gives a command /dev/null for its input, and makes it ignore SIGINT and SIGQUIT. Either
- * may have been so for the whole job, or have been undone since. bash always ignores SIGQUIT; Python never
- * does by itself. */
+/* Guesses whether a script started `child` with `&`. That gives it /dev/null as stdin, and makes it ignore
+ * SIGINT and SIGQUIT. Both signs are tested, since either may hold for the whole job or have been undone.
+ * bash always ignores SIGQUIT, so a shell is judged by SIGINT; Python handles SIGINT, so others by
+ * SIGQUIT. */
 static bool runs_in_background(const struct process *shell, const struct process *child)
 {
     if (equal(input_of(child->pid).text, "/dev/null") && !equal(input_of(shell->pid).text, "/dev/null"))
@@ -59,7 +60,8 @@ static bool runs_in_background(const struct process *shell, const struct process
     return !signal_is_ignored(telltale) && process_disposition(child, telltale) == IGNORES;
 }
 
-/* For a trap on EXIT, bash catches every deadly signal, SIGSYS among them, and then dies of it. */
+/* Whether the process would survive the signal. With a trap on EXIT, bash catches every fatal signal, runs
+ * the trap and dies anyway. That case shows by its catching SIGSYS, which no script traps on purpose. */
 static bool survives(const struct process *process, bool shell, int signal)
 {
     return process_disposition(process, signal) == HANDLES &&
@@ -90,7 +92,7 @@ static void find_recipients(const struct process *process, int signal, enum deli
     }
 }
 
-/* All are found before any is signalled, since the first death changes the tree and its pipes. */
+/* Find all recipients before signalling any, since the first one to die changes the tree and its pipes. */
 void deliver(const struct process *process, int signal, enum delivery delivery, struct recipients *recipients)
 {
     const size_t known = recipients->signalled.count;

@@ -49,8 +49,8 @@ static bool reap(void *context)
         init->reaped += !WIFSTOPPED(status);
         if (pid != init->main)
             continue;
-        /* A supervisor that is itself stopped reads nothing, and must not be able to hold up the reaping.
-         * Stops are the only news without number, so only they may be dropped. */
+        /* A supervisor that is itself stopped reads nothing, and a full socket must not block our reaping.
+         * Stops are the only event that can repeat without end, so they alone are sent with MSG_DONTWAIT. */
         if (WIFSTOPPED(status)) {
             message_send(init->config->channel, EVENT_SUSPENDED, WSTOPSIG(status), MSG_DONTWAIT);
         } else {
@@ -70,8 +70,9 @@ static void signal_checkpoint(pid_t main, int signal)
     deliver(&process, signal, DELIVER_CHECKPOINT, &recipients);
 }
 
-/* A process group counts as orphaned when no parent of it is in the same session. Its reads from the terminal
- * then fail, as they would without the box. setsid() refuses a group leader, hence the detour. */
+/* Makes the job's process group orphaned, by moving init to a new session. The job's reads from the terminal
+ * then fail instead of stopping it, as they would without the box. setsid() refuses a group leader, so init
+ * joins the job's group first. */
 static void orphan_job(pid_t main)
 {
     if (setpgid(0, main) == 0 && setsid() < 0)
@@ -116,12 +117,12 @@ static void carry_out(struct init *init, const struct message *order)
         carry_out_while_job_runs(init, order);
     else if (order->kind == ORDER_SIGNAL_STOP)
         teardown_forward(&init->teardown, order->value);
-    else if (order->kind == ORDER_SIGNAL_GROUP &&
-             signal_interrupts(order->value)) /* the user will not wait */
+    else if (order->kind == ORDER_SIGNAL_GROUP && signal_interrupts(order->value)) /* a second Ctrl-C */
         init->kill_now = !teardown_forward(&init->teardown, order->value);
 }
 
-/* Signals sent to init itself are dropped: whoever signals every process has reached the supervisor too. */
+/* Signals sent to init itself are dropped. Whoever signals every process has reached the supervisor too, and
+ * it forwards them. */
 static void await_event(struct init *init, int64_t deadline)
 {
     struct pollfd events[] = {{init->config->signals, POLLIN, 0}, {init->config->channel, POLLIN, 0}};
@@ -138,7 +139,8 @@ static void await_event(struct init *init, int64_t deadline)
         init->kill_now = true;
 }
 
-/* Reading every one would take as long as killing them all. */
+/* Collects only a few processes for the message, since reading all of a fork bomb's would delay killing
+ * it. */
 static void name_some_living(struct processes *living)
 {
     CLEANUP(processes_free) struct processes all = {0};

@@ -6,8 +6,8 @@
 #include <sys/socket.h>
 #include <sys/types.h>
 
-/* What the supervisor and init tell each other while the job runs, over a SOCK_SEQPACKET pair. Each takes the
- * end of that socket for the other's death. */
+/* What the supervisor and init tell each other while the job runs, over a SOCK_SEQPACKET pair. When the
+ * socket closes, each assumes that the other has died, and ends the job. */
 
 enum message_kind {
     /* To init. `value` is a signal. */

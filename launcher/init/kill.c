@@ -5,14 +5,15 @@
 #include "base/clock.h"
 #include "base/signals.h"
 
-/* A process that is running is freeing its memory, which takes long if it has a great deal. */
+/* A killed process that is still running is freeing its memory, which can take minutes. It counts as stuck
+ * only after STUCK_AFTER_MS without any change. */
 #define STUCK_AFTER_MS (10 * SECOND_MS)
 #define LONGEST_WAIT_MS (5 * MINUTE_MS)
 enum { RESCAN_MS = 20 };
 
-/* A group that one of our unreaped children is in keeps its number, and if it is in another session than
- * ours, all its members are our descendants. Killing it whole also catches a child that is being forked right
- * now. */
+/* Killing the child's whole process group also catches a process that is being forked right now. That is safe
+ * if the child leads the group, or the group is in another session, since all its members are then our
+ * descendants. The group's id cannot be reused while the child is unreaped. */
 static void kill_child(const struct process *child)
 {
     if (child->group > 1 && (child->group == child->pid || child->session != getsid(0)))
@@ -56,8 +57,8 @@ void kill_descendants(const struct kill_scope *scope, struct processes *survivor
         next_scan += SECOND_MS;
     }
     for (size_t before = 0;; signal_await_child(ms_until(next_scan))) {
-        /* The scan comes before the reaping: a zombie keeps its place under a pid limit, which starves a fork
-         * bomb. */
+        /* Scan before reaping. A zombie still counts against a pid limit, so leaving it keeps a fork bomb
+         * from growing. */
         const bool scanning = now_ms() >= next_scan;
         if (scanning) {
             processes_free(survivors);

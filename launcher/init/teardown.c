@@ -86,7 +86,8 @@ static bool any_still_saving(struct teardown *teardown)
 
 bool teardown_forward(struct teardown *teardown, int signal)
 {
-    /* A trainer whose shell has died stands in for the main process. Otherwise the sender wants an end. */
+    /* If a trainer outlived its shell and is still saving, it gets the signal in place of the main process.
+     * If none is, the sender wants the run to end, so skip the grace. */
     if (!any_still_saving(teardown))
         teardown->quiet_until = now_ms();
     for (size_t i = 0; i < teardown->saving.count; i++)
@@ -94,8 +95,8 @@ bool teardown_forward(struct teardown *teardown, int signal)
     return teardown->saving.count > 0;
 }
 
-/* Whether a trap passed the signal on cannot be seen. A second one is less harm than none, or than a
- * deadline. */
+/* We cannot tell whether the shell's trap forwarded the signal, so send it again. A duplicate is safer than a
+ * trainer that never saves, or one that is killed at a deadline. */
 static void ask_those_left_to_trap(struct teardown *teardown)
 {
     CLEANUP(processes_free) struct processes left_to_trap = teardown->left_to_trap;

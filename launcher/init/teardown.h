@@ -5,7 +5,7 @@
 
 #include "init/deliver.h"
 
-/* Starts as {0}, but for the first three. */
+/* The caller sets the first three fields, and leaves the rest 0. */
 struct teardown {
     int stop_signal;
     int64_t stop_timeout_ms;
@@ -14,13 +14,14 @@ struct teardown {
     int64_t quiet_until;           /* end of the grace; 0 before it has begun */
     int64_t readers_until;         /* readers of the job's output are left alone until then */
     void *asked;                   /* a tsearch() tree of those that have had a stop signal */
-    struct processes saving;       /* those that got one sent to the job as a whole; they are waited for */
-    struct processes left_to_trap; /* those that were to get it from a shell's trap */
+    struct processes saving;       /* got a stop that was meant for the whole job; we wait for them */
+    struct processes left_to_trap; /* were not signalled, because their shell's trap should do it */
     int trap_signal;
     struct recipients stopped; /* what the teardown itself had to signal */
 };
 
-/* Sends a stop to the job. It is never sent to the same process again by the teardown. */
+/* Sends a stop signal to the job, and notes who got it, so that teardown_step() does not signal them
+ * again. */
 void teardown_ask(struct teardown *teardown, pid_t main, int signal);
 /* Passes a stop from outside on to those still saving, once the main process has exited. Returns whether
  * there are any. */
@@ -34,6 +35,6 @@ void teardown_start_deadline(struct teardown *teardown);
  * subreaper gets no event when it adopts an orphan. */
 int64_t teardown_step(struct teardown *teardown);
 
-/* The one line that names what had to be stopped, if anything had. `killed` holds some of the `killed_count`.
- */
+/* Logs one line about the processes that had to be stopped or killed, if there were any. `killed` holds
+ * examples, and `killed_count` is the full number. */
 void teardown_log(const struct teardown *teardown, const struct processes *killed, size_t killed_count);

@@ -33,7 +33,8 @@ int64_t monitor_age_ms(const struct monitor *monitor)
     return now_ms() - monitor->started_at;
 }
 
-/* The watchdog's reasons overrule one that the loop has not yet taken, since they cannot wait. */
+/* A limit that the watchdog found exceeded replaces any request that the event loop has not yet taken,
+ * because the job must be killed at once. */
 void monitor_ask_end(struct monitor *monitor, enum end_reason reason)
 {
     enum end_reason none = END_NOT_BY_TRAINBOX;
@@ -120,7 +121,7 @@ static struct shm_folder open_shm_folder(const struct monitor_config *request)
     struct shm_folder folder = {
         .fd = fcntl(request->box->shm, F_DUPFD_CLOEXEC, 0),
         .is_private = request->box->plan.shm.mechanism == SHM_TMPFS,
-        /* One rank's files cannot be told from another's, so none is taken for ours. */
+        /* Ranks that share /dev/shm have the same uid, so no file in it can be attributed to this one. */
         .job_uid = request->shares_node ? (uid_t)-1 : request->job_uid};
     clock_gettime(CLOCK_REALTIME_COARSE, &folder.since);
     return folder;
@@ -168,7 +169,7 @@ bool monitor_enforce(struct monitor *monitor, struct error *err)
            fail_errno(err, "cannot start the watchdog that is to enforce the job's limits");
 }
 
-/* A low limit on open files can be reached, and the job be gone, within the usual delay. */
+/* With a low --ulimit nofile, the job can run out of descriptors and exit within the usual delay. */
 int64_t monitor_delay_ms(const struct settings *settings)
 {
     return settings->ulimits[RLIMIT_NOFILE].name ? 2 : START_DELAY_MS;

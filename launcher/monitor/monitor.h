@@ -1,7 +1,9 @@
-/* Watching one attempt, in threads of the supervisor: under Yama only an ancestor may read the job.
+/* Monitoring one attempt. It takes two threads of the supervisor, because under Yama only an ancestor may
+ * read the job. The sampler (sampler.c) takes samples and prints warnings. The watchdog (watchdog.c) measures
+ * memory exactly, and enforces the limits where no cgroup does.
  *
- * The threads may block, on a wedged process or on stderr. They only ask the supervisor's loop to act, and
- * nothing here makes that loop wait for them. */
+ * The threads may block, on a wedged process or on stderr. So the event loop never waits for them, and they
+ * never act on the job: they send the loop a request. */
 #pragma once
 
 #include "box/box.h"
@@ -28,9 +30,9 @@ struct monitor *monitor_create(const struct monitor_config *request);
 /* Before the job is released: starts the watchdog, if the box relies on it. */
 bool monitor_enforce(struct monitor *monitor, struct error *err);
 
-/* A job that ends sooner than this costs no thread. */
+/* How long after the job's start to call monitor_start(). A job that ends sooner costs no thread. */
 int64_t monitor_delay_ms(const struct settings *settings);
-/* It may be called again after a failure. */
+/* Starts the threads. It may be called again after a failure. */
 bool monitor_start(struct monitor *monitor);
 
 struct monitor_requests {
@@ -42,9 +44,9 @@ struct monitor_requests {
 int monitor_fd(const struct monitor *monitor);
 struct monitor_requests monitor_take_requests(struct monitor *monitor);
 
-/* The job is on its way out: no more warnings. Its limits still hold. */
+/* Turns warnings off, for a job that is ending. Its limits are still enforced. */
 void monitor_silence(struct monitor *monitor);
 
-/* Once the job is gone: takes a last look and frees the monitor. A thread that is stuck is left behind, and
- * does nothing more. The caller frees `evidence->stall.dump`. */
+/* Once the job is gone: reads the counters one last time, fills in `evidence` and frees the monitor. A thread
+ * that is stuck is abandoned, and does nothing more. The caller frees `evidence->stall.dump`. */
 void monitor_finish(struct monitor *monitor, const struct ending *ending, struct evidence *evidence);

@@ -9,7 +9,8 @@
 /* A stalled job still wakes now and then, so less CPU than one part in IDLE_SHARE does not count. */
 enum { IDLE_SHARE = 100, IDLE_CPU_MS = 30, STARVED_STREAK = 3, MOST_HEARTBEAT_FILES = 10000 };
 
-/* Only a change counts, and never the age, since the clock may be stepped or be another machine's. */
+/* A number that changes when the file does. The file's age is not used, since the clock may be stepped, or be
+ * that of a file server. */
 static uint64_t file_digest(int dir, const char *path)
 {
     struct stat status;
@@ -67,7 +68,8 @@ static bool shows_progress(struct progress *progress, const struct settings *set
     return computes(progress, sample) || moves_data;
 }
 
-/* The dearer questions, asked only of a job that has been still for a while. */
+/* Checks for network traffic and for an open prompt. These cost more than the other signs of progress, so
+ * they are checked only for a job that has been idle for a while. */
 static bool is_active_otherwise(struct progress *progress, const struct settings *settings,
                                 const struct sample *sample)
 {
@@ -89,7 +91,8 @@ static bool is_active_otherwise(struct progress *progress, const struct settings
 void progress_update(struct progress *progress, const struct settings *settings, const struct sample *sample,
                      int64_t late_ms)
 {
-    /* Ctrl-Z and `docker pause` stop trainbox along with the job. */
+    /* A very late sample means that trainbox was paused along with the job, by Ctrl-Z or `docker pause`. That
+     * time is no stall. */
     const bool was_paused = !progress->stalled && late_ms > MIN(settings->stall_ms / 2, 5 * SECOND_MS);
     if (settings->stall_ms == 0 || shows_progress(progress, settings, sample) || sample->activity.suspended ||
         was_paused || (!settings->heartbeat && is_active_otherwise(progress, settings, sample))) {

@@ -7,8 +7,8 @@
 
 #include <sys/resource.h>
 
-/* Sampling takes one part in USUAL_SHARE of a CPU, and at most one in LARGEST_SHARE where that would leave
- * too long between samples. */
+/* Sampling normally takes 1/USUAL_SHARE of a CPU. If samples would then be too far apart, it takes more, up
+ * to 1/LARGEST_SHARE. */
 enum { USUAL_SHARE = 2500, LARGEST_SHARE = 200, SHORTEST_INTERVAL_MS = 20, LONGEST_INTERVAL_MS = 15000 };
 
 /* A small job is sampled closely while it is young, so that a short life has a history too. */
@@ -30,7 +30,8 @@ static uint64_t sum_of_fields(const char *lines, const char *const *keys)
     return sum;
 }
 
-/* Another user's I/O is secret. Any waking then has to pass for it, or a download would look like a stall. */
+/* /proc/PID/io cannot be read for another user's process. Its context switches then stand in, or a download
+ * would look like a stall. */
 static uint64_t read_io(pid_t pid)
 {
     char lines[8192];
@@ -40,7 +41,8 @@ static uint64_t read_io(pid_t pid)
     return sum_of_fields(lines, (const char *const[]){"voluntary_ctxt_switches", NULL});
 }
 
-/* Of two that are about as full, the later is the likelier to be the trainer and not its shell. */
+/* Keeps the process with the fewest descriptors left. In a near tie the later one wins, since that is more
+ * likely the trainer than its shell. */
 static void keep_fuller(struct open_files *fullest, struct open_files other)
 {
     enum { SHELL_DESCRIPTORS = 2 };

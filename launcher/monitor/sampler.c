@@ -50,8 +50,9 @@ static double measure_cpus_busy(struct sampler *sampler, const struct sample *sa
     return sampler->cpu.busy;
 }
 
-/* Only a measurement sees forked workers unshare their pages, so one is due whenever much has moved
- * around a job that has run meanwhile. */
+/* Samples only estimate memory, and miss forked workers copying pages that they had shared. So ask the
+ * watchdog for an exact measurement when the enclosing group's use has changed much and the job has run
+ * meanwhile. */
 static void ask_for_measurement(struct sampler *sampler, const struct sample *sample)
 {
     const struct usage *enclosing = &sample->counters.enclosing;
@@ -66,7 +67,8 @@ static void ask_for_measurement(struct sampler *sampler, const struct sample *sa
     }
 }
 
-/* A process is followed closely for a while whenever it has more files open than any before. */
+/* When a process sets a new record for open files, count its descriptors more often for a while. It may reach
+ * its limit and exit between two samples. */
 static void follow_open_files(struct sampler *sampler, int64_t at_ms, const struct open_files *files)
 {
     sampler->fullest = *files;
@@ -156,8 +158,9 @@ static void take_sample(struct sampler *sampler)
         sampler->sample_ms = MIN(sampler->sample_ms, monitor_age_ms(monitor) + VICTIM_CHECK_MS);
 }
 
-/* The event comes just before the kill, or with no kill at all. The wait also lets a job that dies of the
- * kill be gone, so that it is told of once. With the lock held. */
+/* The cgroup's event comes just before an OOM kill, or without any kill, so check the count a few times after
+ * it. The delay also gives a job that dies of the kill time to exit, so that only the verdict reports it and
+ * no warning as well. Call with the lock held. */
 static void check_for_oom_kill(struct sampler *sampler, int64_t at_ms)
 {
     const struct monitor *monitor = sampler->monitor;

@@ -1,4 +1,4 @@
-/* What the monitor's two threads share with the supervisor. */
+/* What the monitor's two threads share with the supervisor's main thread. Private to monitor/. */
 #pragma once
 
 #include "base/thread.h"
@@ -11,7 +11,7 @@
 #include <stdatomic.h>
 
 struct monitor {
-    /* Constant while a thread runs. They are copies, which a thread that was left behind may still read. */
+    /* Constant while a thread runs. These are copies, so an abandoned thread may still read them. */
     struct settings settings;
     pid_t init, main;
     int64_t started_at;
@@ -33,7 +33,7 @@ struct monitor {
     struct meter meter; /* as of the watchdog's last measurement */
 };
 
-/* Takes the lock, unless the thread has been stopped. */
+/* Takes the lock and returns true, unless monitor_finish() has been called. The thread must then end. */
 bool monitor_lock(struct monitor *monitor);
 void monitor_unlock(struct monitor *monitor);
 

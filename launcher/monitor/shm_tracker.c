@@ -18,8 +18,7 @@ enum {
     MOST_SEARCHED = 256,
 };
 
-/* With more room than this, looking a few times a second is enough, and saves one of the user's 128 inotify
- * instances. */
+/* With more free space than this, polling is enough. That saves one of the user's 128 inotify instances. */
 #define PLENTY (2 * GIB)
 
 struct shm_tracker shm_tracker_create(struct shm_folder folder, bool huge_pages)
@@ -35,7 +34,7 @@ void shm_tracker_free(struct shm_tracker *tracker)
     close_descriptor(&tracker->folder.fd);
 }
 
-/* Filling a mapping makes no event, but the ftruncate() before it does. */
+/* Writing through a mapping causes no inotify event, but the ftruncate() that comes before it does. */
 static int open_events(int folder)
 {
     char path[32];
@@ -79,7 +78,8 @@ static uint64_t find_refused_segment(struct shm_tracker *tracker, int64_t at_ms,
     return largest > room ? largest : 0;
 }
 
-/* A /dev/shm that is full and unused, as with staged data, is nobody's shortage. Returns the room left. */
+/* Records a shortage if /dev/shm is nearly full and being written. One that is full but idle, as with staged
+ * data, is no shortage. Returns the free space. */
 static uint64_t inspect(struct shm_tracker *tracker, int64_t at_ms, struct shm_evidence *evidence)
 {
     const bool written = drain_events(tracker->events);
@@ -119,7 +119,7 @@ void shm_tracker_last_look(struct shm_tracker *tracker, int64_t at_ms, struct sh
     inspect(tracker, at_ms, evidence);
 }
 
-/* A busy job makes events without end, and is looked at by the clock. */
+/* A busy job would cause a flood of events, so it is polled on a timer instead. */
 int shm_tracker_fd(const struct shm_tracker *tracker)
 {
     return tracker->look_ms < tracker->busy_until_ms ? -1 : tracker->events;

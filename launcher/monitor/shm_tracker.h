@@ -1,5 +1,5 @@
-/* Catching /dev/shm full, which may last only milliseconds: a worker that dies of it, or a fallocate() that
- * fails, gives the space back at once. Times are since the job started. */
+/* Noticing that /dev/shm is full. That may last only milliseconds, because a worker that dies of it, or a
+ * fallocate() that fails, frees the space at once. Times are since the job started. */
 #pragma once
 
 #include "verdict/evidence.h"
@@ -17,7 +17,7 @@ struct shm_tracker {
 struct shm_tracker shm_tracker_create(struct shm_folder folder, bool huge_pages);
 void shm_tracker_free(struct shm_tracker *tracker);
 
-/* Looks, and sets `look_ms` to when to look again. */
+/* Checks the free space, and sets `look_ms` to the time of the next check. */
 void shm_tracker_look(struct shm_tracker *tracker, int64_t at_ms, struct shm_evidence *evidence);
 /* Once the job is gone. */
 void shm_tracker_last_look(struct shm_tracker *tracker, int64_t at_ms, struct shm_evidence *evidence);

@@ -22,7 +22,7 @@ static void raise_alarm(struct monitor *monitor, struct alarm *alarm)
     text_free(&alarm->message);
 }
 
-/* A job that keeps losing workers is told of again when their number has doubled. */
+/* If the job keeps losing workers, warn again each time that their number has doubled. */
 static void warn_of_oom_kill(struct monitor *monitor, struct alarm *alarm)
 {
     struct evidence *evidence = &monitor->gatherer.evidence;
@@ -39,7 +39,8 @@ static void warn_of_oom_kill(struct monitor *monitor, struct alarm *alarm)
     alarm->end = stops ? END_OOM_KILL : END_NOT_BY_TRAINBOX;
 }
 
-/* A warning days ahead is welcome. A checkpoint is worth most shortly before the end. */
+/* The warning is printed as soon as the forecast allows, even days ahead. The checkpoint signal waits until
+ * shortly before memory runs out, when a checkpoint saves the most work. */
 static void warn_of_growth(struct monitor *monitor, struct alarm *alarm)
 {
     const struct settings *settings = &monitor->settings;

@@ -17,7 +17,8 @@ enum {
     SHORTEST_MEMORY_WAIT_MS = 5,
     SHORTEST_PIDS_WAIT_MS = 50,
     LONGEST_WAIT_MS = 5000,
-    /* Measurements that no limit calls for take one part in this many of a CPU. */
+    /* A routine measurement takes 1/ROUTINE_SHARE of a CPU, and one that the sampler asks for
+     * 1/REFRESH_SHARE. */
     ROUTINE_SHARE = 8000,
     REFRESH_SHARE = 100,
 };
@@ -53,7 +54,8 @@ static bool needs_measuring(const struct budget *budget, uint64_t machine)
            now_ms() >= budget->measure_at;
 }
 
-/* No walk of a tree is a snapshot, so it takes two in a row to end a job. */
+/* Processes change while we walk them, so one measurement can be wrong. It takes two in a row over the limit
+ * to end a job. */
 static bool is_breached(struct watchdog *watchdog, enum breach kind, uint64_t machine, uint64_t brokered)
 {
     struct budget *budget = kind == BREACH_PIDS ? &watchdog->pids : &watchdog->memory;
@@ -101,9 +103,9 @@ enum breach watchdog_check(struct watchdog *watchdog, uint64_t brokered)
     return BREACH_NONE;
 }
 
-/* The thread that runs the watchdog. It prints nothing and reads no file of the user's, so that neither can
- * hold up the limits. It also measures for the sampler, which must still see a stall when a measurement is
- * stuck. */
+/* The watchdog's thread. It prints nothing and reads none of the user's files, so that neither can block the
+ * enforcement. It also measures for the sampler, which must go on and notice a stall even if a measurement
+ * hangs. */
 
 enum { SHORTEST_ROUND_MS = 25 };
 
@@ -136,7 +138,7 @@ void watchdog_run(void *argument)
         if (breach)
             report_breach(monitor, breach);
         monitor_unlock(monitor);
-        /* The sampler's wishes wait for the next round, which in a young job comes soon. */
+        /* A request from the sampler waits for the next round, so rounds are short while the job is young. */
         const int64_t next_round = now_ms() + MAX(monitor_age_ms(monitor) / 8, SHORTEST_ROUND_MS);
         poll(&stop_event, 1, ms_until(MIN(watchdog.check_at, next_round)));
     }

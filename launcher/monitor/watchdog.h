@@ -1,12 +1,13 @@
-/* --memory and --pids-limit from user space, where no cgroup can be made.
+/* Enforces --memory and --pids-limit from user space, where no cgroup can be made.
  *
- * Measuring a job is dear, but it cannot grow without the whole machine growing. So the watchdog glances
- * often at the machine's totals, and measures when those have risen by as much as the job had left. */
+ * Measuring a job is expensive. But the job cannot grow unless the whole machine's use grows too, and that is
+ * cheap to read. So the watchdog polls the machine's totals, and measures the job only when those have risen
+ * by as much as the job had left. */
 #pragma once
 
 #include "proc/footprint.h"
 
-/* A limit for a job whose memory is only to be measured. */
+/* The limit for a job whose memory is measured but not limited. */
 #define MEASURE_ONLY (UINT64_MAX / 2)
 
 enum breach { BREACH_NONE, BREACH_MEMORY, BREACH_PIDS };
@@ -14,8 +15,8 @@ enum breach { BREACH_NONE, BREACH_MEMORY, BREACH_PIDS };
 struct budget {
     uint64_t limit;          /* 0 for none */
     uint64_t used;           /* when last measured */
-    uint64_t machine_lowest; /* the lowest of the machine's total since */
-    int64_t measure_at;      /* however the machine's total moves: a neighbour's shrinking can hide growth */
+    uint64_t machine_lowest; /* the machine's lowest total since that measurement */
+    int64_t measure_at;      /* measure then in any case: another job's shrinking can hide growth */
 };
 
 struct watchdog {
@@ -23,7 +24,7 @@ struct watchdog {
     struct budget memory, pids;
     struct meter meter;
     int64_t check_at;
-    int64_t refresh_allowed_at; /* from when a measurement that is merely wished for is cheap enough */
+    int64_t refresh_allowed_at; /* earliest optional measurement; keeps those under 1% of a CPU */
 };
 
 /* Checks the descendants of `init`, and sets `check_at`. It may block, as meter_measure() does. */

@@ -9,7 +9,7 @@
 #include <sys/statvfs.h>
 #include <sys/sysinfo.h>
 
-/* Teardown signals the pids that it reads in /proc, so they must be our namespace's. */
+/* trainbox signals the pids that it reads in /proc, so /proc must belong to our PID namespace. */
 static bool check_proc(struct error *err)
 {
     char self[32] = "";

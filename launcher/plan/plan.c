@@ -72,7 +72,7 @@ static bool existing_shm_holds(const struct host *host, uint64_t size)
     return host->shm_size >= size && host->shm_free >= size - size / 10;
 }
 
-/* A size that was asked for must be met; the default does what it can. */
+/* /dev/shm cannot be enlarged. That is an error if --shm gave a size, and only a warning for `auto`. */
 static bool do_without_shm(const struct planner *planner, uint64_t size, const char *reason)
 {
     cleanup_free char *line = xasprintf(
@@ -203,7 +203,7 @@ static bool decide_limits(const struct planner *planner)
 
 /* Namespaces and threads. */
 
-/* Isolation has no weaker form. */
+/* Isolation that was asked for has no fallback, so if the host refuses it, that is an error. */
 static bool require_isolation(const struct planner *planner, bool *needed)
 {
     const struct settings *settings = planner->settings;
@@ -242,8 +242,9 @@ static bool uses_cgroups(const struct plan *plan)
     return false;
 }
 
-/* A user namespace breaks sudo and ssh's ownership checks, so one is made only for what was asked for. What
- * is merely good to have comes along once the box can have namespaces anyway. */
+/* A user namespace breaks sudo and ssh's ownership checks, so one is made only if a request needs it. The
+ * optional namespaces are added only if the box has namespaces anyway, or needs no user namespace for
+ * them. */
 static void decide_namespaces(const struct planner *planner, bool needed)
 {
     const struct settings *settings = planner->settings;
@@ -266,8 +267,8 @@ static void decide_namespaces(const struct planner *planner, bool needed)
     plan->namespaces.mount = needed || plan->namespaces.pid || uses_cgroups(plan);
 }
 
-/* Only a mount namespace makes the cgroups read-only. An ordinary user's job seldom has one, and that is no
- * news: it can do what its user can. */
+/* Only a mount namespace can make the cgroup files read-only. Warn if a root job lacks one. An ordinary
+ * user's job seldom has one, and gets no warning, since it can do no more than its user. */
 static bool admit_open_limits(const struct planner *planner, uid_t job_uid)
 {
     return !uses_cgroups(planner->plan) || planner->plan->namespaces.mount || job_uid != 0 ||
@@ -275,7 +276,8 @@ static bool admit_open_limits(const struct planner *planner, uid_t job_uid)
                            "limits; run it with --user, or try --userns private");
 }
 
-/* torchrun gives each rank one thread unless told otherwise, and our count would go to every rank. */
+/* torchrun gives each rank one thread, unless OMP_NUM_THREADS is set. If we set it, every rank would take the
+ * whole quota. */
 static bool runs_torchrun(const struct strings *command)
 {
     for (size_t i = 0; i < command->count; i++)

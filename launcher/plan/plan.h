@@ -25,5 +25,5 @@ bool plan_decide(const struct settings *settings, const struct host *host, uid_t
                  struct error *err);
 void plan_free(struct plan *plan);
 
-/* Whether the existing /dev/shm is not simply what was asked for. */
+/* Whether the job may need another /dev/shm than the existing one. */
 bool plan_wants_own_shm(const struct settings *settings, const struct host *host);

@@ -7,8 +7,8 @@
 #include <sys/param.h>
 #include <sys/utsname.h>
 
-/* Innermost first, since torchrun may run under mpirun, and both under Slurm. A launcher counts only with
- * its size too: a batch script has SLURM_PROCID but no step, and RANK alone is anybody's. */
+/* Innermost first, since torchrun may run under mpirun, and both under Slurm. The rank variable counts only
+ * if the size is set too: a batch script has SLURM_PROCID outside any step, and any program may set RANK. */
 static const struct launcher {
     const char *rank, *size;
     const char *node_size; /* where there is one, it must be set as well */
@@ -64,7 +64,7 @@ static const char *job_id(void)
     return NULL;
 }
 
-/* The first source names the rank. Any of them can say that the node is shared. */
+/* The first source that has a rank gives its number. Any of the sources can show that the node is shared. */
 static void consider(struct rank *rank, const char *number, uint32_t total, uint32_t node_ranks)
 {
     uint32_t value = 0;
@@ -130,7 +130,7 @@ struct rank rank_find(const struct strings *command)
     return rank;
 }
 
-/* What is put into a name or a path must not add a folder to it, nor be "..". */
+/* Replaces unusual characters, so that a placeholder's value cannot add a folder to a path or be "..". */
 static void append_word(struct text *text, const char *word)
 {
     for (const char *at = word; *at; at++)

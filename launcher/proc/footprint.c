@@ -49,7 +49,8 @@ static uint64_t listed_shared_memory(const struct meter *meter, uint64_t brokere
     return brokered + (meter->shm.is_private ? shm_space(&meter->shm).used : meter->own_files);
 }
 
-/* Takes each child to share all that it can with its parent. */
+/* A cheap guess from resident sizes. It assumes that each child shares as many pages as it can with its
+ * parent. */
 static struct footprint guess(const struct meter *meter, const struct processes *job, uint64_t brokered)
 {
     struct footprint sum = {.shared = listed_shared_memory(meter, brokered)};
@@ -93,7 +94,7 @@ bool meter_plainly_exceeds(struct meter *meter, const struct processes *job, uin
     return true;
 }
 
-/* Between vfork and exec a child has its parent's very memory, and each would be given all of it. */
+/* Between vfork and exec a child runs in its parent's memory, which would then be counted twice. */
 static bool borrows_memory(const struct process *process)
 {
     return equal(read_statm(process->pid).line, read_statm(process->parent).line);
@@ -104,7 +105,8 @@ static uint64_t parent_heap(const struct process *process)
     return resident_heap(&(struct process){.pid = process->parent});
 }
 
-/* Where the kernel will not tell, as for another user's process, it counts what the parent cannot share. */
+/* The process's proportional share of memory, from smaps_rollup. If that cannot be read, as for another
+ * user's process, count only what it has more than its parent. */
 static struct footprint read_share(const struct process *process)
 {
     char lines[2048];
@@ -123,8 +125,8 @@ static struct footprint read_share(const struct process *process)
     };
 }
 
-/* A process that lets go of shared pages during the walk raises the shares of those read after it, so its own
- * is then cut to what it still has. */
+/* If a process frees shared pages during the walk, the processes read after it get larger shares, and the
+ * pages count twice. So a second pass cuts each share to what the process still has. */
 static struct footprint add_up_shares(const struct processes *job)
 {
     struct footprint sum = {0};
@@ -158,7 +160,8 @@ static int compare_segments(const void *left, const void *right)
     return a->inode != b->inode ? (a->inode > b->inode) - (a->inode < b->inode) : a->is_memfd - b->is_memfd;
 }
 
-/* The link is read first, since a stat() of just any file could hang on its file system. */
+/* Lists the memfds and the new files in /dev/shm that a process has open. No other file gets a stat(), which
+ * could hang. */
 static void list_open_segments(const struct meter *meter, pid_t pid, struct segments *segments)
 {
     CLEANUP(descriptors_close) struct descriptors walk = descriptors_open(pid);

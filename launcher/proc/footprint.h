@@ -1,5 +1,5 @@
-/* How much memory a tree of processes holds, where no cgroup counts it. Page cache is left out, and whatever
- * is in doubt is left out too: a job must not be ended for memory that is not its own. */
+/* How much memory a tree of processes holds, where no cgroup counts it. Page cache is left out, and so is
+ * anything that may not be the job's: it must never be killed for memory that is not its own. */
 #pragma once
 
 #include "proc/process.h"
@@ -16,7 +16,7 @@ static inline uint64_t footprint_total(const struct footprint *footprint)
     return footprint->heap + footprint->shared + footprint->swap;
 }
 
-/* What one measurement leaves for the next. */
+/* The state that one measurement leaves for the next. */
 struct meter {
     struct shm_folder shm;
     uint64_t foreign_shm; /* what was in a shared /dev/shm before the job */
@@ -31,8 +31,8 @@ struct meter meter_create(const struct shm_folder *shm);
  * name. This walks page tables: it takes about 10 ms for each GiB mapped, and blocks on a wedged process. */
 void meter_measure(struct meter *meter, const struct processes *job, uint64_t brokered);
 
-/* Whether one process's heap and the files alone come to more than `limit`, which takes no walk of page
- * tables. If so, that stands as the measurement. */
+/* A shortcut that needs no walk of page tables: whether one process's heap plus the job's files in /dev/shm
+ * already exceed `limit`. If so, that becomes the measurement. */
 bool meter_plainly_exceeds(struct meter *meter, const struct processes *job, uint64_t brokered,
                            uint64_t limit);
 

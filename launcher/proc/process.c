@@ -157,8 +157,8 @@ static void add_listed_children(pid_t pid, bool single_threaded, size_t most, st
         add_thread_children(pid, thread, most, list);
 }
 
-/* A kernel without CONFIG_PROC_CHILDREN lists no children. There, `everyone` gets all processes to pick from.
- */
+/* A kernel without CONFIG_PROC_CHILDREN has no `children` files. There this reads all processes into
+ * `everyone`, and returns true. */
 static bool read_everyone_if_needed(struct processes *everyone)
 {
     char path[sizeof(struct proc_path)];
@@ -229,7 +229,8 @@ bool process_signal(const struct process *process, int signal)
         return false;
     if (syscall(SYS_pidfd_send_signal, dir, signal, NULL, 0) == 0)
         return true;
-    /* Old container profiles refuse that call. The check above was made microseconds ago. */
+    /* Old seccomp profiles refuse pidfd_send_signal(). kill() is safe enough, since we checked the pid just
+     * above. */
     return errno != ESRCH && kill(process->pid, signal) == 0;
 }
 

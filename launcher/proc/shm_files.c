@@ -59,8 +59,8 @@ void shm_visit_new_files(const struct shm_folder *folder, size_t most_entries, s
 
 enum { MOST_LEFTOVERS = 100000 };
 
-/* The kernel grants a write lease only on a file that nobody else has open or mapped. Should somebody open it
- * in this instant, the signal that says so must be a harmless one. */
+/* The kernel grants a write lease only on a file that nobody else has open or mapped. If someone opens the
+ * file while we hold the lease, we get a signal, so F_SETSIG makes that a harmless one. */
 static bool is_in_use(const struct shm_file *file)
 {
     cleanup_close int fd = openat(file->parent, file->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);

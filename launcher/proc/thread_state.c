@@ -50,7 +50,7 @@ typedef void refine_fn(const struct call *call, struct thread *thread);
 static void add_descriptor(uint64_t fd, struct thread *thread)
 {
     const struct descriptor_target link = descriptor_target(thread->id, (int)fd);
-    /* Behind a stdin such as /dev/null, nobody is about to type. */
+    /* Our stdin counts only if someone could write to it. A device such as /dev/null does not. */
     const bool is_stream = !starts_with(link.text, "/dev/") && link.text[0] != '\0';
     if (is_stream && equal(link.text, descriptor_target(getpid(), STDIN_FILENO).text))
         thread->waits_on |= ON_STDIN;
@@ -187,8 +187,8 @@ static void infer_from_kernel_function(struct thread *thread)
     }
 }
 
-/* A launcher such as mpirun always polls its stdin, along with its children's output. An event loop that does
- * show a prompt, as IPython's, is woken through a socket. */
+/* A thread that also waits on a pipe is not at a prompt: mpirun always polls its stdin along with its
+ * children's output. An event loop that does show a prompt, as IPython's, is woken through a socket. */
 bool thread_is_at_prompt(const struct thread *thread)
 {
     return thread->wait != WAIT_WRITE && (thread->waits_on & (ON_TERMINAL | ON_STDIN)) &&

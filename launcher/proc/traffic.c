@@ -53,7 +53,7 @@ static bool add_replies(const char *replies, size_t length, const struct sockets
     return true;
 }
 
-/* The question that `ss -ti` asks. */
+/* Asks the kernel for the TCP sockets and their byte counts, as `ss -ti` does. */
 static uint64_t ask_kernel(uint8_t family, const struct sockets *sockets)
 {
     enum { ESTABLISHED = 1, FIN_WAIT2 = 5, CLOSE_WAIT = 8 };

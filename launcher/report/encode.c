@@ -5,7 +5,8 @@
 
 #include <sys/param.h>
 
-/* JSON takes up to six bytes for one. Three lists and the attempts must still fit REPORT_MAX_BYTES. */
+/* Escaping can turn one byte into six. With these bounds, three lists and all attempts still fit into
+ * REPORT_MAX_BYTES. */
 enum { MAX_STRING_BYTES = 4 << 10, MAX_LIST_BYTES = 128 << 10 };
 
 static json_t *string(const char *raw)

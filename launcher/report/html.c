@@ -95,7 +95,7 @@ static void append_report(struct text *out, const struct report *report)
     append_table(out, &attempts);
 }
 
-/* The policy would stop a script or a request even if some text had got through as markup. */
+/* The Content-Security-Policy is a second defence: it blocks scripts and requests even if escaping failed. */
 static void append_head(struct text *out, const struct report *report, const char *headline)
 {
     cleanup_free char *title = xasprintf("trainbox: %s", headline);

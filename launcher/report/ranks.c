@@ -14,7 +14,7 @@
 
 enum { MAX_RANGES_NAMED = 8 };
 
-/* How likely a cause is to be where the failure began. */
+/* How likely it is that a rank with this cause is where the failure began. */
 enum blame {
     BLAME_NONE,
     BLAME_LITTLE, /* what a launcher does to the survivors */
@@ -127,7 +127,7 @@ static bool began_long_after(const struct report *report, const struct report *o
     return report->started_at > other->ended_at + WORST_SKEW_MS;
 }
 
-/* One job's ranks carry one id, and all of them have started before any has been gone for long. */
+/* The ranks of one job have the same job id. Without ids, they at least ran at about the same time. */
 static bool is_one_job(const struct report_set *set)
 {
     const struct report *first = &set->items[0].report;

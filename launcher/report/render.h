@@ -5,24 +5,19 @@
 #include "report/ranks.h"
 #include "report/report.h"
 
-/* Saved reports, for a terminal. */
-
-/* One report in full; or, of a sorted set of several, the one that failed first and a row for each. */
+/* plain_text.c, for a terminal: one report in full, or the one that failed first and a row for each. */
 void report_text(const struct report_set *set, struct text *out);
 
 void append_printable_lines(struct text *out, const char *indent, const struct strings *lines);
 
-/* Saved reports as one page that needs no script and no other file. */
-
-/* One report in full; or, of a sorted set of several, a row for each and the first few in full. */
+/* html.c, a page that needs no script and no other file: one report in full, or a row for each and the first
+ * few in full. */
 void html_page(const struct report_set *set, struct text *out);
 
-/* The plots of a report's page, as inline SVG. */
-
-/* A figure each for memory, /dev/shm, CPU and processes. No text of the report's gets into them. */
+/* plots.c: an inline SVG for each metric. They hold no text from the report, so nothing needs escaping. */
 void html_plots(const struct report *report, struct text *out);
 
-/* What the text and the page both show, as tables of printable text. */
+/* tables.c: what the text and the page both show, as tables of printable text. */
 
 struct table {
     size_t columns;
@@ -37,7 +32,7 @@ struct table report_attempts(const struct report *report);
 /* A row for each report of a sorted set. */
 struct table report_ranks(const struct report_set *set);
 
-/* The summary, or the cause where there is none. It is not yet printable. */
+/* The summary, or the cause if there is none. It is raw text, which the caller must escape. */
 const char *report_headline(const struct report *report);
 
 void table_free(struct table *table);

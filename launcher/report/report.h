@@ -10,17 +10,15 @@
 #include "report/metrics.h"
 #include "verdict/verdict.h"
 
-/* What the job used over time, in bounded memory however long it runs. */
-
 enum { TIMELINE_MAX_POINTS = 1024 };
 
-/* Stands for all samples since the point before it, and holds the highest of each figure among them. */
+/* What the job used, as the highest value of each metric among the samples since the point before. */
 struct timeline_point {
     int64_t time_ms; /* since the run began; later attempts carry on from earlier ones */
     double values[MOST_METRICS];
 };
 
-/* Starts as {0}, and allocates nothing until the first sample. */
+/* Its size is bounded however long the job runs. It starts as {0}. */
 struct timeline {
     struct timeline_point *items;
     size_t count;
@@ -58,8 +56,7 @@ struct report {
         size_t count;
     } mechanisms;
 
-    double peak[MOST_METRICS];   /* report_add_sample() raises these; so may the caller, from the kernel's
-                                    figures */
+    double peak[MOST_METRICS];   /* the highest of the samples, or of the kernel's own figures */
     double limits[MOST_METRICS]; /* 0 or NAN for none */
     struct timeline timeline;
     struct {

@@ -1,10 +1,8 @@
-/* Saving the report of a run. Nothing here may hold up its end for long, or change its exit status. */
+/* Where a report or its page is written, and saving the report at the end of a run. */
 #pragma once
 
 #include "base/text.h"
 #include "report/report.h"
-
-/* Putting bytes where the user asked for them: a report, or its page. */
 
 struct report_target;
 

@@ -70,7 +70,7 @@ static void describe_time(const struct report *report, struct text *text)
     char start[64];
     if (seconds == 0 || !gmtime_r(&seconds, &date) || !strftime(start, sizeof start, "%F %T UTC", &date))
         return;
-    /* The attempts' own clock cannot have been stepped. */
+    /* Prefer the attempts' times, which come from a clock that setting the date does not move. */
     const size_t attempts = report->attempts.count;
     const int64_t duration =
         attempts > 0 ? report->attempts.items[attempts - 1].end_ms : report->ended_at - report->started_at;

@@ -43,7 +43,8 @@ static int open_parent(const char *real)
     return folder;
 }
 
-/* Root follows only its own links. Others follow a colleague's too, unless anybody could have made it. */
+/* Whether a symlink may be followed. Root follows only root's links. Other users also follow another user's,
+ * except in a folder that everybody can write. */
 static bool is_trusted(int link, int folder)
 {
     struct stat of_link, of_folder;
@@ -177,8 +178,8 @@ static bool check_replacement(int folder, uid_t owner, struct error *err)
     return check_creation(folder, err);
 }
 
-/* Sharing the open file, and not opening it anew, puts the report after the job's output in `>log`, and
- * reaches a socket or another user's pipe too. */
+/* Duplicates the descriptor instead of opening its path. That keeps the file offset, so under `>log` the
+ * report follows the job's output. It also works for a socket, or for another user's pipe. */
 static bool share_descriptor(struct report_target *target, int fd, struct error *err)
 {
     const int flags = fcntl(fd, F_GETFL);
@@ -270,7 +271,8 @@ static bool write_in_place(int folder, const char *name, const struct text *byte
     struct stat status;
     if (fd < 0 || fstat(fd, &status) != 0)
         return false;
-    /* A pipe may since have been swapped for a hard link to somebody's file. */
+    /* The target was a pipe or a device when the run began. It may have been replaced since by a hard link to
+     * somebody else's file, which must not be overwritten. */
     errno = EEXIST;
     if (S_ISREG(status.st_mode) && (!is_mount_point(folder, name) || ftruncate(fd, 0) != 0))
         return false;

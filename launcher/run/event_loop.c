@@ -23,7 +23,8 @@ struct loop {
     bool job_exited, done;
 };
 
-/* A job whose main process has exited has ended by itself, whatever becomes of the rest. */
+/* Asks init to end the job. If the main process has already exited, the job ended by itself, so `reason` is
+ * not recorded. */
 static void end_job(struct loop *loop, enum end_reason reason, enum message_kind order)
 {
     const bool first = loop->ending->reason == END_NOT_BY_TRAINBOX;
@@ -34,7 +35,7 @@ static void end_job(struct loop *loop, enum end_reason reason, enum message_kind
     monitor_silence(loop->monitor);
 }
 
-/* What the kernel says of init covers every process that was reaped below it. */
+/* Like waitpid(). Init's ru_maxrss covers every process that it reaped, so it gives the job's largest. */
 static pid_t collect(struct loop *loop, pid_t which, int flags)
 {
     struct rusage usage;
@@ -56,7 +57,8 @@ static void reap(struct loop *loop)
     }
 }
 
-/* Stopped by its pid, init would carry out no order, and once they had piled up this loop would block. */
+/* If someone stops init, it reads no more orders. The socket would fill up and block this loop, so continue
+ * it. */
 static void keep_init_running(pid_t init)
 {
     siginfo_t stop = {0};
@@ -141,7 +143,7 @@ static bool is_due(int64_t *at)
 
 static void keep_time(struct loop *loop)
 {
-    /* A limit on tasks may refuse a thread now and allow it later. */
+    /* Starting a thread can fail under a pid limit and succeed later, so try again. */
     if (is_due(&loop->monitor_at) && !monitor_start(loop->monitor))
         loop->monitor_at = now_ms() + SECOND_MS;
     if (is_due(&loop->checkpoint_at))
@@ -175,8 +177,9 @@ static void await_event(struct loop *loop)
     keep_time(loop);
 }
 
-/* The job gets as long to save as it would get to stop, but at most a quarter of its time. An attempt that
- * starts later than that has nothing to save yet. */
+/* When to send the checkpoint signal ahead of --timeout. The job gets --stop-timeout to save, or a minute if
+ * that is longer, but at most a quarter of its time. An attempt that starts after that moment gets no
+ * signal. */
 static int64_t checkpoint_time(const struct run *run, int64_t now)
 {
     const struct settings *settings = run->settings;
@@ -247,8 +250,9 @@ static bool has_other_threads(void)
     return process_read(getpid(), &self) && self.threads > 1;
 }
 
-/* The next box is forked from this process, so a thread that is still answering `trainbox dump` gets time to
- * end. One that stays is stuck in the kernel, where it holds no lock of the C library's. */
+/* The next box is forked with a raw clone(), which is unsafe while another thread may hold a lock of the C
+ * library. So wait a little longer for a thread that still answers `trainbox dump`. One that outlasts the
+ * wait is stuck in the kernel, and holds no such lock. */
 bool back_off(const struct run *run, int64_t wait_ms, int *signal)
 {
     const int64_t until = now_ms() + wait_ms;

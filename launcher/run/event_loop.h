@@ -1,4 +1,5 @@
-/* The supervisor's event loop. It never blocks and never logs while the job runs. */
+/* The supervisor's event loop, for one attempt and for the pause after it. It never blocks and never logs
+ * while the job runs, so that signals are always forwarded at once. */
 #pragma once
 
 #include "box/box.h"

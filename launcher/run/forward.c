@@ -28,7 +28,8 @@ static enum message_kind route(const struct settings *settings, int signal, bool
     return signal == settings->checkpoint_signal ? ORDER_SIGNAL_CHECKPOINT : ORDER_SIGNAL_MAIN;
 }
 
-/* The job has had this one from the terminal already. */
+/* The eavesdropper reports a signal that the job has already had from the terminal, so it is not
+ * forwarded. */
 static void take_eavesdropped(struct forwarder *forwarder, int signal, struct ending *ending)
 {
     if (!signal_suspends(signal))
@@ -37,7 +38,8 @@ static void take_eavesdropped(struct forwarder *forwarder, int signal, struct en
         message_send(forwarder->channel, ORDER_SIGNAL_GROUP, SIGCONT, 0);
 }
 
-/* During the teardown the keys are for trainbox itself, and Ctrl-C must still end a shell's loop. */
+/* Once the main process has exited, keys from the terminal act on trainbox itself. After Ctrl-C it must die
+ * of SIGINT, or a shell loop around it would go on. */
 static void take_key(int signal, struct ending *ending)
 {
     if (signal == SIGTSTP)
@@ -50,7 +52,8 @@ void forward_signal(struct forwarder *forwarder, const struct signalfd_siginfo *
 {
     const int number = (int)signal->ssi_signo;
     const bool from_terminal = signal->ssi_code == SI_KERNEL;
-    /* Our own: sent to our group, or SIGPIPE from a message that nobody read. */
+    /* Ignore signals that we caused ourselves: those sent to our own group, and SIGPIPE from writing a
+     * message. */
     if (signal->ssi_code == SI_USER && (pid_t)signal->ssi_pid == getpid())
         return;
     if (forwarder->terminal.eavesdropper > 0 && (pid_t)signal->ssi_pid == forwarder->terminal.eavesdropper) {

@@ -1,5 +1,5 @@
-/* Job control and signals: what reaches the supervisor goes on to the job, once, and what the terminal does
- * to the job comes back to the shell. */
+/* Forwarding signals and job control. A signal that reaches the supervisor goes on to the job, once. When the
+ * terminal stops the job, trainbox stops too, so that the shell notices. */
 #pragma once
 
 #include "run/terminal.h"

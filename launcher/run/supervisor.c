@@ -27,7 +27,7 @@ struct supervisor {
     uint32_t attempt;
 };
 
-/* The ranks on a node cannot all have one name. */
+/* Box names must be unique, so ranks that share a node get their rank added to the name. */
 static char *name_box(const char *pattern, const struct rank *rank)
 {
     cleanup_free char *own =
@@ -193,7 +193,8 @@ static void publish(const struct supervisor *supervisor)
     report_to_termination_log(&supervisor->report);
 }
 
-/* The report comes before the messages, since a reader of stderr may take its time or end trainbox. */
+/* The report is saved before the verdict is printed, since whatever reads stderr may block, or kill
+ * trainbox. */
 static bool run_attempts(struct supervisor *supervisor, struct run_result *result, struct error *err)
 {
     for (;;) {

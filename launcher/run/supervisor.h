@@ -1,4 +1,5 @@
-/* A whole run: each attempt's box, from building it to verbosity how it ended. */
+/* The supervisor, which is the real main of `trainbox run`. For each attempt it builds a box, runs the event
+ * loop, reaches a verdict and restarts the job if it should. Then it saves the report. */
 #pragma once
 
 #include "base/error.h"

@@ -10,7 +10,8 @@
 #include "base/file.h"
 #include "base/signals.h"
 
-/* Lower signals are delivered first, so this one comes after everything that it has heard. */
+/* Tells the eavesdropper to exit. Lower signals are delivered first, so it passes on all that is pending
+ * before. */
 #define STOP_REQUEST SIGRTMAX
 
 __attribute__((noreturn)) static void eavesdrop(pid_t supervisor, pid_t own_group)
@@ -26,7 +27,8 @@ __attribute__((noreturn)) static void eavesdrop(pid_t supervisor, pid_t own_grou
             break;
         if (signal < 0 || heard.si_code != SI_KERNEL)
             continue;
-        /* Group 0 is outside our PID namespace, and -1 would mean every process. */
+        /* getpgrp() gives 0 for a group outside our PID namespace, and kill(-1) would signal every
+         * process. */
         if (signal_interrupts(signal))
             kill(own_group > 1 ? -own_group : supervisor, signal);
         else if (signal_suspends(signal))
@@ -66,8 +68,8 @@ struct terminal terminal_open(pid_t job_group)
 {
     struct terminal terminal = {.fd = open("/dev/tty", O_RDWR | O_CLOEXEC | O_NONBLOCK),
                                 .job_group = job_group};
-    /* A shell makes the first command of a pipeline the leader, so a leader with no pipe behind it is alone.
-     */
+    /* Give the job the terminal at once if trainbox is the shell's whole command. The first command of a
+     * pipeline leads the group, so that is the case if we lead it and our output is not a pipe. */
     terminal.job_wants_it =
         terminal.fd >= 0 && getpgrp() == getpid() && !is_pipe(STDOUT_FILENO) && !is_pipe(STDERR_FILENO);
     terminal.eavesdropper = terminal.fd >= 0 ? eavesdropper_start(job_group) : 0;
@@ -91,8 +93,8 @@ bool terminal_offer(struct terminal *terminal)
     return true;
 }
 
-/* A job that is a shell may have left the terminal with another group of its own, which is taken from only
- * once it is gone: a live one may as well belong to the user's shell. */
+/* If the job is itself a shell, it may have given the terminal to another process group. Take it from that
+ * group only once the group is gone, because a live one could also be the user's shell. */
 bool terminal_take_back(struct terminal *terminal)
 {
     const pid_t holder = terminal->job_has_it ? tcgetpgrp(terminal->fd) : -1;
@@ -102,7 +104,8 @@ bool terminal_take_back(struct terminal *terminal)
     return tcsetpgrp(terminal->fd, getpgrp()) == 0;
 }
 
-/* The group of a session's leader is orphaned: without the box, the kernel would have dropped a Ctrl-Z. */
+/* If trainbox leads the session, its group is orphaned, and without the box the kernel would have ignored
+ * Ctrl-Z. So the job goes on. */
 bool terminal_stopped_job(struct terminal *terminal, int signal)
 {
     if (signal == SIGTSTP)
@@ -116,20 +119,22 @@ enum resumption terminal_job_suspended(struct terminal *terminal, int signal, bo
     const bool used_terminal = terminal->fd >= 0 && !forwarded && (signal == SIGTTIN || signal == SIGTTOU);
     if (used_terminal && terminal_stopped_job(terminal, signal))
         return RESUME;
-    /* Whoever stopped a background job by its pid will continue it by its pid, and would leave trainbox
-     * stopped. */
+    /* Someone who stopped a background job by its pid will continue it by its pid. If trainbox stopped too,
+     * it would stay stopped. */
     if (!terminal_take_back(terminal) && !used_terminal && !forwarded)
         return STAY_SUSPENDED;
 
-    /* Without the box, the terminal would have stopped this whole group. SIGSTOP is not copied, because the
-     * kernel drops the other stops where no shell could undo them: in an orphaned group, and for PID 1. */
+    /* Without the box, the terminal would have stopped our whole group, so stop it now. SIGTSTP replaces
+     * SIGSTOP, because the kernel ignores it where no shell could continue us: in an orphaned group, and for
+     * PID 1. */
     signal_take_default(forwarded ? getpid() : 0, signal == SIGSTOP ? SIGTSTP : signal);
     if (signal_is_pending(SIGCONT))
         return STAY_SUSPENDED;
     terminal_offer(terminal);
     if (!used_terminal)
         return signal == SIGSTOP ? STAY_SUSPENDED : RESUME;
-    /* As our child, it would keep the job's group from being orphaned. */
+    /* The eavesdropper is our child in the job's group, and would keep that group from counting as
+     * orphaned. */
     eavesdropper_stop(terminal->eavesdropper);
     return RESUME_ORPHANED;
 }

@@ -32,23 +32,23 @@ bool terminal_stopped_job(struct terminal *terminal, int signal);
 enum resumption { STAY_SUSPENDED, RESUME, RESUME_ORPHANED };
 
 /* The job's main process was stopped by `signal`. Where a shell expects it, trainbox stops in the same way,
- * and this returns once it has been continued, with that SIGCONT still to be relayed. `forwarded` says that
+ * and this returns once it has been continued, with that SIGCONT still to be forwarded. `forwarded` says that
  * the signal came through trainbox. */
 enum resumption terminal_job_suspended(struct terminal *terminal, int signal, bool forwarded);
 
-/* Another process of trainbox's group was stopped for using the terminal. Returns whether that is now mended.
- */
+/* Another process of trainbox's group, such as `less`, was stopped for using the terminal. Takes the terminal
+ * back from the job and continues that process. Returns whether it could. */
 bool terminal_yield_to_peer(struct terminal *terminal);
 
-/* A child of the supervisor that sits in the job's process group, because only its members hear what the
- * terminal says to it. Ctrl-C and Ctrl-\ go on to trainbox's own group, where a script must see them too; the
- * stop signals go to the supervisor alone. It exists only where there is a terminal.
+/* The eavesdropper is a child of the supervisor in the job's process group. The terminal sends Ctrl-C and
+ * Ctrl-Z only to the foreground group, so this is how trainbox learns of them. It passes Ctrl-C and Ctrl-\ on
+ * to trainbox's own group, where a calling script must see them too, and the stop signals to the supervisor.
  *
- * Init cannot do this: a PID namespace never ends while its init belongs to a group that was made inside it.
- */
+ * Init cannot do this job: a PID namespace never ends while its init is in a group that was made inside
+ * it. */
 
-/* With all signals blocked. Returns 0 on failure, which costs only the above. */
+/* Call with all signals blocked. Returns 0 on failure; the job then still runs. */
 pid_t eavesdropper_start(pid_t job_group);
 
-/* Returns once it has passed on all that it heard, and is gone. It may be 0, or gone already. */
+/* Waits until it has passed on what it heard and has exited. `eavesdropper` may be 0, or gone already. */
 void eavesdropper_stop(pid_t eavesdropper);

@@ -40,8 +40,8 @@ struct ceiling ceiling_nearest(const struct settings *settings, const struct cou
     return settings->memory > 0 && (own.room <= outer.room || outer.size == 0) ? own : outer;
 }
 
-/* A cgroup namespace hides the limits above it. One of them has probably struck if the machine had more free
- * than the job can have taken since. */
+/* A cgroup namespace hides the limits above it. If the machine had more memory free than the job can have
+ * taken since the last sample, the machine did not run out. Then a hidden limit was probably hit. */
 static struct ceiling host_or_hidden(const struct settings *settings, const struct counters *now,
                                      uint64_t used, struct ceiling host)
 {

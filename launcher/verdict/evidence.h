@@ -44,7 +44,7 @@ enum limit_owner {
     HOST_LIMIT,
 };
 
-/* The limit that memory would reachable_size first. */
+/* The limit that the job's memory would reach first. */
 struct ceiling {
     enum limit_owner owner;
     uint64_t size;
@@ -68,7 +68,7 @@ struct oom_evidence {
     struct shortage shortage;
     uint64_t kills;        /* by the kernel */
     bool inferred;         /* the kernel counted the kill in a group that the job shares with others */
-    bool took_main;        /* which may then take many seconds to give back its memory */
+    bool took_main;        /* the main process was the victim; it may take many seconds to exit */
     struct process victim; /* its pid is 0 if it is not known */
     struct memory_history before;
 };
@@ -104,7 +104,7 @@ struct throttling {
     uint32_t most_threads; /* in one process */
 };
 
-/* Starts as {0}, which is what a job leaves that nobody had time to look at. */
+/* Starts as {0}, and stays so for a job that ends before its first sample. */
 struct evidence {
     struct oom_evidence oom;
     uint64_t kills_printed; /* while the job ran */

@@ -6,8 +6,6 @@
 
 #include "base/format.h"
 
-/* The words for a job that ran out of /dev/shm, processes or open files. */
-
 static void advise_larger_shm(const struct settings *settings, const struct shm_evidence *shm,
                               struct text *advice)
 {
@@ -90,7 +88,8 @@ static void add_lines(struct text *lines, const struct text *more)
     text_printf(lines, "%s", text_string(more));
 }
 
-/* Workers that were all started at the outset are no pile: new highs must have come until near the stall. */
+/* Reports a process count that kept growing. Workers that all started at the beginning do not count: new
+ * highs must have come until shortly before the stall. */
 static void add_pile_up(const struct trend *processes, int64_t stalled_ms, struct explanation *explanation)
 {
     const struct trend_point last = trend_last(processes);

@@ -3,9 +3,10 @@
 
 #include "verdict/verdict.h"
 
-/* What ran out shortly before the job failed or fell still at `at_ms`. */
+/* The cause for what ran out shortly before the job failed or stalled at `at_ms`, or else `otherwise`. */
 enum cause find_shortage(const struct evidence *evidence, int64_t at_ms, enum cause otherwise);
-/* Whoever sent the fatal signal, or closed the pipe, wanted the job gone and needs no explanation. */
+/* Whether the job died of a signal that someone meant for it, or of a closed pipe. That needs no
+ * explanation. */
 bool was_ended_on_purpose(const struct ending *ending);
 
 /* Zombies are not among them. */
@@ -34,5 +35,6 @@ void describe_oom_kill(const struct oom_evidence *oom, struct text *line);
 void explain_forecast(const struct settings *settings, const struct memory_history *history, int64_t left_ms,
                       struct explanation *explanation);
 
-/* Each appends what happened to a summary that ends "CAUSE after 3m12s: ", and adds evidence and advice. */
+/* Appends what happened to a summary that ends "out of memory after 3m12s: ", and adds evidence and
+ * advice. */
 void explain_out_of_memory(const struct facts *facts, struct explanation *explanation);

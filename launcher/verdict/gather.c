@@ -3,7 +3,6 @@
 #include "base/alloc.h"
 #include "base/amount.h"
 #include "base/clock.h"
-#include "monitor/watchdog.h"
 
 #define VICTIM_WAIT_MS SECOND_MS
 
@@ -31,8 +30,9 @@ static void note_throttling(struct gatherer *gatherer, const struct counters *no
     throttling->throttled_periods = excess(usage->throttled_periods, first->throttled_periods);
 }
 
-/* The job's own groups count from its start. What the enclosing ones show at first sight is old, and a kill
- * in them that found no victim in time was a neighbour's. */
+/* Sets the counters that new kills and refusals are compared with. The job's own groups start at 0. The
+ * enclosing groups' first values are from before the job, and a kill there for which no victim showed in time
+ * was another job's. */
 static void set_baseline(struct gatherer *gatherer, int64_t at_ms, const struct counters *now)
 {
     if (!gatherer->has_counters && !gatherer->owns_container)
@@ -74,7 +74,8 @@ static void remember_processes(struct gatherer *gatherer, const struct processes
     }
 }
 
-/* A call may need a few descriptors at once, and a job that is refused closes some. */
+/* Counts as a shortage slightly below the limit, because a call may need several descriptors at once, and a
+ * job that was refused one closes some. */
 void gather_open_files(struct gatherer *gatherer, int64_t at_ms, const struct open_files *files)
 {
     if (files->count > files->limit / 2 && files->limit > 0 &&
@@ -90,7 +91,7 @@ void gather_sample(struct gatherer *gatherer, const struct sample *sample)
     gather_oom_kills(gatherer, sample);
     take_counters(gatherer, sample->at_ms, &sample->counters);
     gather_open_files(gatherer, sample->at_ms, &sample->fullest);
-    /* A job that is falling apart has nothing to add to the story of how it grew. */
+    /* Once the job is dying, its shrinking would spoil the history that shows how it grew. */
     const bool shrank = footprint_total(&sample->memory) < footprint_total(&gatherer->memory.latest);
     if (!sample->main_alive || gatherer->evidence.oom.took_main || (gatherer->unclaimed_kill.seen && shrank))
         return;

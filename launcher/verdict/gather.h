@@ -1,20 +1,21 @@
-/* Samples → evidence. Pure: it makes no system call. */
+/* Gathering evidence from samples. Pure: it makes no system call. */
 #pragma once
 
 #include "settings/settings.h"
 #include "verdict/evidence.h"
 #include "verdict/sample.h"
 
-/* Starts as {0}, but for the first two. */
+/* The caller sets the first two fields, and leaves the rest 0. */
 struct gatherer {
     const struct settings *settings;
-    bool owns_container; /* so that the enclosing groups' counters started with this job */
+    bool owns_container; /* trainbox is PID 1, so the enclosing groups' counters are this job's */
 
     struct evidence evidence;
     struct memory_history memory;
     bool has_counters;
     struct counters first, last;
-    /* The kernel counts a kill before its victim shrinks, so it waits a while for one to show. */
+    /* A kill that the kernel has counted, but whose victim is not yet known: the count rises before the
+     * victim frees its memory. */
     struct shortage unclaimed_kill;
     struct counters settled; /* the last without such a kill */
     struct processes job;    /* at the last sample */
@@ -33,22 +34,22 @@ void gather_ending(struct gatherer *gatherer, const struct counters *counters, c
 
 void gatherer_free(struct gatherer *gatherer);
 
-/* The part of the gatherer that decides whether a kill that the kernel counted was the job's, and whom it
- * hit. */
+/* oom_kills.c: decides whether a kill that the kernel counted hit this job, and which process. */
 
-/* Both compare with what the gatherer saw before, so they come before it takes in the rest. */
+/* Both compare with the gatherer's last sample, so they are called before it is replaced. */
 void gather_oom_kills(struct gatherer *gatherer, const struct sample *sample);
 void gather_last_oom_kill(struct gatherer *gatherer, const struct counters *now, const struct ending *ending);
 
-/* Which limit on memory matters to a job that has `used` so much: its own, an enclosing one, or the host's.
- */
+/* ceiling.c: which memory limit matters to a job that uses `used` bytes. It is the job's own, an enclosing
+ * one, or the size of the host. */
 
 /* --memory, with as much of --swap as this host has. */
 uint64_t memory_allowance(const struct settings *settings, const struct meminfo *host);
 
-/* The one that it would reachable_size first. */
+/* The limit that the job would reach first. */
 struct ceiling ceiling_nearest(const struct settings *settings, const struct counters *counters,
                                uint64_t used);
-/* The one at which the kernel has just killed, with the room that was left under it `before`. */
+/* The limit at which the kernel has just killed, with the room that was left under it at the time of
+ * `before`. */
 struct ceiling ceiling_hit(const struct settings *settings, const struct counters *before,
                            const struct counters *now, uint64_t used);

@@ -1,4 +1,4 @@
-/* What is worth verbosity at the end of an attempt, though it is not why the job ended. */
+/* Notes: things worth printing at the end of an attempt, though they are not why the job ended. */
 #include "verdict/explanation.h"
 
 #include "base/cleanup.h"
@@ -9,7 +9,7 @@
 /* Five seconds, at the usual period. */
 enum { FEWEST_PERIODS = 50 };
 
-/* Memory that runs out while the job saves its checkpoint is news even to whoever stopped it. */
+/* An OOM kill while the job saves its checkpoint matters even to a user who stopped the job on purpose. */
 static void note_unprinted_kill(const struct evidence *evidence, struct strings *notes)
 {
     CLEANUP(text_free) struct text line = {0};
@@ -20,7 +20,8 @@ static void note_unprinted_kill(const struct evidence *evidence, struct strings 
     strings_add(notes, text_string(&line));
 }
 
-/* Being held to a quota is what the quota is for. It is news only with more threads than it can feed. */
+/* Throttling is what a CPU quota is for. It is worth a note only if the job has more threads than the quota
+ * can run, or if it timed out. */
 static void note_throttling(const struct facts *facts, bool timed_out, struct strings *notes)
 {
     const struct throttling *cpu = &facts->evidence->throttling;

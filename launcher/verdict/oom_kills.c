@@ -37,19 +37,20 @@ static uint64_t new_kills(const struct gatherer *gatherer, const struct counters
                                : excess(now->enclosing.oom_kills, gatherer->settled.enclosing.oom_kills);
 }
 
-/* A small process that has ended may have ended by itself. */
+/* Whether a process that vanished was large enough to be a victim. A small one may have exited by itself. */
 static bool is_sizeable(const struct process *victim, const struct ceiling *ceiling)
 {
     return process_resident_bytes(victim) >= ceiling->size / 20;
 }
 
-/* A victim that outlived the count of its kill has been seen at its full size. */
+/* The kernel counts a kill before the victim exits. If we sampled the victim in between, we know its real
+ * size, so a higher bar applies than in is_sizeable(). */
 static bool is_large(const struct process *victim, const struct ceiling *ceiling)
 {
     return process_resident_bytes(victim) >= ceiling->size / 5;
 }
 
-/* Kills that follow each other closely are one event, and the time before the first tells its story. */
+/* Kills within ten seconds of each other are one event. The explanation uses the history before the first. */
 static void record_kills(struct gatherer *gatherer, int64_t at_ms, const struct counters *now,
                          struct process victim)
 {
@@ -65,8 +66,9 @@ static void record_kills(struct gatherer *gatherer, int64_t at_ms, const struct 
     gatherer->unclaimed_kill.seen = false;
 }
 
-/* Without a group of its own, a kill is the job's only if the job lost a process that could have been the
- * largest: one that was large already, or any sizeable one where the job had no neighbour to speak of. */
+/* Without a cgroup of its own, the job shares the count of kills with others. The kernel kills the largest
+ * process, so the kill is the job's only if it lost one that could have been the largest: a large one, or any
+ * sizeable one if the others held almost no memory. */
 static bool could_be_victim(const struct gatherer *gatherer, const struct process *victim,
                             const struct ceiling *ceiling)
 {
@@ -85,8 +87,8 @@ void gather_oom_kills(struct gatherer *gatherer, const struct sample *sample)
     const struct process victim = find_victim(&gatherer->job, &sample->job);
     const struct ceiling ceiling = fatal_ceiling(gatherer, now);
     const int64_t counted_ms = gatherer->unclaimed_kill.seen ? gatherer->unclaimed_kill.at_ms : sample->at_ms;
-    /* The kernel counts a kill before its victim dies. One in the job's own group is the job's in any case,
-     * so it waits only a moment for a victim, which may have lived between two samples. */
+    /* The kernel counts a kill before its victim dies. A kill in the job's own group is certainly the job's,
+     * so wait only briefly for the victim to show: it may have started and died between two samples. */
     const bool found = !now->own.has_memory            ? could_be_victim(gatherer, &victim, &ceiling)
                        : gatherer->unclaimed_kill.seen ? is_large(&victim, &ceiling)
                                                        : is_sizeable(&victim, &ceiling);
@@ -105,7 +107,8 @@ static bool died_of_sigkill(int wait_status)
                                     : WEXITSTATUS(wait_status) == STATUS_SIGNAL_BASE + SIGKILL;
 }
 
-/* Now that every process has vanished, a kill in an enclosing group is pinned on the job by its size. */
+/* After the job has ended we cannot see which process vanished. A kill in an enclosing group then counts as
+ * the job's if the job failed and was large enough. */
 static bool ended_like_victim(const struct gatherer *gatherer, const struct counters *now,
                               const struct ending *ending)
 {
@@ -114,8 +117,8 @@ static bool ended_like_victim(const struct gatherer *gatherer, const struct coun
     return ending->wait_status != 0 && size >= ceiling / (died_of_sigkill(ending->wait_status) ? 5 : 2);
 }
 
-/* With several of about one size, any may have been the one. A lone process is the main one, whose status
- * tells. */
+/* Names the victim after the job has ended, if that is certain enough. Among several processes of similar
+ * size it could be any. If there was only the main process, its exit status shows whether it was killed. */
 static struct process last_victim(const struct gatherer *gatherer, const struct ending *ending)
 {
     const struct process largest = find_victim(&gatherer->job, &(struct processes){0});

@@ -29,7 +29,8 @@ static bool has_unshared(const struct memory_history *history)
            excess(now->heap_apart, then->heap_apart) < copied / 2;
 }
 
-/* A leak must lead all the way to the ceiling: a slow one may have been overtaken by a spike. */
+/* Steady growth explains the kill only if it led all the way to the ceiling. A slow leak may have been
+ * overtaken by a spike. */
 static bool has_leaked(const struct memory_history *history, int64_t at_ms)
 {
     const struct growth growth = trend_steady_growth(&history->trend);

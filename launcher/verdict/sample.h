@@ -1,17 +1,17 @@
-/* One look at a running job. */
+/* One sample of a running job, as plain data. monitor/sample.c fills it in. */
 #pragma once
 
 #include "cgroup/limits.h"
 #include "proc/meminfo.h"
 #include "verdict/evidence.h"
 
-/* What can still be read when the job is gone. */
+/* The figures that can still be read once the job is gone. */
 struct counters {
     struct usage own, enclosing;
     struct meminfo host;
 };
 
-/* Sums over the job, with what its ended processes did. */
+/* Sums over all of the job's processes, including those that have ended. */
 struct activity {
     uint64_t cpu_ms;
     uint64_t io; /* changes with every byte that read() or write() moves, or that comes from a disk */

@@ -7,7 +7,8 @@
 
 enum { PARTS = 4, FEWEST_POINTS = 6, SHORTEST_FORECAST_SPAN_MS = 4000, BARS = 16 };
 
-/* Drops the point that leaves the smallest gap for its age. */
+/* Drops the point whose loss leaves the smallest gap relative to its age, so that recent history stays
+ * dense. */
 static void thin_out(struct trend *trend, int64_t now)
 {
     struct trend_point *points = trend->points;
@@ -66,7 +67,7 @@ static bool is_even(const struct trend *trend, int64_t from_ms, struct growth gr
     return true;
 }
 
-/* A saw can pass for even at a few places, but not at all of them. */
+/* is_even() checks only a few places, which a sawtooth can pass. This checks every point. */
 static bool is_straight(const struct trend *trend, size_t first, struct growth growth)
 {
     const struct trend_point from = trend->points[first];
@@ -85,7 +86,7 @@ struct growth trend_steady_growth(const struct trend *trend)
     const struct trend_point last = trend_last(trend);
     for (size_t i = 0; i + FEWEST_POINTS <= trend->count; i++) {
         const struct trend_point first = trend->points[i];
-        /* What has been this high before, and came down again, is a cycle. */
+        /* If the value was this high before and came down again, it is cycling, not growing. */
         if (first.value >= last.value)
             break;
         const struct growth growth = {last.at_ms - first.at_ms, last.value - first.value};
@@ -95,7 +96,8 @@ struct growth trend_steady_growth(const struct trend *trend)
     return (struct growth){0};
 }
 
-/* Loading a model looks like a leak until it stops. Growth is trusted further the longer it has lasted. */
+/* How far ahead growth that has lasted `span_ms` may be projected. Loading a model looks like a leak until it
+ * stops, so brief growth is trusted little. */
 static int64_t horizon_ms(int64_t span_ms)
 {
     if (span_ms >= HOUR_MS)

@@ -75,7 +75,7 @@ static enum cause cause_of_signal(const struct facts *facts, int signal)
     case SIGBUS:
         return happened_since(evidence->shm.shortage, ending->duration_ms - FALL_MS) ? CAUSE_SHM_FULL
                                                                                      : CAUSE_CRASHED;
-    case SIGABRT: /* how C++ and OpenMP take a failed call */
+    case SIGABRT: /* C++ and OpenMP abort when a call fails */
         return find_shortage(evidence, ending->duration_ms, CAUSE_CRASHED);
     case SIGSEGV:
     case SIGILL:

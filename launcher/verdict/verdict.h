@@ -5,7 +5,7 @@
 #include "settings/settings.h"
 #include "verdict/evidence.h"
 
-/* Why a run ended, in a word. */
+/* Why a run ended. */
 
 enum cause {
     CAUSE_OK,

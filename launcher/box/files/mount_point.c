@@ -14,7 +14,8 @@
 
 enum { MAX_ENTRIES = 4096 };
 
-/* A job that works elsewhere keeps no files directly in these, so they get a stand-in even for root. */
+/* Jobs do not write directly in these folders, so they get a cover even when root could write there. The
+ * exception is a job whose working folder is one of them. */
 static const char *const system_folders[] = {"/", "/home", "/media", "/mnt", "/opt", "/srv", "/usr", "/var"};
 
 static bool make_entry(int dir, const char *name, bool folder)
@@ -59,7 +60,8 @@ bool cover_keeping_entries(const char *folder, struct error *err)
     if (mount("tmpfs", folder, "tmpfs", MS_NOSUID | MS_NODEV, options) != 0)
         return fail_errno(err, "cannot mount a tmpfs on %s", folder);
 
-    /* A lookup starts beneath what is mounted on our root, but ".." steps onto it. */
+    /* A path lookup starts in the old root, beneath the tmpfs that we just mounted on it. "/.." resolves to
+     * that new mount. */
     const bool is_root = equal(folder, "/");
     cleanup_close int cover = open(is_root ? "/.." : folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     /* EINVAL: the owner has no id in this user namespace. */

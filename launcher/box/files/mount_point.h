@@ -1,8 +1,8 @@
-/* Making a mount's target where it is missing, without writing to the host's files if that can be helped.
+/* Creating a missing mount point for --volume or --tmpfs, if possible without changing the host's files.
  *
- * A folder that must gain an entry is covered by a stand-in: a tmpfs on which the folder's own entries are
- * mounted again. A file written there would be lost with the box, so a stand-in ends up read-only, and a
- * folder in which the job may well write gets a real entry instead. */
+ * The folder that needs the new entry gets a cover: a tmpfs on which the folder's existing entries are
+ * mounted again. A file that the job wrote into a cover would be lost with the box, so covers end up
+ * read-only. For the same reason, a folder in which the job is likely to write gets a real entry instead. */
 #pragma once
 
 #include "base/alloc.h"
@@ -14,11 +14,11 @@ struct covers {
     size_t count;
 };
 
-/* Gives `target` as a new string without symlinks, having made it as a folder or a file if need be; or NULL.
- */
+/* Creates `target` as a folder or a file if it is missing. Returns its path without symlinks, which the
+ * caller frees, or NULL. */
 char *mount_point_make(struct covers *covers, const char *target, bool folder, struct error *err);
 
-/* Once every target is made. */
+/* Makes the covers read-only. Call it once every mount point exists. */
 bool covers_seal(const struct covers *covers, struct error *err);
 void covers_free(struct covers *covers);
 

@@ -9,7 +9,8 @@
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 
-/* Before 2.36 glibc has none of these, and <linux/mount.h> clashes with its <sys/mount.h>. */
+/* glibc defines these constants only from 2.36, and before that <linux/mount.h> clashes with
+ * <sys/mount.h>. */
 #ifndef SYS_mount_setattr
 #define SYS_mount_setattr 442
 #endif
@@ -42,8 +43,8 @@ bool mount_add_flags(const char *path, unsigned long flags)
     return mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | flags, NULL) == 0;
 }
 
-/* The table also lists mounts that others cover, or that lie where we may not look. Nor can the job reach
- * those. */
+/* mountinfo also lists mounts that are covered by others, or that lie behind a folder that we may not enter.
+ * The job cannot reach those either, so they can be skipped. */
 static bool means_out_of_reach(int errnum)
 {
     return errnum == ENOENT || errnum == ENOTDIR || errnum == EINVAL || errnum == EACCES;
@@ -70,7 +71,8 @@ bool mount_tree_make_read_only(const char *path, bool no_devices, struct error *
                                           .propagation = MS_PRIVATE};
     if (syscall(SYS_mount_setattr, AT_FDCWD, path, WHOLE_TREE, &attributes, sizeof attributes) == 0)
         return true;
-    /* That call came with Linux 5.12, and a container's filter may not know it. */
+    /* mount_setattr() needs Linux 5.12, and a container's seccomp filter may refuse it. Remount one by
+     * one. */
     if (mount(NULL, path, NULL, MS_REC | MS_PRIVATE, NULL) != 0)
         return fail_errno(err, "cannot make %s read-only", path);
     return remount_each(path, MS_RDONLY | (no_devices ? MS_NODEV : 0), err);

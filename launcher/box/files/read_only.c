@@ -11,7 +11,7 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-/* How the names of accelerators, fast networks and terminals begin in /dev. */
+/* Entries of /dev that start with one of these stay usable: accelerators, fast networks and terminals. */
 static const char *const needed_devices[] = {"nvidia",     "nvhost", "nvgpu", "nvmap", "gdrdrv",
                                              "dri",        "kfd",    "dxg",   "accel", "neuron",
                                              "infiniband", "cxi",    "hfi1",  "pts",   "shm"};
@@ -31,7 +31,8 @@ static bool bind_in_place(const char *path, struct error *err)
 
 typedef bool protect_fn(const char *path, mode_t mode, struct error *err);
 
-/* What we may not look at, the job cannot reach. Any other failure could leave something open. */
+/* Calls `protect` on each entry. One that we may not access is skipped, since the job cannot reach it either.
+ * Any other failure is an error, because it could leave something writable. */
 static bool protect_entries(const char *folder, protect_fn *protect, struct error *err)
 {
     cleanup_dir DIR *dir = opendir(folder);
@@ -49,8 +50,8 @@ static bool protect_entries(const char *folder, protect_fn *protect, struct erro
     return errno == 0 || fail_errno(err, "cannot read %s", folder);
 }
 
-/* A read-only mount still lets devices be written, and uid 0 owns the disks and the watchdog. So those that
- * are not open to every user are closed one by one. */
+/* A device can be written even on a read-only mount, and uid 0 owns the disks and the hardware watchdog. So
+ * each device that is not writable by every user gets a nodev mount of its own. */
 static bool close_device(const char *path, mode_t mode, struct error *err)
 {
     if (is_needed_device(path))
@@ -63,7 +64,8 @@ static bool close_device(const char *path, mode_t mode, struct error *err)
            (mount_add_flags(path, MS_NODEV) || fail_errno(err, "cannot protect %s", path));
 }
 
-/* CUDA writes under /proc/self. All else there that can be written is a setting of the whole machine. */
+/* /proc/PID stays writable, because CUDA writes under /proc/self. Everything else in /proc that can be
+ * written is a setting of the whole machine. */
 static bool close_kernel_setting(const char *path, mode_t mode, struct error *err)
 {
     if (isdigit((unsigned char)path[strlen("/proc/")]) ||
@@ -85,7 +87,8 @@ static bool keep_from_tmp(int host_tmp, const char *path, struct error *err)
            fail_errno(err, "cannot keep /tmp/%s in view", name);
 }
 
-/* The project and the program may be in /tmp. They stay, as read-only as the rest. */
+/* The job gets an empty /tmp. If its working folder, its program or a PATH entry is under /tmp, that folder
+ * stays visible, read-only. */
 static bool make_private_tmp(const char *program, const char *folder, struct error *err)
 {
     if (equal(folder, "/tmp"))

@@ -60,7 +60,8 @@ bool view_collect(const struct settings *settings, struct additions *additions, 
 static bool mount_tmpfs(const char *point, uint64_t size, struct error *err)
 {
     cleanup_free char *options = size ? xasprintf("mode=1777,size=%" PRIu64, size) : xstrdup("mode=1777");
-    /* Not noexec, as Docker's is: Triton and torch.compile load what they build in a temporary folder. */
+    /* Unlike Docker's, it is not noexec: Triton and torch.compile load the code that they build in a
+     * temporary folder. */
     return mount("tmpfs", point, "tmpfs", MS_NOSUID | MS_NODEV, options) == 0 ||
            fail_errno(err, "cannot mount a tmpfs");
 }

@@ -10,8 +10,8 @@ struct additions {
     size_t count;
 };
 
-/* In init, as soon as it has a mount namespace. Every source is copied before anything is mounted, /dev/shm
- * included, so each means what it means on the host. */
+/* Called in init as soon as it has a mount namespace. It copies the mount of each volume's source before
+ * trainbox mounts anything, so that a source such as /dev/shm/data means the host's. */
 bool view_collect(const struct settings *settings, struct additions *additions, struct error *err);
 void additions_free(struct additions *additions);
 

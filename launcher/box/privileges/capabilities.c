@@ -38,7 +38,8 @@ bool capabilities_plan(const struct capability_changes *changes, uint64_t held, 
     plan->kept = apply_changes(default_set, changes) & held;
     plan->asked = apply_changes(0, changes) & held;
     plan->ambient = job_is_root ? 0 : caller_is_root ? plan->asked : plan->kept;
-    /* An ordinary user's sudo is left whole unless a flag says otherwise. */
+    /* For an ordinary user the bounding set stays full, so that sudo works in the job, unless --cap-drop cuts
+     * it. */
     plan->bounding = caller_is_root ? plan->kept : apply_changes(UINT64_MAX, changes);
     return true;
 }
@@ -62,7 +63,8 @@ bool capabilities_held(uint64_t *held, struct error *err)
     return true;
 }
 
-/* The kernel says where its capabilities end, with EINVAL. cap_max_bits() would take any failure for that. */
+/* prctl() gives EINVAL past the last capability that this kernel has. cap_max_bits() is not used, because it
+ * would take any other failure for that end too. */
 bool capabilities_bound(uint64_t bounding)
 {
     for (cap_value_t number = 0; number < MASK_BITS; number++) {

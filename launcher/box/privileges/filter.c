@@ -11,7 +11,8 @@ static const struct sock_filter deny_list[] = {
 #include "deny-list.inc"
 };
 
-/* Where the compiled list would return TRACE(N), the call belongs to capability N. */
+/* The compiled list returns TRACE(N) for a call that belongs to capability N. This turns that into ALLOW if
+ * the capability is in `lifted`, and otherwise into EPERM. */
 static struct sock_filter resolve_denial(struct sock_filter step, uint64_t lifted)
 {
     if (step.code == (BPF_RET | BPF_K) && (step.k & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_TRACE)

@@ -11,8 +11,8 @@ struct sandbox {
     struct user user;
     bool changes_user;
     bool caller_is_root;
-    bool could_fool_setuid; /* a volume of the user's over /etc would make su believe anything */
-    bool isolates;          /* a mount is all that keeps something from the job */
+    bool could_fool_setuid; /* a --volume over /etc could make su accept a forged password file */
+    bool isolates;          /* the job could escape a restriction by mounting or unmounting */
     struct capability_plan capabilities;
     struct sock_fprog deny_list; /* empty with --seccomp off */
     struct sock_fprog profile;   /* empty without --seccomp FILE */
@@ -79,8 +79,9 @@ const struct user *sandbox_user(const struct sandbox *sandbox)
     return &sandbox->user;
 }
 
-/* Without CAP_SYS_ADMIN there is no box to undo, and the kernel refuses the listed calls itself. An ordinary
- * user's job that only has a /dev/shm of its own can do nothing that the user could not. */
+/* Whether loading the deny list gains anything. Without CAP_SYS_ADMIN the kernel already refuses the listed
+ * calls. And if an ordinary user's box only has its own /dev/shm, the job can do nothing that the user could
+ * not do outside it. */
 static bool deny_list_protects(const struct sandbox *sandbox, uint64_t held, bool in_user_namespace)
 {
     return sandbox->deny_list.len > 0 && held & CAPABILITY(CAP_SYS_ADMIN) &&
@@ -103,8 +104,9 @@ bool sandbox_enter(const struct sandbox *sandbox, bool in_user_namespace, struct
                                           ? &sandbox->deny_list
                                           : NULL;
 
-    /* An exec refills root's capabilities from the bounding set. Where that cannot be cut, no_new_privs stops
-     * it. It also stops sudo, so a filter is loaded on CAP_SYS_ADMIN where possible. */
+    /* An exec gives root all the capabilities of the bounding set again. If we cannot reduce that set,
+     * no_new_privs prevents this. But it also breaks sudo, so where possible the filter is loaded with
+     * CAP_SYS_ADMIN instead of with no_new_privs. */
     const bool bounded = capabilities_bound(plan->bounding);
     if (!bounded && held & CAPABILITY(CAP_SETPCAP))
         return fail_errno(err, "cannot drop capabilities from the bounding set");
@@ -115,8 +117,8 @@ bool sandbox_enter(const struct sandbox *sandbox, bool in_user_namespace, struct
     if (sandbox->changes_user && !user_become(&sandbox->user, err))
         return false;
 
-    /* The filter comes last, so that a profile need not allow the calls above. The exec takes away the
-     * capability that loads it. */
+    /* The filter is loaded last, so that a seccomp profile need not allow the calls above. CAP_SYS_ADMIN is
+     * kept for that, and is lost at the exec. */
     const uint64_t until_exec = filter && !no_new_privs ? CAPABILITY(CAP_SYS_ADMIN) : 0;
     const uint64_t permanent = sandbox->user.uid == 0 ? plan->kept : plan->ambient;
     if (held != 0 && !capabilities_set(permanent | until_exec, plan->ambient, err))
@@ -133,7 +135,8 @@ bool sandbox_restrain_init(const struct sandbox *sandbox, bool in_user_namespace
         return true;
     if (!forbid_new_privileges(err))
         return false;
-    /* Only with CAP_SYS_PTRACE can the job trace a process that holds a capability which it lacks. */
+    /* Init keeps more capabilities than the job, so the job can trace it only if it has CAP_SYS_PTRACE. In
+     * that case init loads the deny list too, or the job could make the denied calls through it. */
     const uint64_t kept = sandbox->capabilities.kept;
     if (kept & CAPABILITY(CAP_SYS_PTRACE) && deny_list_protects(sandbox, held, in_user_namespace) &&
         !filter_load(&sandbox->deny_list, err))

@@ -22,7 +22,8 @@ static FILE *open_table(const char *etc, const char *name)
     return fopen(path, "re");
 }
 
-/* To the kernel the highest id means "leave it as it is", which would leave the job as root. */
+/* setresuid() takes the highest id to mean "unchanged", which would leave the job as root. So it is
+ * refused. */
 static bool parse_id(const char *digits, id_t *id)
 {
     uint64_t value = 0;
@@ -60,7 +61,7 @@ static bool find_account(const char *name, const char *etc, struct user *user, s
     if (!numeric)
         return fail(err, "%s/passwd has no user \"%s\"; give a number below 4294967295, as `id -u` prints it",
                     etc, name);
-    /* Docker would give group 0, but these are the host's files. */
+    /* Docker would use group 0 here. In a box that would give access to the host's files of root's group. */
     user->gid = user->uid == geteuid() ? getegid() : user->uid;
     user->name = xstrdup(name);
     user->home = xstrdup("/");
@@ -108,7 +109,8 @@ void user_free(struct user *user)
 
 bool user_become(const struct user *user, struct error *err)
 {
-    /* Those who only name themselves keep their groups where they may not change them. */
+    /* An ordinary user may not call setgroups(). If --user names the caller, the groups simply stay as they
+     * are. */
     const bool same = user->uid == geteuid() && user->gid == getegid();
     if (setgroups(user->groups.count, user->groups.items) != 0 && !(same && errno == EPERM))
         return fail_errno(err, "--user: cannot set the groups of uid %u", user->uid);

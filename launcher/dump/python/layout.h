@@ -52,7 +52,7 @@ enum python_match python_find_layout(struct memory *memory, uint64_t image, stru
 /* The built-in table, for a known version. From 3.13 it gives places in _Py_DebugOffsets. */
 uint16_t python_table_entry(uint8_t minor, enum python_field field);
 
-/* From an instruction to its line, through the three formats of table that CPython has had. */
+/* lines.c: from an instruction to its line, through the three formats of line table that CPython has had. */
 
 struct line_table {
     const uint8_t *bytes;

@@ -1,4 +1,5 @@
-/* Another process's memory. What it holds is hostile, and changes while it is read. */
+/* Reading another process's memory, and the symbols in it. The memory cannot be trusted, and changes while it
+ * is read. */
 #pragma once
 
 #include <stdbool.h>

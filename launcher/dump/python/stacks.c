@@ -38,7 +38,8 @@ static uint64_t word(struct reader reader, uint64_t object, enum python_field fi
     return memory_word(reader.memory, object + reader.layout->at[field]);
 }
 
-/* This is what keeps a freed frame, or a build with another layout, from being shown as a stack. */
+/* Checks an object's type by name. This keeps us from showing garbage when a frame has been freed, or the
+ * build has another layout. */
 static bool has_type(struct reader reader, uint64_t object, const char *type)
 {
     char name[8];
@@ -88,7 +89,8 @@ static char *read_string(struct reader reader, uint64_t string)
 
 static uint64_t bytecode_address(struct reader reader, uint64_t frame, uint64_t code)
 {
-    /* Without the GIL each thread runs a copy of its own, listed after the list's length. */
+    /* In a free-threaded build each thread runs its own copy of the bytecode. The array of copies starts with
+     * its length. */
     uint32_t copy = 0;
     if (reader.layout->free_threaded && GET(reader, frame, FRAME_BYTECODE_COPY, &copy) && copy != 0)
         return memory_word(reader.memory,
@@ -183,7 +185,7 @@ static pid_t read_thread_id(struct reader reader, uint64_t thread)
 static void add_thread(struct reader reader, uint64_t thread, struct python_stacks *stacks)
 {
     struct python_stack stack = {.cut_short = true};
-    /* A running thread frees frames under the reader. */
+    /* A running thread may free a frame while we read it, so try again if the stack breaks off. */
     for (int attempt = 0; attempt < ATTEMPTS && stack.cut_short && stack.count < MOST_FRAMES / 2; attempt++) {
         stack_free(&stack);
         read_frames(reader, thread, &stack);
