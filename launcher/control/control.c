@@ -10,6 +10,7 @@
 #include "control/address.h"
 #include "control/client.h"
 #include "dump/dump.h"
+#include "proc/job.h"
 
 enum { MOST_REPLIES = 32, SEND_TIMEOUT_SECONDS = 10 };
 
@@ -34,7 +35,7 @@ static void write_status(const struct reply *reply, struct text *out)
 {
     CLEANUP(processes_free) struct processes job = {0};
     if (reply->init > 0)
-        process_descendants(reply->init, &job);
+        job_processes(reply->init, &job);
     size_t live = 0;
     uint64_t resident = 0;
     for (size_t i = 0; i < job.count; i++) {

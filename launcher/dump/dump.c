@@ -5,6 +5,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "dump/snapshot.h"
+#include "proc/job.h"
 
 #include <sys/param.h>
 
@@ -117,7 +118,7 @@ static void fold_all(pid_t init, const struct processes *job, struct entries *en
 void dump_job(pid_t init, struct dump *dump)
 {
     CLEANUP(processes_free) struct processes job = {0};
-    process_descendants(init, &job);
+    job_processes(init, &job);
     if (job.count == 0)
         return;
     struct entries entries = {0};

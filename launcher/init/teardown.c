@@ -6,6 +6,7 @@
 #include "base/format.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "proc/job.h"
 
 #include <search.h>
 #include <signal.h>
@@ -63,7 +64,7 @@ void teardown_ask(struct teardown *teardown, pid_t main, int signal)
 void teardown_note_interrupt(struct teardown *teardown, pid_t group, int signal)
 {
     CLEANUP(processes_free) struct processes topmost = {0};
-    process_children(getpid(), &topmost);
+    job_topmost(getpid(), &topmost);
     for (size_t i = 0; i < topmost.count; i++)
         if (topmost.items[i].group == group && process_disposition(&topmost.items[i], signal) == HANDLES)
             mark_asked(teardown, &topmost.items[i]);
@@ -117,7 +118,7 @@ static void stop_topmost(struct teardown *teardown)
     CLEANUP(processes_free) struct processes topmost = {0};
     CLEANUP(processes_free) struct processes readers = {0};
     const size_t known = teardown->stopped.signalled.count;
-    process_children(getpid(), &topmost);
+    job_topmost(getpid(), &topmost);
     for (size_t i = 0; i < topmost.count; i++) {
         const struct process *process = &topmost.items[i];
         const bool asked = was_asked(teardown, process);

@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "proc/job.h"
 
 #include <sys/resource.h>
 
@@ -67,7 +68,7 @@ void sample_processes(const struct sample_source *source, struct sample *sample)
     struct process init;
     uint64_t ticks = process_read(source->init, &init) ? init.reaped_cpu_ticks : 0;
     sample->main = source->main;
-    process_descendants(source->init, &sample->job);
+    job_processes(source->init, &sample->job);
     for (size_t i = 0; i < sample->job.count; i++) {
         const struct process *process = &sample->job.items[i];
         ticks += process->cpu_ticks + process->reaped_cpu_ticks;

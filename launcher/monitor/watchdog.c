@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/format.h"
 #include "monitor/shared.h"
+#include "proc/job.h"
 #include "proc/meminfo.h"
 
 enum {
@@ -34,7 +35,7 @@ static uint64_t machine_tasks(void)
 static uint64_t measure(struct watchdog *watchdog, enum breach kind, uint64_t brokered)
 {
     CLEANUP(processes_free) struct processes job = {0};
-    process_descendants(watchdog->init, &job);
+    job_processes(watchdog->init, &job);
     if (kind == BREACH_PIDS)
         return count_tasks(&job);
     if (!meter_plainly_exceeds(&watchdog->meter, &job, brokered, watchdog->memory.limit))

@@ -11,6 +11,7 @@
 #include "base/format.h"
 #include "base/signals.h"
 #include "init/init.h"
+#include "proc/job.h"
 #include "run/forward.h"
 
 struct loop {
@@ -109,7 +110,7 @@ static void read_from_init(struct loop *loop)
     else if (event.kind == EVENT_EXITED)
         note_exit(loop, event.value);
     else if (event.kind == EVENT_GAVE_UP)
-        process_descendants(box->init, &loop->ending->unkillable);
+        job_processes(box->init, &loop->ending->unkillable);
     else if (box->init > 0)
         collect(loop, box->init, 0);
     loop->done = receipt == MESSAGE_PEER_GONE || event.kind == EVENT_GAVE_UP || event.kind == EVENT_ALL_GONE;

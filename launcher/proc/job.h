@@ -1,0 +1,9 @@
+/* Listing the job's processes, given the pid of its box's init. trainbox's own processes are left out. */
+#pragma once
+
+#include "proc/process.h"
+
+/* Appends all of them, breadth-first. Those with no parent in the job come first, with `init` as parent. */
+void job_processes(pid_t init, struct processes *list);
+/* Appends only those: the main process, and the orphans that init has adopted. */
+void job_topmost(pid_t init, struct processes *list);
