@@ -4,6 +4,7 @@
 #include "base/error.h"
 
 #include <signal.h>
+#include <stdint.h>
 
 struct caller_signals {
     sigset_t mask;
@@ -16,6 +17,12 @@ void signals_restore(const struct caller_signals *caller);
 
 /* A non-blocking signalfd for every signal. In a child it gives the child's own signals. */
 int signals_open(struct error *err);
+
+/* The bit that stands for a signal in a 64-bit set, as in /proc/PID/status. */
+static inline uint64_t signal_bit(int signal)
+{
+    return (uint64_t)1 << (signal - 1);
+}
 
 /* Ctrl-C and Ctrl-\. */
 static inline bool signal_interrupts(int number)

@@ -1,6 +1,7 @@
 #include "box/inside.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/text.h"
 
 #include <stdio.h>
@@ -64,18 +65,27 @@ static bool name_the_user(const struct user *user)
                            set("HOME", user->home, ALWAYS));
 }
 
+/* After a stop, torchrun kills its ranks when this time is up; it reads the variable from PyTorch 2.12. The
+ * time is never made shorter than torchrun's own 30 seconds, since a stop from outside has no deadline. */
+static bool give_ranks_time_to_save(int64_t stop_timeout_ms)
+{
+    return stop_timeout_ms <= 30 * SECOND_MS ||
+           set_number("TORCH_ELASTIC_SHUTDOWN_TIMEOUT",
+                      (uint32_t)((stop_timeout_ms + SECOND_MS - 1) / SECOND_MS), IF_UNSET);
+}
+
 bool environment_apply(const struct box_request *request, const struct plan *plan, struct error *err)
 {
     const struct settings *settings = request->settings;
     settings_unset_variables();
-    const bool done = name_the_user(sandbox_user(request->sandbox)) && set_all(&settings->env, ALWAYS) &&
-                      set_all(&settings->env_defaults, IF_UNSET) &&
-                      set("TRAINBOX_BOX", request->name, ALWAYS) &&
-                      set_number("TRAINBOX_ATTEMPT", request->attempt, ALWAYS) &&
-                      set("PYTHONFAULTHANDLER", "1", IF_UNSET) &&
-                      (plan->threads == 0 || size_thread_pools(plan->threads)) &&
-                      (settings->thp != THP_ON || ask_for_huge_pages()) &&
-                      (plan->shm.mechanism != SHM_BROKER || send_joblib_elsewhere()) &&
-                      (!settings->workdir || set("PWD", settings->workdir, ALWAYS));
+    const bool done =
+        name_the_user(sandbox_user(request->sandbox)) && set_all(&settings->env, ALWAYS) &&
+        set_all(&settings->env_defaults, IF_UNSET) && set("TRAINBOX_BOX", request->name, ALWAYS) &&
+        set_number("TRAINBOX_ATTEMPT", request->attempt, ALWAYS) &&
+        set("PYTHONFAULTHANDLER", "1", IF_UNSET) && give_ranks_time_to_save(settings->stop_timeout_ms) &&
+        (plan->threads == 0 || size_thread_pools(plan->threads)) &&
+        (settings->thp != THP_ON || ask_for_huge_pages()) &&
+        (plan->shm.mechanism != SHM_BROKER || send_joblib_elsewhere()) &&
+        (!settings->workdir || set("PWD", settings->workdir, ALWAYS));
     return done || fail_errno(err, "cannot set the job's environment");
 }

@@ -1,24 +1,23 @@
-/* Finding who must get a signal when a shell stands in front of the trainer. */
+/* Finding who must get a stop signal when a shell stands in front of the trainer. */
 #pragma once
 
-#include "proc/process.h"
-
-enum delivery {
-    DELIVER_STOP,       /* shells get it too, so that a script does not go on to its next command */
-    DELIVER_CHECKPOINT, /* shells and their commands get it only if they handle it */
-};
+#include "proc/roles.h"
 
 struct recipients {
     struct processes signalled;
     struct processes left_to_trap; /* left to their shell's trap, which is there to pass the signal on */
 };
 
-/* Signals `process`, which must have been seen just now, and, if it is a shell, its children in turn. Appends
- * to `recipients`. */
-void deliver(const struct process *process, int signal, enum delivery delivery,
-             struct recipients *recipients);
+/* Sends `job->signal` to `process`, which must have been seen just now. If that is a shell, its commands get
+ * it too, and the shell itself so that a script does not go on to its next command. Appends to `recipients`.
+ * `job` may start empty: it is read only if a process turns out to read a pipe. */
+void deliver(const struct process *process, struct members *job, struct recipients *recipients);
 void recipients_free(struct recipients *recipients);
 
-/* Whether the process looks like the `tee` in `train | tee log`: it reads a pipe that was made inside the
- * job, and the signal would only kill it. Such a process ends by itself once its writer has. */
-bool only_reads_job_output(const struct process *process, int signal);
+/* Whether the process is a helper like the `tee` in `train | tee log`, which the signal would only kill while
+ * the trainer still writes. Such a process ends by itself once its writer has. */
+bool only_reads_job_output(const struct process *process, struct members *job);
+
+/* Guesses whether a script started `child` with `&`. Only then can the script's trap pass a signal on: a
+ * shell runs a trap at once while it is in `wait`, but puts it off while a command runs in the foreground. */
+bool runs_in_background(const struct process *shell, const struct process *child);

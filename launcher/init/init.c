@@ -11,7 +11,6 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/signals.h"
-#include "init/deliver.h"
 #include "init/kill.h"
 #include "init/teardown.h"
 
@@ -62,14 +61,6 @@ static bool reap(void *context)
     }
 }
 
-static void signal_checkpoint(pid_t main, int signal)
-{
-    CLEANUP(recipients_free) struct recipients recipients = {0};
-    struct process process = {.pid = main};
-    process_read(main, &process);
-    deliver(&process, signal, DELIVER_CHECKPOINT, &recipients);
-}
-
 /* Makes the job's process group orphaned, by moving init to a new session. The job's reads from the terminal
  * then fail instead of stopping it, as they would without the box. setsid() refuses a group leader, so init
  * joins the job's group first. */
@@ -92,9 +83,6 @@ static void carry_out_while_job_runs(struct init *init, const struct message *or
         break;
     case ORDER_SIGNAL_STOP:
         teardown_ask(&init->teardown, init->main, order->value);
-        break;
-    case ORDER_SIGNAL_CHECKPOINT:
-        signal_checkpoint(init->main, order->value);
         break;
     case ORDER_END:
         teardown_ask(&init->teardown, init->main, init->config->stop_signal);

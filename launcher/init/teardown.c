@@ -43,7 +43,8 @@ static bool mark_asked(struct teardown *teardown, const struct process *process)
 static void ask(struct teardown *teardown, const struct process *process, int signal)
 {
     struct recipients recipients = {.left_to_trap = teardown->left_to_trap};
-    deliver(process, signal, DELIVER_STOP, &recipients);
+    CLEANUP(members_free) struct members job = {.signal = signal};
+    deliver(process, &job, &recipients);
     teardown->left_to_trap = recipients.left_to_trap;
     teardown->trap_signal = signal;
     for (size_t i = 0; i < recipients.signalled.count; i++) {
@@ -118,22 +119,24 @@ static void stop_topmost(struct teardown *teardown)
     CLEANUP(processes_free) struct processes topmost = {0};
     CLEANUP(processes_free) struct processes readers = {0};
     const size_t known = teardown->stopped.signalled.count;
+    CLEANUP(members_free) struct members job = {.signal = teardown->stop_signal};
     job_topmost(getpid(), &topmost);
-    for (size_t i = 0; i < topmost.count; i++) {
+    /* Backwards, so that the end of a pipeline gets the signal before its input ends. */
+    for (size_t i = topmost.count; i-- > 0;) {
         const struct process *process = &topmost.items[i];
         const bool asked = was_asked(teardown, process);
         if (process_is_dead(process))
             continue;
-        if (!asked && only_reads_job_output(process, teardown->stop_signal)) {
+        if (!asked && only_reads_job_output(process, &job)) {
             LIST_APPEND(&readers, *process);
             continue;
         }
         teardown->readers_until = now_ms() + GRACE_MS;
         if (!asked)
-            deliver(process, teardown->stop_signal, DELIVER_STOP, &teardown->stopped);
+            deliver(process, &job, &teardown->stopped);
     }
     for (size_t i = 0; i < readers.count && now_ms() >= teardown->readers_until; i++)
-        deliver(&readers.items[i], teardown->stop_signal, DELIVER_STOP, &teardown->stopped);
+        deliver(&readers.items[i], &job, &teardown->stopped);
     for (size_t i = known; i < teardown->stopped.signalled.count; i++)
         mark_asked(teardown, &teardown->stopped.signalled.items[i]);
 }

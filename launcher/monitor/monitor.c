@@ -100,11 +100,13 @@ static void drop_reference(void *context)
     shm_tracker_free(&monitor->shm);
     close_descriptor(&monitor->stop_event);
     close_descriptor(&monitor->request_event);
+    close_descriptor(&monitor->checkpoint_event);
     free(monitor->settings.heartbeat);
     free(monitor);
 }
 
 static struct async_kind samplers = {.run = sampler_run, .release = drop_reference};
+static struct async_kind checkpointers = {.run = checkpoint_run, .release = drop_reference};
 static struct async_kind watchdogs = {.run = watchdog_run, .release = drop_reference};
 
 /* The thread inherits the supervisor's mask, which blocks every signal. */
@@ -148,7 +150,7 @@ struct monitor *monitor_create(const struct monitor_config *request)
     monitor->started_at = now_ms();
     monitor->memory_limit = watchdog_memory_limit(request);
     monitor->pids_limit = plan->limits[LIMIT_PIDS] == BY_WATCHDOG ? request->settings->pids_limit : 0;
-    monitor->stop_event = monitor->request_event = -1;
+    monitor->stop_event = monitor->request_event = monitor->checkpoint_event = -1;
     monitor->references = 1;
     pthread_mutex_init(&monitor->lock, NULL);
     monitor->borrowed = *request;
@@ -175,9 +177,25 @@ int64_t monitor_delay_ms(const struct settings *settings)
     return settings->ulimits[RLIMIT_NOFILE].name ? 2 : START_DELAY_MS;
 }
 
+static bool deliver_checkpoint(struct monitor *monitor)
+{
+    monitor->checkpoint_is_due = !(open_eventfd(&monitor->checkpoint_event) &&
+                                   start_thread(monitor, &monitor->checkpointer, &checkpointers) &&
+                                   eventfd_write(monitor->checkpoint_event, 1) == 0);
+    return !monitor->checkpoint_is_due;
+}
+
+bool monitor_checkpoint(struct monitor *monitor, bool may_guess)
+{
+    if (may_guess)
+        monitor->checkpoint_may_guess = true;
+    return deliver_checkpoint(monitor);
+}
+
 bool monitor_start(struct monitor *monitor)
 {
-    return start_thread(monitor, &monitor->sampler, &samplers) &&
+    return (!monitor->checkpoint_is_due || deliver_checkpoint(monitor)) &&
+           start_thread(monitor, &monitor->sampler, &samplers) &&
            (monitor->memory_limit == 0 || start_thread(monitor, &monitor->watchdog, &watchdogs));
 }
 
@@ -234,6 +252,8 @@ void monitor_finish(struct monitor *monitor, const struct ending *ending, struct
     const int64_t deadline = now_ms() + JOIN_TIMEOUT_MS;
     async_wait(monitor->sampler, deadline);
     async_wait(monitor->watchdog, deadline);
+    async_wait(monitor->checkpointer, deadline);
+    async_abandon(monitor->checkpointer);
     async_abandon(monitor->sampler);
     async_abandon(monitor->watchdog);
     drop_reference(monitor);

@@ -1,9 +1,10 @@
-/* Monitoring one attempt. It takes two threads of the supervisor, because under Yama only an ancestor may
+/* Monitoring one attempt. It takes threads of the supervisor, because under Yama only an ancestor may
  * read the job. The sampler (sampler.c) takes samples and prints warnings. The watchdog (watchdog.c) measures
- * memory exactly, and enforces the limits where no cgroup does.
+ * memory exactly, and enforces the limits where no cgroup does. A third thread (checkpoint.c) delivers the
+ * checkpoint signal.
  *
  * The threads may block, on a wedged process or on stderr. So the event loop never waits for them, and they
- * never act on the job: they send the loop a request. */
+ * never end the job: they send the loop a request. */
 #pragma once
 
 #include "box/box.h"
@@ -34,6 +35,10 @@ bool monitor_enforce(struct monitor *monitor, struct error *err);
 int64_t monitor_delay_ms(const struct settings *settings);
 /* Starts the threads. It may be called again after a failure. */
 bool monitor_start(struct monitor *monitor);
+
+/* Has --checkpoint-signal delivered. `may_guess` allows sending it where the kernel hides who handles it,
+ * which is too risky for a mere forecast. If this fails for lack of a thread, monitor_start() tries again. */
+bool monitor_checkpoint(struct monitor *monitor, bool may_guess);
 
 struct monitor_requests {
     enum end_reason end;

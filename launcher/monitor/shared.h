@@ -1,10 +1,11 @@
-/* What the monitor's two threads share with the supervisor's main thread. Private to monitor/. */
+/* What the monitor's threads share with the supervisor's main thread. Private to monitor/. */
 #pragma once
 
 #include "base/thread.h"
 #include "monitor/monitor.h"
 #include "monitor/shm_tracker.h"
 #include "monitor/watchdog.h"
+#include "proc/roles.h"
 #include "verdict/gather.h"
 
 #include <pthread.h>
@@ -18,17 +19,20 @@ struct monitor {
     uint64_t memory_limit, pids_limit; /* for the watchdog */
     int stop_event, request_event;     /* eventfds: to the threads, and from them */
 
-    struct async *sampler, *watchdog; /* NULL until started */
-    atomic_int references;            /* the supervisor's, and one for each thread */
+    int checkpoint_event; /* an eventfd, to the checkpoint thread */
+
+    struct async *sampler, *watchdog, *checkpointer; /* NULL until started */
+    bool checkpoint_is_due;                          /* a request waits for its thread to start */
+    atomic_int references;                           /* the supervisor's, and one for each thread */
     _Atomic enum end_reason end_request;
-    atomic_bool checkpoint_request, silenced, wants_measurement;
+    atomic_bool checkpoint_request, checkpoint_may_guess, silenced, wants_measurement;
 
     /* Guards the rest. It is never held across anything that can block. */
     pthread_mutex_t lock;
     bool stopped;
     struct monitor_config borrowed;
     struct gatherer gatherer;
-    bool forecast_printed, checkpoint_sent;
+    bool forecast_printed, checkpoint_asked;
     struct shm_tracker shm;
     struct meter meter; /* as of the watchdog's last measurement */
 };
@@ -47,6 +51,11 @@ void monitor_read_counters(const struct monitor *monitor, struct counters *count
 
 void sampler_run(void *monitor);
 void watchdog_run(void *argument);
+void checkpoint_run(void *argument);
+
+/* Only mpirun can signal the ranks on other nodes. Returns it if this trainer has such peers, and if every
+ * rank here has a handler, since mpirun signals them all. Otherwise NULL. */
+const struct member *checkpoint_mpi_launcher(const struct members *job, const struct member *trainer);
 
 /* For the sampler, without the lock. They may block, on stderr or on a wedged process. */
 void warn_of_memory(struct monitor *monitor);

@@ -46,7 +46,7 @@ static void warn_of_growth(struct monitor *monitor, struct alarm *alarm)
     const struct settings *settings = &monitor->settings;
     const struct memory_history *history = &monitor->gatherer.memory;
     const int64_t left_ms = trend_forecast_ms(&history->trend, history->ceiling.room);
-    const bool checkpoints = settings->checkpoint_signal && !monitor->checkpoint_sent &&
+    const bool checkpoints = settings->checkpoint_signal && !monitor->checkpoint_asked &&
                              left_ms / 2 <= MAX(settings->stop_timeout_ms, 2 * MINUTE_MS);
     if (left_ms == NEVER || history->ceiling.size == 0 || (monitor->forecast_printed && !checkpoints))
         return;
@@ -54,11 +54,12 @@ static void warn_of_growth(struct monitor *monitor, struct alarm *alarm)
     explain_forecast(settings, history, left_ms, &explanation);
     if (checkpoints) {
         monitor_ask_checkpoint(monitor);
-        text_printf(&explanation.summary, "; sent %s", format_signal(settings->checkpoint_signal).text);
+        text_printf(&explanation.summary, "; asking for a checkpoint with %s",
+                    format_signal(settings->checkpoint_signal).text);
     }
     explanation_join(&explanation, &alarm->message);
     monitor->forecast_printed = true;
-    monitor->checkpoint_sent |= checkpoints;
+    monitor->checkpoint_asked |= checkpoints;
 }
 
 void warn_of_stall(struct monitor *monitor, int64_t since_ms, int64_t at_ms)

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/signals.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -242,20 +243,28 @@ uint64_t count_tasks(const struct processes *list)
     return tasks;
 }
 
-static bool is_in_mask(const char *status, const char *key, int signal)
+static bool read_mask(const char *status, const char *key, uint64_t *mask)
 {
     const char *line = strstr(status, key);
-    return line && (strtoull(line + strlen(key), NULL, 16) >> (signal - 1) & 1);
+    *mask = line ? strtoull(line + strlen(key), NULL, 16) : 0;
+    return line != NULL;
+}
+
+bool process_signal_masks(pid_t pid, struct signal_masks *masks)
+{
+    CLEANUP(text_free) struct text status = {0};
+    read_file(AT_FDCWD, proc_path(pid, "status").text, LONGEST_STATUS, &status);
+    read_mask(text_string(&status), "\nSigIgn:", &masks->ignored);
+    read_mask(text_string(&status), "\nSigBlk:", &masks->blocked);
+    return read_mask(text_string(&status), "\nSigCgt:", &masks->caught);
 }
 
 /* A signal that is blocked is probably awaited, through a signalfd or sigwait(). */
 enum disposition process_disposition(const struct process *process, int signal)
 {
-    CLEANUP(text_free) struct text status = {0};
-    read_file(AT_FDCWD, proc_path(process->pid, "status").text, LONGEST_STATUS, &status);
-    const char *lines = text_string(&status);
-    if (is_in_mask(lines, "\nSigIgn:", signal))
+    struct signal_masks masks;
+    process_signal_masks(process->pid, &masks);
+    if (masks.ignored & signal_bit(signal))
         return IGNORES;
-    return is_in_mask(lines, "\nSigCgt:", signal) || is_in_mask(lines, "\nSigBlk:", signal) ? HANDLES
-                                                                                            : TAKES_DEFAULT;
+    return (masks.caught | masks.blocked) & signal_bit(signal) ? HANDLES : TAKES_DEFAULT;
 }

@@ -64,6 +64,14 @@ void processes_free(struct processes *list);
 /* Signals this very process, and never one that has since been given its pid. */
 bool process_signal(const struct process *process, int signal);
 
+/* Sets of signals, as signal_bit() numbers them. */
+struct signal_masks {
+    uint64_t caught, blocked, ignored;
+};
+
+/* False, with empty sets, if the process is gone or the kernel does not tell. */
+bool process_signal_masks(pid_t pid, struct signal_masks *masks);
+
 /* What a process would do with a signal. */
 enum disposition { TAKES_DEFAULT, IGNORES, HANDLES };
 

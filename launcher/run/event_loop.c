@@ -29,8 +29,10 @@ struct loop {
 static void end_job(struct loop *loop, enum end_reason reason, enum message_kind order)
 {
     const bool first = loop->ending->reason == END_NOT_BY_TRAINBOX;
-    if (first && !loop->job_exited)
+    if (first && !loop->job_exited) {
         loop->ending->reason = reason;
+        loop->ending->stop_ms = now_ms() - loop->started_at;
+    }
     if (first || order == ORDER_KILL)
         message_send(loop->box->channel, order, 0, 0);
     monitor_silence(loop->monitor);
@@ -67,6 +69,12 @@ static void keep_init_running(pid_t init)
         kill(init, SIGCONT);
 }
 
+static void ask_for_checkpoint(struct loop *loop, bool may_guess)
+{
+    if (!loop->job_exited && !monitor_checkpoint(loop->monitor, may_guess))
+        loop->monitor_at = now_ms() + SECOND_MS;
+}
+
 static void read_signals(struct loop *loop)
 {
     struct signalfd_siginfo signals[16];
@@ -75,8 +83,8 @@ static void read_signals(struct loop *loop)
         if (signals[i].ssi_signo == SIGCHLD) {
             reap(loop);
             keep_init_running(loop->box->init);
-        } else {
-            forward_signal(&loop->forwarder, &signals[i], loop->ending);
+        } else if (forward_signal(&loop->forwarder, &signals[i], loop->ending)) {
+            ask_for_checkpoint(loop, true);
         }
     }
 }
@@ -118,17 +126,11 @@ static void read_from_init(struct loop *loop)
         box->init = 0;
 }
 
-static void send_checkpoint_signal(const struct loop *loop)
-{
-    if (loop->ending->reason == END_NOT_BY_TRAINBOX)
-        message_send(loop->box->channel, ORDER_SIGNAL_CHECKPOINT, loop->run->settings->checkpoint_signal, 0);
-}
-
 static void serve_monitor(struct loop *loop)
 {
     const struct monitor_requests requests = monitor_take_requests(loop->monitor);
-    if (requests.checkpoint)
-        send_checkpoint_signal(loop);
+    if (requests.checkpoint && loop->ending->reason == END_NOT_BY_TRAINBOX)
+        ask_for_checkpoint(loop, false);
     if (requests.end != END_NOT_BY_TRAINBOX)
         end_job(loop, requests.end,
                 requests.end == END_MEMORY || requests.end == END_PIDS ? ORDER_KILL : ORDER_END);
@@ -147,8 +149,8 @@ static void keep_time(struct loop *loop)
     /* Starting a thread can fail under a pid limit and succeed later, so try again. */
     if (is_due(&loop->monitor_at) && !monitor_start(loop->monitor))
         loop->monitor_at = now_ms() + SECOND_MS;
-    if (is_due(&loop->checkpoint_at))
-        send_checkpoint_signal(loop);
+    if (is_due(&loop->checkpoint_at) && loop->ending->reason == END_NOT_BY_TRAINBOX)
+        ask_for_checkpoint(loop, true);
     if (is_due(&loop->timeout_at))
         end_job(loop, END_TIMEOUT, ORDER_END);
 }
@@ -202,7 +204,10 @@ bool event_loop_run(const struct run *run, struct box *box, struct monitor *moni
         .box = box,
         .monitor = monitor,
         .ending = ending,
-        .forwarder = {.settings = settings, .channel = box->channel, .terminal = terminal_open(box->job)},
+        .forwarder = {.settings = settings,
+                      .channel = box->channel,
+                      .started_at = now,
+                      .terminal = terminal_open(box->job)},
         .started_at = now,
         .timeout_at = run->timeout_at,
         .checkpoint_at = checkpoint_time(run, now),
@@ -211,8 +216,9 @@ bool event_loop_run(const struct run *run, struct box *box, struct monitor *moni
     const bool released = monitor_enforce(monitor, err) && box_release(box, err);
     while (released && !loop.done)
         await_event(&loop);
+    ending->all_gone_ms = now_ms() - loop.started_at;
     if (!loop.job_exited)
-        ending->duration_ms = now_ms() - loop.started_at;
+        ending->duration_ms = ending->all_gone_ms;
     terminal_close(&loop.forwarder.terminal);
     ending->broker_errnum = broker_failure(box->broker);
     ending->exec_failed = box_exec_failed(box, &ending->exec_error);

@@ -1,5 +1,6 @@
 #include "run/forward.h"
 
+#include "base/clock.h"
 #include "base/signals.h"
 #include "init/init.h"
 #include "run/terminal.h"
@@ -12,20 +13,23 @@ bool signal_asks_for_stop(const struct settings *settings, int signal)
     return (usual || signal == settings->stop_signal) && !signal_is_ignored(signal);
 }
 
-static uint64_t signal_bit(int signal)
-{
-    return (uint64_t)1 << (signal - 1);
-}
-
 static enum message_kind route(const struct settings *settings, int signal, bool from_terminal)
 {
     /* Without the box, the terminal's keys and the shell's `fg` would have reached the job's whole group. */
     const bool key = from_terminal && (signal_interrupts(signal) || signal == SIGWINCH);
     if (key || signal_suspends(signal) || signal == SIGCONT)
         return ORDER_SIGNAL_GROUP;
-    if (signal_asks_for_stop(settings, signal))
-        return ORDER_SIGNAL_STOP;
-    return signal == settings->checkpoint_signal ? ORDER_SIGNAL_CHECKPOINT : ORDER_SIGNAL_MAIN;
+    return signal_asks_for_stop(settings, signal) ? ORDER_SIGNAL_STOP : ORDER_SIGNAL_MAIN;
+}
+
+/* A hangup that the main process ignores, as behind `nohup`, asks nothing of the job. */
+static void note_stop(const struct forwarder *forwarder, int signal, struct ending *ending)
+{
+    const struct process main = {.pid = forwarder->terminal.job_group};
+    if (signal == SIGHUP && !forwarder->job_exited && process_disposition(&main, signal) == IGNORES)
+        return;
+    ending->outside_stop = signal;
+    ending->stop_ms = now_ms() - forwarder->started_at;
 }
 
 /* The eavesdropper reports a signal that the job has already had from the terminal, so it is not
@@ -33,7 +37,7 @@ static enum message_kind route(const struct settings *settings, int signal, bool
 static void take_eavesdropped(struct forwarder *forwarder, int signal, struct ending *ending)
 {
     if (!signal_suspends(signal))
-        ending->outside_stop = signal;
+        note_stop(forwarder, signal, ending);
     else if (!forwarder->job_exited && terminal_stopped_job(&forwarder->terminal, signal))
         message_send(forwarder->channel, ORDER_SIGNAL_GROUP, SIGCONT, 0);
 }
@@ -48,31 +52,35 @@ static void take_key(int signal, struct ending *ending)
         ending->wait_status = signal;
 }
 
-void forward_signal(struct forwarder *forwarder, const struct signalfd_siginfo *signal, struct ending *ending)
+bool forward_signal(struct forwarder *forwarder, const struct signalfd_siginfo *signal, struct ending *ending)
 {
     const int number = (int)signal->ssi_signo;
     const bool from_terminal = signal->ssi_code == SI_KERNEL;
     /* Ignore signals that we caused ourselves: those sent to our own group, and SIGPIPE from writing a
      * message. */
     if (signal->ssi_code == SI_USER && (pid_t)signal->ssi_pid == getpid())
-        return;
+        return false;
     if (forwarder->terminal.eavesdropper > 0 && (pid_t)signal->ssi_pid == forwarder->terminal.eavesdropper) {
         take_eavesdropped(forwarder, number, ending);
-        return;
+        return false;
     }
     if (from_terminal && forwarder->job_exited && !signal_is_ignored(number))
         take_key(number, ending);
     if (from_terminal && (number == SIGTTIN || number == SIGTTOU) &&
         terminal_yield_to_peer(&forwarder->terminal))
-        return;
+        return false;
     if (number == SIGCONT)
         terminal_offer(&forwarder->terminal);
     if (number == SIGCONT || signal_suspends(number))
         forwarder->suspend_forwarded = number != SIGCONT;
     if (signal_asks_for_stop(forwarder->settings, number))
-        ending->outside_stop = number;
+        note_stop(forwarder, number, ending);
     ending->forwarded |= signal_bit(number);
-    message_send(forwarder->channel, route(forwarder->settings, number, from_terminal), number, 0);
+    const enum message_kind order = route(forwarder->settings, number, from_terminal);
+    if (order == ORDER_SIGNAL_MAIN && number == forwarder->settings->checkpoint_signal)
+        return true;
+    message_send(forwarder->channel, order, number, 0);
+    return false;
 }
 
 void forward_job_suspended(struct forwarder *forwarder, int signal)

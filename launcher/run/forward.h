@@ -11,11 +11,13 @@
 struct forwarder {
     const struct settings *settings;
     int channel; /* to init */
+    int64_t started_at;
     struct terminal terminal;
     bool suspend_forwarded, job_exited;
 };
 
-void forward_signal(struct forwarder *forwarder, const struct signalfd_siginfo *signal,
+/* Returns true for --checkpoint-signal, which is not forwarded here: the monitor finds who must get it. */
+bool forward_signal(struct forwarder *forwarder, const struct signalfd_siginfo *signal,
                     struct ending *ending);
 void forward_job_suspended(struct forwarder *forwarder, int signal);
 void forward_job_exited(struct forwarder *forwarder);

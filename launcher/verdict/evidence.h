@@ -25,8 +25,10 @@ enum end_reason {
 
 struct ending {
     enum end_reason reason;
-    int wait_status; /* of the main process; SIGKILL if it was never seen to exit */
-    int64_t duration_ms;
+    int wait_status;     /* of the main process; SIGKILL if it was never seen to exit */
+    int64_t duration_ms; /* until the main process exited */
+    int64_t all_gone_ms;
+    int64_t stop_ms;          /* when the job was last asked to stop, from outside or by trainbox */
     int outside_stop;         /* the last signal that asked for a stop, Ctrl-C included; or 0 */
     uint64_t forwarded;       /* bit N-1 for each signal N that came from outside */
     bool stop_requested;      /* by `trainbox stop`, even if the job was ending anyway */
@@ -116,4 +118,6 @@ struct evidence {
     struct throttling throttling;
     struct leftovers leftovers;
     uint64_t cpu_ms;
+    bool checkpoint_sent; /* some process got --checkpoint-signal from trainbox */
+    bool has_torchrun;
 };

@@ -180,6 +180,14 @@ static void explain_kill(int signal, struct explanation *explanation)
                                       : "the size of a file: see --ulimit fsize");
 }
 
+static void explain_fatal_checkpoint(int signal, struct explanation *explanation)
+{
+    text_printf(&explanation->summary, "the job died of %s, which trainbox sent as the --checkpoint-signal",
+                format_signal(signal).text);
+    text_printf(&explanation->advice,
+                "  A handler probably raised it again or passed it on. Let the handler save and return.\n");
+}
+
 static const char *title(enum cause cause)
 {
     return shortages[cause].title ? shortages[cause].title
@@ -206,6 +214,9 @@ static void explain_ending(const struct facts *facts, struct verdict *verdict)
         explain_crash(verdict->signal, explanation);
     else if (verdict->signal && was_ended_on_purpose(ending))
         text_printf(summary, "the job died of %s", format_signal(verdict->signal).text);
+    else if (verdict->signal && verdict->signal == facts->settings->checkpoint_signal &&
+             facts->evidence->checkpoint_sent)
+        explain_fatal_checkpoint(verdict->signal, explanation);
     else if (verdict->signal)
         explain_kill(verdict->signal, explanation);
     else

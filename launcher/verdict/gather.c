@@ -64,12 +64,19 @@ static void take_memory(struct memory_history *history, int64_t at_ms, const str
         history->most_shared = *memory;
 }
 
+/* From PyTorch 2.4 its agent has the first name, also when `accelerate launch` runs it. */
+static bool is_torchrun(const struct process *process)
+{
+    return equal(process->name, "pt_elastic") || equal(process->name, "torchrun");
+}
+
 static void remember_processes(struct gatherer *gatherer, const struct processes *job)
 {
     struct throttling *throttling = &gatherer->evidence.throttling;
     processes_free(&gatherer->job);
     for (size_t i = 0; i < job->count; i++) {
         LIST_APPEND(&gatherer->job, job->items[i]);
+        gatherer->evidence.has_torchrun |= is_torchrun(&job->items[i]);
         throttling->most_threads = MAX(throttling->most_threads, job->items[i].threads);
     }
 }

@@ -5,6 +5,7 @@
 #include "base/format.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 /* Five seconds, at the usual period. */
 enum { FEWEST_PERIODS = 50 };
@@ -68,11 +69,34 @@ static void note_broker_failure(int errnum, struct strings *notes)
     strings_add(notes, line);
 }
 
+/* torchrun kills its ranks 30 seconds after a stop, or from PyTorch 2.12 after the time that we pass it. That
+ * kill cannot be seen from here, but an end just after one of those times is its sign. */
+static void note_ranks_cut_off(const struct facts *facts, struct strings *notes)
+{
+    enum { OWN_TIMEOUT_MS = 30000, EXIT_MS = 5000 };
+    const struct ending *ending = facts->ending;
+    const int64_t took_ms = ending->all_gone_ms - ending->stop_ms,
+                  passed_ms = facts->settings->stop_timeout_ms;
+    const bool own_deadline_came = ending->reason != END_NOT_BY_TRAINBOX && took_ms >= passed_ms;
+    const int64_t limit_ms = took_ms >= passed_ms ? MAX(passed_ms, OWN_TIMEOUT_MS) : OWN_TIMEOUT_MS;
+    if (!facts->evidence->has_torchrun || ending->stop_ms == 0 || own_deadline_came || took_ms < limit_ms ||
+        took_ms > limit_ms + EXIT_MS)
+        return;
+    cleanup_free char *line =
+        xasprintf("torchrun probably killed its ranks %s after the stop, before they had saved; %s",
+                  format_duration(limit_ms).text,
+                  limit_ms > OWN_TIMEOUT_MS ? "raise --stop-timeout"
+                                            : "from PyTorch 2.12 it waits as long as --stop-timeout; before "
+                                              "that, save on a --checkpoint-signal that comes earlier");
+    strings_add(notes, line);
+}
+
 void verdict_add_notes(const struct facts *facts, struct verdict *verdict)
 {
     const struct evidence *evidence = facts->evidence;
     if (verdict->cause != CAUSE_OUT_OF_MEMORY)
         note_unprinted_kill(evidence, &verdict->notes);
+    note_ranks_cut_off(facts, &verdict->notes);
     if (verdict->cause == CAUSE_STOPPED || was_ended_on_purpose(facts->ending))
         return;
     note_broker_failure(facts->ending->broker_errnum, &verdict->notes);

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "base/signals.h"
 #include "verdict/explanation.h"
 
 const char *cause_name(enum cause cause)
@@ -57,7 +58,7 @@ static int fatal_signal(const struct ending *ending)
 
 static bool was_forwarded(const struct ending *ending, int signal)
 {
-    return signal > 0 && (ending->forwarded & (uint64_t)1 << (signal - 1));
+    return signal > 0 && (ending->forwarded & signal_bit(signal));
 }
 
 static enum cause cause_of_signal(const struct facts *facts, int signal)
@@ -181,8 +182,32 @@ static int64_t time_of_failure(const struct facts *facts, enum cause cause)
                                         : end_ms;
 }
 
-struct verdict verdict_reach(const struct facts *facts)
+/* Whether the job carried on after the last stop from outside, so that its ending has another cause.
+ *
+ * SIGTERM and --stop-signal always hold, however long the job takes to save. Ctrl-C may only end a cell or a
+ * debugger's command, so it holds for as long as a job may take to stop. SIGHUP often just means "reload". A
+ * job that exits with 0 after it may still have saved and quit, and must not pass for finished. But a failure
+ * is put down to SIGHUP only if it follows at once, or under torchrun, which always takes it for a stop. */
+static bool outlived_stop(const struct facts *facts)
 {
+    const struct ending *ending = facts->ending;
+    const int signal = ending->outside_stop;
+    if (!signal || was_forwarded(ending, SIGTERM) || was_forwarded(ending, facts->settings->stop_signal) ||
+        fatal_signal(ending) == signal)
+        return false;
+    const bool at_once = signal == SIGHUP && ending->wait_status != 0 &&
+                         WEXITSTATUS(ending->wait_status) != STATUS_SIGNAL_BASE + SIGHUP &&
+                         !facts->evidence->has_torchrun;
+    return ending->duration_ms - ending->stop_ms >=
+           (at_once ? SECOND_MS : MAX(facts->settings->stop_timeout_ms, MINUTE_MS));
+}
+
+struct verdict verdict_reach(const struct facts *all)
+{
+    struct ending ending = *all->ending;
+    if (outlived_stop(all))
+        ending.outside_stop = 0;
+    const struct facts *facts = &(struct facts){all->settings, &ending, all->evidence};
     struct verdict verdict = {.cause = find_cause(facts)};
     set_status(facts->ending, &verdict);
     verdict.verbosity = choose_verbosity(facts->ending, verdict.cause);

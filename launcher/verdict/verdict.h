@@ -57,7 +57,7 @@ struct verdict {
     struct strings notes; /* lines that are worth showing though they are not why the job ended */
 };
 
-struct verdict verdict_reach(const struct facts *facts);
+struct verdict verdict_reach(const struct facts *all);
 void verdict_free(struct verdict *verdict);
 
 /* For a stall while it lasts. `facts->ending` is not read. */
