@@ -185,3 +185,59 @@ Test(signals, a_nested_trainbox_is_waited_for)
     assert_contains(end.out, SAVED);
     assert_lacks(end.err, "left running");
 }
+
+#define FEEDER "python3 -uc 'import signal; print(1); signal.pause()'"
+#define PIPED_TRAINER                                                                                        \
+    "python3 -uc 'import sys; input(); print(\"training\"); list(sys.stdin); print(\"final model\")'"
+
+AT_EACH_LEVEL(signals, a_stop_reaches_a_trainer_that_reads_a_pipe)
+{
+    write_file("train.sh", FEEDER " | " PIPED_TRAINER " | tee log\n");
+    const struct outcome end =
+        stop_when_training(textf("as-level %s trainbox run --", level), "sh train.sh", SIGTERM);
+    cr_assert_eq(end.signal, SIGTERM);
+    assert_text(file_text("log"), "training\n");
+}
+
+Test(signals, a_trainer_whose_feeder_alone_is_stopped_takes_that_for_the_end_of_its_data)
+{
+    struct child run = start("{ echo $BASHPID >feeder; exec %s; } | %s", FEEDER, PIPED_TRAINER);
+    await_output(&run, "training");
+    assert_status(sh("kill $(cat feeder)"), 0);
+    assert_contains(finish(&run).out, "final model");
+}
+
+AT_EACH_LEVEL(signals, a_stop_spares_a_filter_as_large_as_a_trainer_that_saves)
+{
+    write_file("train.sh", "checkpointer.py | python3 -uc 'import sys; sys.stdout.writelines(sys.stdin)'\n");
+    stop_in_box(level, "sh train.sh");
+}
+
+/* The first attempt gets SIGHUP, and fails when the test says so. */
+static struct outcome fail_after_hangup(const char *level, const char *handler)
+{
+    write_file("job.py", textf("import os, signal, sys, time\n"
+                               "if os.environ['TRAINBOX_ATTEMPT'] == '2': sys.exit(print('restarted'))\n"
+                               "signal.signal(signal.SIGHUP, %s)\n"
+                               "signal.signal(signal.SIGWINCH, lambda *_: sys.exit(1))\n"
+                               "print('training', flush=True)\n"
+                               "while True: time.sleep(0.05)\n",
+                               handler));
+    struct child run =
+        start("exec as-level %s trainbox run --restart 1 --report r.json python3 job.py", level);
+    await_output(&run, "training");
+    kill(run.pid, SIGHUP);
+    if (strstr(handler, "SIG_IGN"))
+        kill(run.pid, SIGWINCH);
+    return finish(&run);
+}
+
+AT_EACH_LEVEL(signals, a_hangup_that_the_job_survived_does_not_prevent_a_restart)
+{
+    assert_prints(fail_after_hangup(level, "signal.SIG_IGN"), "training\nrestarted\n");
+    assert_prints(fail_after_hangup(level, "lambda *_: (time.sleep(1.5), sys.exit(1))"),
+                  "training\nrestarted\n");
+    assert_prints(sh("jq -c '[.attempts[].cause]' r.json"), "[\"failed\",\"ok\"]\n");
+    assert_status(fail_after_hangup(level, "lambda *_: os._exit(129)"), 129);
+    assert_prints(sh("jq -c '[.attempts[].cause]' r.json"), "[\"stopped\"]\n");
+}

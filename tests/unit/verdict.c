@@ -2,6 +2,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/format.h"
+#include "base/signals.h"
 #include "verdict/explanation.h"
 
 #include <criterion/criterion.h>
@@ -271,4 +272,78 @@ Test(verdict, workers_pile_up_only_if_they_kept_coming)
     }
     cr_expect(says(&(struct settings){0}, &piled, SIGTERM, "kept growing, to 20"));
     cr_expect(!says(&(struct settings){0}, &started, SIGTERM, "kept growing"));
+}
+
+Test(verdict, a_stop_that_the_job_outlived_is_not_its_cause)
+{
+    static const struct {
+        int signal, earlier_signal;
+        int64_t seconds_before;
+        int wait_status;
+        bool torchrun;
+        enum cause cause;
+    } stops[] = {
+        {SIGHUP, 0, 0, EXITED(1), false, CAUSE_STOPPED},
+        {SIGHUP, 0, 2, EXITED(1), false, CAUSE_FAILED},
+        {SIGHUP, 0, 2, SIGKILL, false, CAUSE_KILLED},
+        {SIGHUP, 0, 20, EXITED(1), true, CAUSE_STOPPED},
+        {SIGHUP, 0, 20, EXITED(0), false, CAUSE_STOPPED},
+        {SIGHUP, 0, 20, EXITED(129), false, CAUSE_STOPPED},
+        {SIGHUP, 0, 100, SIGHUP, false, CAUSE_STOPPED},
+        {SIGHUP, 0, 100, EXITED(0), false, CAUSE_OK},
+        {SIGHUP, SIGTERM, 100, EXITED(1), false, CAUSE_STOPPED},
+        {SIGINT, 0, 20, EXITED(1), false, CAUSE_STOPPED},
+        {SIGINT, 0, 100, EXITED(1), false, CAUSE_FAILED},
+        {SIGTERM, 0, 100, EXITED(1), false, CAUSE_STOPPED},
+    };
+    const struct settings settings = {.stop_signal = SIGTERM, .stop_timeout_ms = MINUTE_MS};
+    for (size_t i = 0; i < COUNT_OF(stops); i++) {
+        const struct ending ending = {.wait_status = stops[i].wait_status,
+                                      .duration_ms = END_MS,
+                                      .stop_ms = END_MS - stops[i].seconds_before * SECOND_MS,
+                                      .outside_stop = stops[i].signal,
+                                      .forwarded = signal_bit(stops[i].signal) |
+                                                   signal_bit(stops[i].earlier_signal ?: stops[i].signal)};
+        CLEANUP(verdict_free)
+        struct verdict verdict = verdict_reach(
+            &(struct facts){&settings, &ending, &(struct evidence){.has_torchrun = stops[i].torchrun}});
+        cr_expect_eq(verdict.cause, stops[i].cause, "row %zu: %s", i, cause_name(verdict.cause));
+        cr_expect_eq(verdict.worth_retrying, stops[i].cause != CAUSE_STOPPED && stops[i].cause != CAUSE_OK,
+                     "row %zu", i);
+    }
+}
+
+Test(verdict, torchrun_is_blamed_only_for_an_end_just_after_its_timeout)
+{
+    static const struct {
+        enum end_reason reason;
+        bool torchrun;
+        int64_t stop_timeout, took;
+        const char *note;
+    } stops[] = {
+        {END_NOT_BY_TRAINBOX, true, 60, 31,
+         "its ranks 30s after the stop, before they had saved; from PyTorch 2.12"},
+        {END_NOT_BY_TRAINBOX, true, 5, 31, "its ranks 30s after"},
+        {END_STOP_COMMAND, true, 60, 31, "its ranks 30s after"},
+        {END_NOT_BY_TRAINBOX, true, 120, 121,
+         "its ranks 2m after the stop, before they had saved; raise --stop-timeout"},
+        {END_NOT_BY_TRAINBOX, true, 60, 20, NULL},
+        {END_NOT_BY_TRAINBOX, true, 60, 45, NULL},
+        {END_NOT_BY_TRAINBOX, false, 60, 31, NULL},
+        {END_STOP_COMMAND, true, 30, 30, NULL},
+    };
+    for (size_t i = 0; i < COUNT_OF(stops); i++) {
+        const struct ending ending = {.reason = stops[i].reason,
+                                      .wait_status = EXITED(1),
+                                      .outside_stop = SIGTERM,
+                                      .duration_ms = END_MS,
+                                      .all_gone_ms = END_MS,
+                                      .stop_ms = END_MS - stops[i].took * SECOND_MS};
+        CLEANUP(verdict_free)
+        struct verdict verdict = verdict_reach(
+            &(struct facts){&(struct settings){.stop_timeout_ms = stops[i].stop_timeout * SECOND_MS}, &ending,
+                            &(struct evidence){.has_torchrun = stops[i].torchrun}});
+        cr_assert_eq(verdict.notes.count, stops[i].note != NULL, "row %zu", i);
+        cr_expect(!stops[i].note || strstr(verdict.notes.items[0], stops[i].note), "row %zu", i);
+    }
 }
