@@ -6,6 +6,7 @@
 #include "base/cleanup.h"
 #include "base/format.h"
 #include "base/text.h"
+#include "plan/threads.h"
 
 struct planner {
     const struct settings *settings;
@@ -201,7 +202,7 @@ static bool decide_limits(const struct planner *planner)
     return decide_swap(planner);
 }
 
-/* Namespaces and threads. */
+/* Namespaces. */
 
 /* Isolation that was asked for has no fallback, so if the host refuses it, that is an error. */
 static bool require_isolation(const struct planner *planner, bool *needed)
@@ -276,32 +277,10 @@ static bool admit_open_limits(const struct planner *planner, uid_t job_uid)
                            "limits; run it with --user, or try --userns private");
 }
 
-/* torchrun gives each rank one thread, unless OMP_NUM_THREADS is set. If we set it, every rank would take the
- * whole quota. */
-static bool runs_torchrun(const struct strings *command)
-{
-    for (size_t i = 0; i < command->count; i++)
-        if (strstr(command->items[i], "torchrun") || strstr(command->items[i], "torch.distributed."))
-            return true;
-    return false;
-}
-
-static uint32_t decide_threads(const struct settings *settings, const struct host *host)
-{
-    if (settings->threads.mode != THREADS_AUTO)
-        return settings->threads.mode == THREADS_FIXED ? settings->threads.count : 0;
-    double quota = host->cpu_quota / host->rank.node_ranks;
-    if (settings->cpus > 0 && (quota == 0 || settings->cpus < quota))
-        quota = settings->cpus;
-    if (quota == 0 || quota >= host->cpus || runs_torchrun(&settings->command))
-        return 0;
-    return quota < 1 ? 1 : (uint32_t)quota;
-}
-
 bool plan_decide(const struct settings *settings, const struct host *host, uid_t job_uid, struct plan *plan,
                  struct error *err)
 {
-    *plan = (struct plan){.threads = decide_threads(settings, host)};
+    *plan = (struct plan){.threads = threads_decide(settings, host)};
     const struct planner planner = {settings, host, plan, err};
     bool isolated = false;
     if (!require_isolation(&planner, &isolated) || !decide_shm(&planner) || !decide_limits(&planner))

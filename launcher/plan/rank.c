@@ -7,19 +7,27 @@
 #include <sys/param.h>
 #include <sys/utsname.h>
 
-/* Innermost first, since torchrun may run under mpirun, and both under Slurm. The rank variable counts only
- * if the size is set too: a batch script has SLURM_PROCID outside any step, and any program may set RANK. */
+/* Innermost first, since torchrun may run under mpirun, and both under Slurm. A row counts only if it tells
+ * how many ranks this node has: a batch script has SLURM_PROCID outside any step, and any program may set
+ * RANK. */
 static const struct launcher {
     const char *rank, *size;
-    const char *node_size; /* where there is one, it must be set as well */
+    const char *node_size; /* the number of ranks on this node */
+    const char *nodes;     /* for a launcher without `node_size`: the number of nodes */
+    const char *layout;    /* likewise: Slurm's list of the ranks on each node */
 } launchers[] = {
-    {"RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"},
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"},
-    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"},
-    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", NULL},
+    {"RANK", "WORLD_SIZE", .node_size = "LOCAL_WORLD_SIZE"},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", .node_size = "OMPI_COMM_WORLD_LOCAL_SIZE"},
+    {"PMI_RANK", "PMI_SIZE", .node_size = "MPI_LOCALNRANKS"},
+    {"PMI_RANK", "PMI_SIZE", .node_size = "PMI_LOCAL_SIZE"},
+    {"PALS_RANKID", "PMI_SIZE", .node_size = "PALS_LOCAL_SIZE"},
+    {"FLUX_TASK_RANK", "FLUX_JOB_SIZE", .nodes = "FLUX_JOB_NNODES"},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", .nodes = "SLURM_STEP_NUM_NODES",
+     .layout = "SLURM_STEP_TASKS_PER_NODE"},
 };
 
-static const char *const job_variables[] = {"SLURM_JOB_ID", "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE"};
+static const char *const job_variables[] = {"SLURM_JOB_ID", "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE",
+                                            "PALS_APID", "FLUX_JOB_ID"};
 
 static bool parse_number(const char *digits, uint32_t *count)
 {
@@ -38,20 +46,28 @@ static uint32_t count_in(const char *variable)
     return count;
 }
 
-/* This node's entry in Slurm's "4(x2),3", which means 4, 4, 3. Failing that, the average. */
-static uint32_t slurm_tasks_on_node(void)
+/* This node's entry in Slurm's "4(x2),3", which means 4, 4, 3. 0 if it has none. */
+static uint32_t slurm_tasks_on_node(char *layout)
 {
     uint64_t node = count_in("SLURM_NODEID");
-    for (char *at = getenv("SLURM_STEP_TASKS_PER_NODE"); at && isdigit((uint8_t)*at);
-         at += strspn(at, "),")) {
+    for (char *at = layout; at && isdigit((uint8_t)*at); at += strspn(at, "),")) {
         const uint64_t tasks = strtoull(at, &at, 10);
         const uint64_t nodes = starts_with(at, "(x") ? strtoull(at + 2, &at, 10) : 1;
         if (node < nodes)
             return (uint32_t)MIN(tasks, INT32_MAX);
         node -= nodes;
     }
-    const uint32_t tasks = count_in("SLURM_STEP_NUM_TASKS"), nodes = count_in("SLURM_STEP_NUM_NODES");
-    return nodes > 0 ? (tasks + nodes - 1) / nodes : tasks;
+    return 0;
+}
+
+/* Where the launcher does not give the number, it is the average, rounded up. */
+static uint32_t ranks_on_node(const struct launcher *launcher, uint32_t total)
+{
+    if (launcher->node_size)
+        return count_in(launcher->node_size);
+    const uint32_t listed = launcher->layout && total > 0 ? slurm_tasks_on_node(getenv(launcher->layout)) : 0;
+    const uint32_t nodes = MAX(count_in(launcher->nodes), 1);
+    return listed > 0 ? listed : (total + nodes - 1) / nodes;
 }
 
 static const char *job_id(void)
@@ -82,8 +98,8 @@ static void consider(struct rank *rank, const char *number, uint32_t total, uint
 static void consider_launcher(struct rank *rank, const struct launcher *launcher)
 {
     const uint32_t total = count_in(launcher->size);
-    const uint32_t node_ranks = launcher->node_size ? count_in(launcher->node_size) : slurm_tasks_on_node();
-    if (node_ranks > 0 && (launcher->node_size || total > 0))
+    const uint32_t node_ranks = ranks_on_node(launcher, total);
+    if (node_ranks > 0)
         consider(rank, getenv(launcher->rank), total, node_ranks);
 }
 
@@ -94,6 +110,15 @@ static void consider_bare_variables(struct rank *rank)
     const uint32_t total = count_in("WORLD_SIZE");
     if (total > 0)
         consider(rank, getenv("RANK"), total, total > 1 && getenv("LOCAL_RANK") ? 2 : 1);
+}
+
+/* Any other launcher of MPI jobs. It does not say where the ranks are, so assume that they share the node:
+ * keeping them apart would break their shared memory. */
+static void consider_bare_pmi(struct rank *rank)
+{
+    const uint32_t total = count_in("PMI_SIZE");
+    if (total > 0)
+        consider(rank, getenv("PMI_RANK"), total, MIN(total, 2));
 }
 
 /* The value in "FLAG VALUE" or "FLAG=VALUE", or NULL. */
@@ -126,6 +151,8 @@ struct rank rank_find(const struct strings *command)
     if (!rank.known)
         consider_bare_variables(&rank);
     consider_command(&rank, command);
+    if (!rank.known)
+        consider_bare_pmi(&rank);
     consider(&rank, getenv("JOB_COMPLETION_INDEX"), 0, 1); /* a pod of an indexed Kubernetes Job */
     return rank;
 }
@@ -163,4 +190,14 @@ char *rank_expand(const struct rank *rank, const char *pattern)
             text_append(&text, pattern, 1);
     }
     return text.data;
+}
+
+bool rank_shares_name(const struct rank *rank, const char *pattern)
+{
+    if (!rank->known || rank->total == 1)
+        return false;
+    for (const char *at = strchr(pattern, '%'); at && at[1] != '\0'; at = strchr(at + 2, '%'))
+        if (at[1] == 'r' || (at[1] == 'h' && !rank->shares_node) || (at[1] == 'j' && !rank->job))
+            return false;
+    return true;
 }

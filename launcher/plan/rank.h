@@ -1,4 +1,4 @@
-/* This run's place in a parallel job, as torchrun, Open MPI, MPICH, Slurm or Kubernetes gives it. */
+/* This run's place in a parallel job, as torchrun, an MPI launcher or a scheduler gives it. */
 #pragma once
 
 #include "base/alloc.h"
@@ -21,3 +21,5 @@ struct rank rank_find(const struct strings *command);
 /* Returns `pattern` with %h, %r, %j and %% replaced. Outside a scheduler the rank is 0 and the job is our
  * pid. */
 char *rank_expand(const struct rank *rank, const char *pattern);
+/* Whether other ranks of the job may expand `pattern` to the same name. */
+bool rank_shares_name(const struct rank *rank, const char *pattern);

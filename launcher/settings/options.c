@@ -266,7 +266,8 @@ const struct run_option options[] = {
      .found_profile = allow_always},
     {.name = "threads", .placeholder = "off|auto|N", .default_value = "off", .words = {"off", "auto"},
      .summary = "Size of the libraries' thread pools",
-     .details = "`auto` fits them to the CPU quota.",
+     .details = "`auto` fits them to the CPU quota and `--cpuset-cpus`, unless the command starts torchrun. "
+                "The size is for each process, so each of joblib's workers takes that many threads.",
      CUSTOM_FIELD(threads), .read = read_threads, .describe = describe_threads,
      .found_profile = allow_always},
     {.name = "thp", .placeholder = "auto|on|off", .default_value = "auto", .words = {"auto", "on", "off"},

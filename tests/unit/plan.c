@@ -71,7 +71,16 @@ static const struct row {
     {"--threads auto --pid host", 0, 4096, "6 threads", NULL, 0},
     {"--threads auto", 0, 4096, "3 threads", NULL, 2},
     {"--threads auto --pid host --cpus 0.5", 0, 4096, "mount cgroup 1 threads", NULL, 0},
+    {"--threads auto --pid host --cpuset-cpus 0-2,8", 0, 4096, "mount cgroup 4 threads", NULL, 0},
+    {"--threads auto --pid host --cpuset-cpus 0-31", 0, 4096, "mount cgroup 6 threads", NULL, 0},
     {"--threads auto --pid host torchrun", 0, 4096, "", NULL, 0},
+    {"--threads auto --pid host uv run /opt/bin/torchrun a.py", 0, 4096, "", NULL, 0},
+    {"--threads auto --pid host python3 -u -m torch.distributed.run a.py", 0, 4096, "", NULL, 0},
+    {"--threads auto --pid host sh -c python a.py&&torchrun b.py", 0, 4096, "", NULL, 0},
+    {"--threads auto --pid host python no_torchrun.py", 0, 4096, "6 threads", NULL, 0},
+    {"--threads auto --pid host ./a.py --out runs/torchrun", 0, 4096, "6 threads", NULL, 0},
+    {"--threads auto --pid host python -m train --like torchrun", 0, 4096, "6 threads", NULL, 0},
+    {"--threads auto --pid host train --out=runs/torchrun", 0, 4096, "6 threads", NULL, 0},
 };
 
 static void describe(const struct plan *plan, struct text *words)

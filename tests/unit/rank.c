@@ -47,6 +47,17 @@ Test(rank, each_launcher_is_recognised)
         {"RANK=5 WORLD_SIZE=8 LOCAL_RANK=1", "", 5, 8, 2},
         {"OMPI_COMM_WORLD_RANK=2 OMPI_COMM_WORLD_SIZE=6 OMPI_COMM_WORLD_LOCAL_SIZE=3", "", 2, 6, 3},
         {"PMI_RANK=1 PMI_SIZE=4 MPI_LOCALNRANKS=2", "", 1, 4, 2},
+        {"PMI_RANK=5 PMI_SIZE=8 PMI_LOCAL_SIZE=4", "", 5, 8, 4},
+        {"PMI_RANK=5 PMI_SIZE=8 PALS_RANKID=5 PALS_LOCAL_SIZE=1", "", 5, 8, 1},
+        {"PALS_RANKID=5 PALS_LOCAL_SIZE=4", "", 5, 0, 4},
+        {"PMI_RANK=5 PMI_SIZE=7 FLUX_TASK_RANK=5 FLUX_JOB_SIZE=7 FLUX_JOB_NNODES=2", "", 5, 7, 4},
+        {"FLUX_TASK_RANK=1 FLUX_JOB_SIZE=2 FLUX_JOB_NNODES=2", "", 1, 2, 1},
+        {LONE_TASK "FLUX_TASK_RANK=6 FLUX_JOB_SIZE=8 FLUX_JOB_NNODES=2", "", 6, 8, 4},
+        {"FLUX_TASK_RANK=1", "", -1, 0, 1},
+        {"PMI_RANK=5 PMI_SIZE=8", "", 5, 8, 2},
+        {"PMI_RANK=0 PMI_SIZE=1", "", 0, 1, 1},
+        {"PMI_RANK=5", "", -1, 0, 1},
+        {LONE_TASK "PMI_RANK=1 PMI_SIZE=2", "", 1, 2, 1},
         {STEP "PMI_RANK=8 PMI_SIZE=9", "", 8, 9, 3},
         {STEP "RANK=8 WORLD_SIZE=9", "", 8, 9, 3},
         {STEP "SLURM_STEP_TASKS_PER_NODE=4(x2),1 SLURM_NODEID=1", "", 8, 9, 4},
@@ -66,6 +77,28 @@ Test(rank, each_launcher_is_recognised)
                       rank.node_ranks == rows[i].node_ranks && rank.shares_node == (rows[i].node_ranks > 1),
                   "%s %s: rank %u of %u, %u here", rows[i].variables, rows[i].command, rank.number,
                   rank.total, rank.node_ranks);
+    }
+}
+
+Test(rank, a_name_is_shared_unless_a_placeholder_tells_the_ranks_apart)
+{
+    static const struct {
+        const char *variables, *pattern;
+        bool shared;
+    } rows[] = {
+        {"", "run", false},
+        {"RANK=0 WORLD_SIZE=1", "run", false},
+        {"RANK=0 WORLD_SIZE=2", "run", true},
+        {"RANK=0 WORLD_SIZE=2", "%%r", true},
+        {"RANK=0 WORLD_SIZE=2", "%%%r", false},
+        {"RANK=0 WORLD_SIZE=2", "%h", false},
+        {"RANK=0 WORLD_SIZE=2 LOCAL_WORLD_SIZE=2", "%h", true},
+        {"RANK=0 WORLD_SIZE=2", "%j", false},
+        {"RANK=0 WORLD_SIZE=2 FLUX_JOB_ID=f2", "%j", true},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        const struct rank rank = find(rows[i].variables, "");
+        cr_expect_eq(rank_shares_name(&rank, rows[i].pattern), rows[i].shared, "row %zu", i);
     }
 }
 
