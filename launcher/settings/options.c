@@ -368,7 +368,7 @@ const struct run_option options[] = {
     {.name = "cap-drop", .placeholder = "CAP|ALL", .words = {"ALL"}, .completion = COMPLETE_CAPABILITIES,
      .repeatable = true, .comma_separated = true,
      .summary = "Capability to take away",
-     .details = "Root's job starts with Docker's default set, IPC_LOCK, SYS_NICE and SYS_PTRACE.",
+     .details = "Root's job starts with Docker's default set, IPC_LOCK, PERFMON, SYS_NICE and SYS_PTRACE.",
      CUSTOM_FIELD(capabilities), .read = read_cap_drop, .describe = describe_cap_drop,
      .found_profile = allow_always},
     {.name = "cap-add", .placeholder = "CAP|ALL", .words = {"ALL"}, .completion = COMPLETE_CAPABILITIES,

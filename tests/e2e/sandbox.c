@@ -78,17 +78,17 @@ Test(sandbox, gives_root_the_default_capabilities)
 {
     need_whole_root();
     assert_text(sh("trainbox run -- " FIELDS("Cap...|NoNewPrivs|Seccomp")).out,
-                NO_CAPABILITY "00000000a88c65fb 00000000a88c65fb 00000000a88c65fb " NO_CAPABILITY "0 2 ");
+                NO_CAPABILITY "00000040a88c65fb 00000040a88c65fb 00000040a88c65fb " NO_CAPABILITY "0 2 ");
     assert_text(sh("trainbox run --cap-drop ALL --cap-add chown -- " FIELDS("CapEff|CapBnd")).out,
                 "0000000000000001 0000000000000001 ");
-    assert_text(sh("trainbox run --seccomp off -- " FIELDS("CapEff|Seccomp")).out, "00000000a88c65fb 0 ");
+    assert_text(sh("trainbox run --seccomp off -- " FIELDS("CapEff|Seccomp")).out, "00000040a88c65fb 0 ");
 }
 
 Test(sandbox, leaves_init_little_to_borrow)
 {
     need_whole_root();
     assert_text(sh("trainbox run -- awk '/^(CapPrm|NoNewPrivs|Seccomp):/ { print $2 }' /proc/1/status").out,
-                "00000000a88c65fb\n1\n2\n");
+                "00000040a88c65fb\n1\n2\n");
     /* The job may start while init still holds the box's own /dev/shm, which it has just sent out. */
     assert_text(sh("trainbox run --read-only -m 1g --pids-limit 99 -- "
                    "find -L /proc/1/fd -maxdepth 1 -type d ! -samefile /dev/shm")
@@ -101,7 +101,7 @@ Test(sandbox, never_gives_more_than_it_holds)
 {
     need_whole_root();
     const char *without_chown = "setpriv --bounding-set -chown trainbox run";
-    assert_text(sh("%s --userns private -- " FIELDS("CapEff"), without_chown).out, "00000000a88c65fa ");
+    assert_text(sh("%s --userns private -- " FIELDS("CapEff"), without_chown).out, "00000040a88c65fa ");
     const struct outcome refused = sh("%s --cap-add CHOWN -- true", without_chown);
     assert_status(refused, 125);
     assert_contains(refused.err, "cap_chown");

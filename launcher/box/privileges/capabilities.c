@@ -4,13 +4,9 @@
 
 enum { MASK_BITS = 64 };
 
-/* Docker's set; then pinned memory, thread priorities, and debuggers and profilers. */
-static const uint64_t default_set =
-    CAPABILITY(CAP_AUDIT_WRITE) | CAPABILITY(CAP_CHOWN) | CAPABILITY(CAP_DAC_OVERRIDE) |
-    CAPABILITY(CAP_FOWNER) | CAPABILITY(CAP_FSETID) | CAPABILITY(CAP_KILL) | CAPABILITY(CAP_MKNOD) |
-    CAPABILITY(CAP_NET_BIND_SERVICE) | CAPABILITY(CAP_NET_RAW) | CAPABILITY(CAP_SETFCAP) |
-    CAPABILITY(CAP_SETGID) | CAPABILITY(CAP_SETPCAP) | CAPABILITY(CAP_SETUID) | CAPABILITY(CAP_SYS_CHROOT) |
-    CAPABILITY(CAP_IPC_LOCK) | CAPABILITY(CAP_SYS_NICE) | CAPABILITY(CAP_SYS_PTRACE);
+/* Docker's set; then pinned memory, thread priorities, debuggers, and the counters that profilers read. */
+static const uint64_t default_set = DOCKER_CAPABILITIES | CAPABILITY(CAP_IPC_LOCK) | CAPABILITY(CAP_SYS_NICE) |
+                                    CAPABILITY(CAP_SYS_PTRACE) | CAPABILITY(CAP_PERFMON);
 
 static bool refuse_missing(uint64_t missing, struct error *err)
 {

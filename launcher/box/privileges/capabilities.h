@@ -8,6 +8,13 @@
 
 #define CAPABILITY(number) ((uint64_t)1 << (number))
 
+/* What root holds in a stock container. */
+#define DOCKER_CAPABILITIES \
+    (CAPABILITY(CAP_AUDIT_WRITE) | CAPABILITY(CAP_CHOWN) | CAPABILITY(CAP_DAC_OVERRIDE) | \
+    CAPABILITY(CAP_FOWNER) | CAPABILITY(CAP_FSETID) | CAPABILITY(CAP_KILL) | CAPABILITY(CAP_MKNOD) | \
+    CAPABILITY(CAP_NET_BIND_SERVICE) | CAPABILITY(CAP_NET_RAW) | CAPABILITY(CAP_SETFCAP) | \
+    CAPABILITY(CAP_SETGID) | CAPABILITY(CAP_SETPCAP) | CAPABILITY(CAP_SETUID) | CAPABILITY(CAP_SYS_CHROOT))
+
 struct capability_plan {
     uint64_t kept;     /* the most that the job holds */
     uint64_t ambient;  /* what it holds although it is not root */
