@@ -10,6 +10,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "box/box.h"
+#include "box/privileges/voided.h"
 #include "cli/commands.h"
 
 static bool file_says(const char *path, uint64_t expected)
@@ -123,6 +124,8 @@ static void explain(const struct trial *trial, const struct host *host, struct f
     const bool needs_namespaces = trial->ability < ABILITY_CGROUP;
     const bool no_namespaces = !host_allows(host, ABILITY_MOUNT) && !host_allows(host, ABILITY_USERNS);
     const char *refusal = host->refusals[needs_namespaces && no_namespaces ? ABILITY_USERNS : trial->ability];
+    if (!refusal && trial->feature == FEATURE_SHM && !equal(finding->mechanism, "tmpfs") && host->voided.granted)
+        refusal = "a tmpfs takes a user namespace here, in which the job would lose capabilities";
     if (!refusal)
         return;
     text_append_printable(&finding->why, refusal);
@@ -142,6 +145,7 @@ static bool examine(const struct trial *trial, const struct caller_signals *sign
     ask_for(trial->feature, &settings);
     if (!host_read(&settings, &host, err) || !sandbox_prepare(&settings, &sandbox, err))
         return false;
+    host.voided = voided_find(sandbox_capabilities(sandbox), &settings);
     struct box box;
     struct error refusal;
     const bool built =

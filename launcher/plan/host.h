@@ -23,6 +23,12 @@ enum ability {
     ABILITY_NONE = ABILITY_COUNT, /* for a failure that no other mechanism would avoid */
 };
 
+/* The job's capabilities that would stop working in a user namespace. Bit N stands for capability N. */
+struct voided_capabilities {
+    uint64_t stock;   /* those that root has in any container */
+    uint64_t granted; /* the others: somebody chose to give them, so the job probably needs them */
+};
+
 struct host {
     char *refusals[ABILITY_COUNT]; /* why not; NULL while the ability counts as present */
 
@@ -34,6 +40,7 @@ struct host {
     uint32_t cpus;    /* that the caller may run on */
     double cpu_quota; /* the enclosing one, or 0 */
     struct rank rank;
+    struct voided_capabilities voided; /* host_read() leaves this to voided_find() */
 };
 
 /* Reads only the facts that these settings can need. */

@@ -7,6 +7,7 @@
 #include "base/format.h"
 #include "base/text.h"
 #include "plan/threads.h"
+#include "settings/options.h"
 
 struct planner {
     const struct settings *settings;
@@ -27,6 +28,37 @@ PRINTF_LIKE(2) static bool weaken(const struct planner *planner, const char *for
         return fail(planner->err, "--strict refuses a weaker mechanism: %s", line);
     strings_add(&planner->plan->warnings, line);
     return true;
+}
+
+/* Adds a warning that --strict lets pass: the request is met, but has an effect that the user may not expect. */
+PRINTF_LIKE(2) static void caution(const struct planner *planner, const char *format, ...)
+{
+    char line[sizeof planner->err->message];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(line, sizeof line, format, args);
+    va_end(args);
+    strings_add(&planner->plan->warnings, line);
+}
+
+/* Such as "IPC_LOCK, SYS_NICE". The caller frees it. */
+static char *name_capabilities(uint64_t set)
+{
+    enum { MOST_NAMED = 8 };
+    CLEANUP(strings_free) struct strings names = {0};
+    struct text list = {0};
+    capability_names(&names);
+    for (size_t number = 0, named = 0; number < names.count && named <= MOST_NAMED; number++)
+        if (set >> number & 1)
+            text_printf(&list, "%s%s", list.length > 0 ? ", " : "",
+                        named++ < MOST_NAMED ? names.items[number] : "and more");
+    return list.data ?: xstrdup("a capability");
+}
+
+/* Whether namespaces can be had only through a user namespace that the user did not ask for. */
+static bool takes_automatic_userns(const struct planner *planner)
+{
+    return planner->settings->userns == NAMESPACE_AUTO && !host_allows(planner->host, ABILITY_MOUNT);
 }
 
 /* Why the box cannot have namespaces, or NULL if it may. */
@@ -85,7 +117,8 @@ static bool do_without_shm(const struct planner *planner, uint64_t size, const c
     return weaken(planner, "%s", line);
 }
 
-static bool decide_shm_without_mount(const struct planner *planner, uint64_t size)
+/* `reason` says why the job gets no tmpfs. */
+static bool decide_shm_without_mount(const struct planner *planner, uint64_t size, const char *reason)
 {
     const struct host *host = planner->host;
     if (host->shm_size == 0 && planner->settings->shm.mode == SHM_SIZED)
@@ -93,12 +126,10 @@ static bool decide_shm_without_mount(const struct planner *planner, uint64_t siz
     if (host->shm_size == 0)
         return weaken(planner, NO_SHM);
     if (host->inside_broker)
-        return weaken(planner, "no tmpfs can be mounted here, so the job shares the /dev/shm of the "
-                               "trainbox around this one");
+        return weaken(planner, "%s, so the job shares the /dev/shm of the trainbox around this one", reason);
     if (existing_shm_holds(host, size))
         return weaken(planner,
-                      "no tmpfs can be mounted here, so the job shares the existing /dev/shm, "
-                      "which has %s free",
+                      "%s, so the job shares the existing /dev/shm, which has %s free", reason,
                       format_size(host->shm_free).text);
     if (!host_allows(host, ABILITY_BROKER))
         return do_without_shm(planner, size, host->refusals[ABILITY_BROKER]);
@@ -107,8 +138,8 @@ static bool decide_shm_without_mount(const struct planner *planner, uint64_t siz
     planner->plan->shm.mechanism = SHM_BROKER;
     planner->plan->shm.size = size;
     return weaken(planner,
-                  "no tmpfs can be mounted here, so a broker serves %s of shared memory; "
-                  "semaphores and ordinary files in /dev/shm still have only %s",
+                  "%s, so a broker serves %s of shared memory; "
+                  "semaphores and ordinary files in /dev/shm still have only %s", reason,
                   format_size(size).text, format_size(host->shm_size).text);
 }
 
@@ -117,14 +148,22 @@ static void warn_of_shm_past_limit(const struct planner *planner, uint64_t size)
     const uint64_t memory = job_memory(planner);
     if (size <= memory || (planner->settings->memory == 0 && memory >= planner->host->total_memory))
         return;
-    cleanup_free char *line =
-        xasprintf("--shm (%s) is more than the memory limit (%s), which /dev/shm counts "
+    caution(planner, "--shm (%s) is more than the memory limit (%s), which /dev/shm counts "
                   "against: the job will run out of memory before it is full",
                   format_size(size).text, format_size(memory).text);
-    strings_add(&planner->plan->warnings, line);
 }
 
-static bool decide_shm(const struct planner *planner)
+/* A tmpfs is not worth a capability that somebody granted, such as the IPC_LOCK that RDMA needs, if the broker
+ * can take its place. It is worth those of a stock container, which training does not use. */
+static bool tmpfs_costs_too_much(const struct planner *planner)
+{
+    const struct host *host = planner->host;
+    return takes_automatic_userns(planner) && host->voided.granted && host->shm_size > 0 &&
+           host_allows(host, ABILITY_BROKER);
+}
+
+/* `isolated` means that the box has namespaces whatever /dev/shm it gets. */
+static bool decide_shm(const struct planner *planner, bool isolated)
 {
     const struct settings *settings = planner->settings;
     const struct host *host = planner->host;
@@ -143,7 +182,13 @@ static bool decide_shm(const struct planner *planner)
         return fail(planner->err, "--read-only: %s; `--shm host` lets the job write the host's",
                     host->refusals[ABILITY_TMPFS]);
     if (namespace_refusal(planner) || !host_allows(host, ABILITY_TMPFS))
-        return decide_shm_without_mount(planner, size);
+        return decide_shm_without_mount(planner, size, "no tmpfs can be mounted here");
+    if (!isolated && tmpfs_costs_too_much(planner)) {
+        cleanup_free char *names = name_capabilities(host->voided.granted);
+        cleanup_free char *reason =
+            xasprintf("a tmpfs takes a user namespace here, in which the job would lose %s", names);
+        return decide_shm_without_mount(planner, size, reason);
+    }
     planner->plan->shm.mechanism = SHM_TMPFS;
     planner->plan->shm.size = size;
     planner->plan->shm.huge_pages = settings->thp != THP_OFF && host_allows(host, ABILITY_HUGE_TMPFS);
@@ -165,8 +210,7 @@ static bool decide_swap(const struct planner *planner)
     const struct settings *settings = planner->settings;
     const bool limited = settings->swap != SWAP_UNLIMITED;
     if (!planner->host->has_swap && settings->swap > 0 && (limited || settings->memory > 0))
-        strings_add(&planner->plan->warnings,
-                    "--swap has no effect, because this machine has no swap; `swapon --show` lists none");
+        caution(planner, "--swap has no effect, because this machine has no swap; `swapon --show` lists none");
     if (planner->plan->limits[LIMIT_MEMORY] == BY_WATCHDOG) {
         planner->plan->limits[LIMIT_SWAP] = limited ? BY_WATCHDOG : NOT_LIMITED;
         return true;
@@ -204,8 +248,9 @@ static bool decide_limits(const struct planner *planner)
 
 /* Namespaces. */
 
-/* Isolation that was asked for has no fallback, so if the host refuses it, that is an error. */
-static bool require_isolation(const struct planner *planner, bool *needed)
+/* Isolation that was asked for has no fallback, so if the host refuses it, that is an error. Sets `*flag` to
+ * one that asks for isolation, if any does. */
+static bool require_isolation(const struct planner *planner, const char **flag)
 {
     const struct settings *settings = planner->settings;
     const struct {
@@ -230,7 +275,7 @@ static bool require_isolation(const struct planner *planner, bool *needed)
         if (refusal)
             return fail(planner->err, "%s is not possible here: %s; `trainbox doctor` shows how to allow it",
                         requests[i].flag, refusal);
-        *needed = true;
+        *flag = requests[i].flag;
     }
     return true;
 }
@@ -268,6 +313,31 @@ static void decide_namespaces(const struct planner *planner, bool needed)
     plan->namespaces.mount = needed || plan->namespaces.pid || uses_cgroups(plan);
 }
 
+/* Says what an automatic user namespace costs. `flag` is the request for isolation that needs it, or NULL if
+ * only /dev/shm does. */
+static void admit_cost_of_userns(const struct planner *planner, const char *flag)
+{
+    const struct host *host = planner->host;
+    if (!planner->plan->namespaces.user || !takes_automatic_userns(planner))
+        return;
+    const uint64_t voided = host->voided.stock | host->voided.granted;
+    if (voided) {
+        cleanup_free char *names = name_capabilities(voided);
+        caution(planner,
+                "%s takes a user namespace here, in which the job loses %s; %s, or accept the loss with "
+                "--userns private",
+                flag ?: "a larger /dev/shm", names,
+                flag ? "give the container SYS_ADMIN" : "avoid it with --userns host");
+    }
+    /* The kernel lets no process read or trace one in a sibling user namespace. */
+    if (host->rank.shares_node)
+        caution(planner,
+                "%s puts each rank in a user namespace of its own, so the ranks on this node cannot read each "
+                "other's memory, as UCX and MPI do; put one box around their launcher, or accept that with "
+                "--userns private",
+                flag ?: "the box");
+}
+
 /* Only a mount namespace can make the cgroup files read-only. Warn if a root job lacks one. An ordinary
  * user's job seldom has one, and gets no warning, since it can do no more than its user. */
 static bool admit_open_limits(const struct planner *planner, uid_t job_uid)
@@ -282,10 +352,11 @@ bool plan_decide(const struct settings *settings, const struct host *host, uid_t
 {
     *plan = (struct plan){.threads = threads_decide(settings, host)};
     const struct planner planner = {settings, host, plan, err};
-    bool isolated = false;
-    if (!require_isolation(&planner, &isolated) || !decide_shm(&planner) || !decide_limits(&planner))
+    const char *isolating_flag = NULL;
+    if (!require_isolation(&planner, &isolating_flag) || !decide_shm(&planner, isolating_flag != NULL) || !decide_limits(&planner))
         return false;
-    decide_namespaces(&planner, isolated);
+    decide_namespaces(&planner, isolating_flag != NULL);
+    admit_cost_of_userns(&planner, isolating_flag);
     return admit_open_limits(&planner, job_uid);
 }
 

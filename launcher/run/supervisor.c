@@ -5,6 +5,7 @@
 #include "base/format.h"
 #include "base/log.h"
 #include "box/box.h"
+#include "box/privileges/voided.h"
 #include "report/save.h"
 #include "run/event_loop.h"
 #include "verdict/verdict.h"
@@ -46,9 +47,11 @@ static bool prepare(struct supervisor *supervisor, struct error *err)
                             (supervisor->run.control = control_open(name, &settings->command, err));
     report_begin(&supervisor->report, registered ? control_name(supervisor->run.control) : name,
                  &settings->command, &rank);
-    return registered && host_read(settings, &supervisor->host, err) &&
-           sandbox_prepare(settings, &supervisor->sandbox, err) &&
-           signals_block_all(&supervisor->caller_signals, err) &&
+    if (!registered || !host_read(settings, &supervisor->host, err) ||
+        !sandbox_prepare(settings, &supervisor->sandbox, err))
+        return false;
+    supervisor->host.voided = voided_find(sandbox_capabilities(supervisor->sandbox), settings);
+    return signals_block_all(&supervisor->caller_signals, err) &&
            (supervisor->run.signals = signals_open(err)) >= 0;
 }
 

@@ -79,6 +79,11 @@ const struct user *sandbox_user(const struct sandbox *sandbox)
     return &sandbox->user;
 }
 
+uint64_t sandbox_capabilities(const struct sandbox *sandbox)
+{
+    return sandbox->user.uid == 0 ? sandbox->capabilities.kept : sandbox->capabilities.ambient;
+}
+
 /* Whether loading the deny list gains anything. Without CAP_SYS_ADMIN the kernel already refuses the listed
  * calls. And if an ordinary user's box only has its own /dev/shm, the job can do nothing that the user could
  * not do outside it. */
@@ -120,8 +125,7 @@ bool sandbox_enter(const struct sandbox *sandbox, bool in_user_namespace, struct
     /* The filter is loaded last, so that a seccomp profile need not allow the calls above. CAP_SYS_ADMIN is
      * kept for that, and is lost at the exec. */
     const uint64_t until_exec = filter && !no_new_privs ? CAPABILITY(CAP_SYS_ADMIN) : 0;
-    const uint64_t permanent = sandbox->user.uid == 0 ? plan->kept : plan->ambient;
-    if (held != 0 && !capabilities_set(permanent | until_exec, plan->ambient, err))
+    if (held != 0 && !capabilities_set(sandbox_capabilities(sandbox) | until_exec, plan->ambient, err))
         return false;
     return !filter || filter_load(filter, err);
 }

@@ -15,6 +15,9 @@ void sandbox_free(struct sandbox *sandbox);
 /* Its name and home are NULL without --user. */
 const struct user *sandbox_user(const struct sandbox *sandbox);
 
+/* What the job will hold after its exec. */
+uint64_t sandbox_capabilities(const struct sandbox *sandbox);
+
 /* In the job, after the last step that needs privilege. */
 bool sandbox_enter(const struct sandbox *sandbox, bool in_user_namespace, struct error *err);
 
