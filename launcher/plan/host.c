@@ -34,6 +34,24 @@ static void read_shm(struct host *host)
     host->inside_broker = broker_is_inherited();
 }
 
+/* The value that the job will see, or NULL. */
+static const char *job_variable(const struct settings *settings, const char *name)
+{
+    const size_t length = strlen(name);
+    for (size_t i = settings->env.count; i-- > 0;)
+        if (starts_with(settings->env.items[i], name) && settings->env.items[i][length] == '=')
+            return settings->env.items[i] + length + 1;
+    return getenv(name);
+}
+
+/* CUDA looks for the daemon's socket in the same place. Connecting to it could start an MPS server. */
+static bool finds_mps_daemon(const struct settings *settings)
+{
+    cleanup_free char *control =
+        xasprintf("%s/control", job_variable(settings, "CUDA_MPS_PIPE_DIRECTORY") ?: "/tmp/nvidia-mps");
+    return access(control, F_OK) == 0;
+}
+
 static void read_cpus(struct host *host)
 {
     cpu_set_t allowed;
@@ -55,6 +73,11 @@ bool host_read(const struct settings *settings, struct host *host, struct error 
     host->total_memory = (uint64_t)machine.totalram * machine.mem_unit;
     host->has_swap = machine.totalswap > 0;
     read_shm(host);
+    host->has_mps_daemon = plan_wants_own_shm(settings, host) && finds_mps_daemon(settings);
+    /* Every program under fakeroot asks its daemon about files, through System V IPC. In another IPC
+     * namespace it would wait for the answer for ever. */
+    if (job_variable(settings, "FAKEROOTKEY"))
+        host->refusals[ABILITY_IPC] = xstrdup("it would cut the job off from fakeroot's daemon");
     host->usable_memory = plan_wants_own_shm(settings, host) ? enclosing_memory() : host->total_memory;
     if (settings->threads.mode == THREADS_AUTO)
         read_cpus(host);

@@ -34,6 +34,7 @@ struct host {
 
     uint64_t shm_size, shm_free; /* of the existing /dev/shm; 0 if it is missing or read-only */
     bool inside_broker;
+    bool has_mps_daemon; /* NVIDIA's Multi-Process Service; looked for only if /dev/shm may be replaced */
     uint64_t total_memory;
     uint64_t usable_memory; /* lower under an enclosing limit */
     bool has_swap;

@@ -195,6 +195,13 @@ static bool decide_shm(const struct planner *planner, bool isolated)
     return true;
 }
 
+static void warn_of_mps(const struct planner *planner)
+{
+    if (planner->host->has_mps_daemon && planner->plan->shm.mechanism != SHM_EXISTING)
+        caution(planner, "an NVIDIA MPS daemon is probably running, and the job's own /dev/shm cuts CUDA off "
+                         "from it; to use MPS, pass --shm host");
+}
+
 /* What enforces each limit. */
 
 /* Notes the mechanism in the plan, and returns it. */
@@ -355,6 +362,7 @@ bool plan_decide(const struct settings *settings, const struct host *host, uid_t
     const char *isolating_flag = NULL;
     if (!require_isolation(&planner, &isolating_flag) || !decide_shm(&planner, isolating_flag != NULL) || !decide_limits(&planner))
         return false;
+    warn_of_mps(&planner);
     decide_namespaces(&planner, isolating_flag != NULL);
     admit_cost_of_userns(&planner, isolating_flag);
     return admit_open_limits(&planner, job_uid);

@@ -358,7 +358,7 @@ const struct run_option options[] = {
     {.name = "ipc", .placeholder = "auto|private|host", .default_value = "auto",
      .words = {"auto", "private", "host"},
      .summary = "IPC namespace",
-     .details = "With `auto` it is private when /dev/shm is.",
+     .details = "With `auto` it is private when /dev/shm is, except under fakeroot.",
      CHOICE_FIELD(ipc), .found_profile = allow_always},
     {.name = "userns", .placeholder = "auto|private|host", .default_value = "auto",
      .words = {"auto", "private", "host"},
