@@ -5,6 +5,7 @@
 #include "base/format.h"
 #include "base/log.h"
 #include "box/box.h"
+#include "box/privileges/nvidia.h"
 #include "box/privileges/voided.h"
 #include "report/save.h"
 #include "run/event_loop.h"
@@ -51,6 +52,7 @@ static bool prepare(struct supervisor *supervisor, struct error *err)
         !sandbox_prepare(settings, &supervisor->sandbox, err))
         return false;
     supervisor->host.voided = voided_find(sandbox_capabilities(supervisor->sandbox), settings);
+    nvidia_load_uvm();
     return signals_block_all(&supervisor->caller_signals, err) &&
            (supervisor->run.signals = signals_open(err)) >= 0;
 }
