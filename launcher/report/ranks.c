@@ -128,15 +128,16 @@ static bool began_long_after(const struct report *report, const struct report *o
 }
 
 /* The ranks of one job have the same job id. Without ids, they at least ran at about the same time. */
+bool reports_of_one_job(const struct report *a, const struct report *b)
+{
+    return a->job && b->job ? equal(a->job, b->job) : !began_long_after(a, b) && !began_long_after(b, a);
+}
+
 static bool is_one_job(const struct report_set *set)
 {
-    const struct report *first = &set->items[0].report;
-    for (size_t i = 1; i < set->count; i++) {
-        const struct report *other = &set->items[i].report;
-        if (first->job && other->job ? !equal(first->job, other->job)
-                                     : began_long_after(other, first) || began_long_after(first, other))
+    for (size_t i = 1; i < set->count; i++)
+        if (!reports_of_one_job(&set->items[0].report, &set->items[i].report))
             return false;
-    }
     return true;
 }
 

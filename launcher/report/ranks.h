@@ -25,3 +25,6 @@ void report_set_conclude(const struct report_set *set, struct strings *lines);
 char *saved_report_label(const struct saved_report *saved);
 
 void report_set_free(struct report_set *set);
+
+/* Whether the two are probably ranks of the same job. */
+bool reports_of_one_job(const struct report *a, const struct report *b);

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "report/render.h"
 #include "report/report.h"
+#include "report/shared_file.h"
 
 #include <signal.h>
 
@@ -27,8 +28,18 @@ bool report_target_open(const char *pattern, const struct rank *rank, struct rep
 
 struct writing {
     const struct report_target *target;
-    const struct text *json;
+    const struct report *report;
+    bool shared;
 };
+
+static bool put(const struct writing *writing, struct error *err)
+{
+    CLEANUP(text_free) struct text json = {0};
+    report_encode(writing->report, &json);
+    if (writing->shared && report_target_is_replaced(writing->target))
+        return shared_file_put(writing->target, writing->report, &json, err);
+    return report_target_put(writing->target, &json, err);
+}
 
 static void run_writer(const void *context, int output)
 {
@@ -36,37 +47,34 @@ static void run_writer(const void *context, int output)
     struct error err = {0};
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    report_target_put(writing->target, writing->json, &err);
+    put(writing, &err);
     write_all(output, &err, sizeof err);
 }
 
 /* A child does the writing, since no flag of open() bounds the wait for a network disk, or for a pipe that
  * the job shares. If no child can be started, we write it ourselves and risk that wait. */
-static bool put_in_bounded_time(const struct report_target *target, const struct text *json,
-                                struct error *err)
+static bool put_in_bounded_time(const struct writing *writing, struct error *err)
 {
     CLEANUP(text_free) struct text answer = {0};
     const enum child_result result =
-        child_run(run_writer, &(struct writing){target, json}, TIMEOUT_MS, &answer);
+        child_run(run_writer, writing, TIMEOUT_MS, &answer);
     if (result == CHILD_NOT_STARTED)
-        return report_target_put(target, json, err);
+        return put(writing, err);
     if (result == CHILD_KILLED)
         return fail(err, "gave up on %.300s after %s; nothing reads it, or its disk does not answer",
-                    report_target_path(target), format_duration(TIMEOUT_MS).text);
+                    report_target_path(writing->target), format_duration(TIMEOUT_MS).text);
     if (answer.length != sizeof *err)
         return fail(err, "its writer was killed");
     memcpy(err, answer.data, sizeof *err);
     return err->status == 0;
 }
 
-void report_write(const struct report_target *target, const struct report *report)
+void report_write(const struct report_target *target, const struct report *report, bool shared)
 {
     if (!target)
         return;
-    CLEANUP(text_free) struct text json = {0};
     struct error err;
-    report_encode(report, &json);
-    if (!put_in_bounded_time(target, &json, &err))
+    if (!put_in_bounded_time(&(struct writing){target, report, shared}, &err))
         log_warning("the report was not saved: %s", err.message);
 }
 

@@ -11,6 +11,13 @@ bool report_target_find(const char *path, struct report_target **target, struct 
 /* Waits for as long as the disk or the reader takes. */
 bool report_target_put(const struct report_target *target, const struct text *bytes, struct error *err);
 const char *report_target_path(const struct report_target *target);
+/* Whether it is a regular file that a write replaces, as opposed to a stream or a mounted file. */
+bool report_target_is_replaced(const struct report_target *target);
+/* Opens the folder that holds it with O_PATH, following no link. On failure errno says why. */
+int report_target_folder(const struct report_target *target);
+/* Atomically replaces the file `name` in that folder. The new file is as private as the target. */
+bool report_target_put_beside(const struct report_target *target, const char *name, const struct text *bytes,
+                              struct error *err);
 /* `target` may be NULL. */
 void report_target_free(struct report_target *target);
 
@@ -19,9 +26,10 @@ void report_target_free(struct report_target *target);
 bool report_target_open(const char *pattern, const struct rank *rank, struct report_target **target,
                         struct error *err);
 
-/* A failure is only warned about. The wait for a disk or a reader is bounded, but may last many seconds, and
+/* With `shared`, other ranks may write to the same target: see shared_file.h.
+ * A failure is only warned about. The wait for a disk or a reader is bounded, but may last many seconds, and
  * it takes a child process: call this while no job runs, and while nobody else reaps children. */
-void report_write(const struct report_target *target, const struct report *report);
+void report_write(const struct report_target *target, const struct report *report, bool shared);
 
 /* In a Kubernetes pod, adds the verdict to what `kubectl describe pod` shows. Elsewhere it does nothing. */
 void report_to_termination_log(const struct report *report);

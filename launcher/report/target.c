@@ -288,10 +288,10 @@ static mode_t replacement_mode(int folder, const char *name)
                                                                  : DEFFILEMODE;
 }
 
-static bool replace_file(int folder, const char *name, const struct text *bytes)
+static bool replace_file(int folder, const char *name, mode_t mode, const struct text *bytes)
 {
     struct temporary_name temporary;
-    cleanup_close int fd = create_temporary(folder, replacement_mode(folder, name), &temporary);
+    cleanup_close int fd = create_temporary(folder, mode, &temporary);
     if (fd < 0)
         return false;
     if (write_all(fd, bytes->data, bytes->length) && (fsync(fd) == 0 || errno == EINVAL) &&
@@ -303,17 +303,37 @@ static bool replace_file(int folder, const char *name, const struct text *bytes)
     return false;
 }
 
+bool report_target_is_replaced(const struct report_target *target)
+{
+    return target->fd < 0 && !target->in_place;
+}
+
 /* The folder is opened anew, since many jobs delete their output folder and make it again. */
+int report_target_folder(const struct report_target *target)
+{
+    return open_parent(target->path.data);
+}
+
 static bool put(const struct report_target *target, const struct text *bytes)
 {
     if (target->fd >= 0)
         return write_stream(target->fd, bytes);
     const char *name = basename(target->path.data);
-    cleanup_close int folder = open_parent(target->path.data);
-    return folder >= 0 && (target->in_place ? write_in_place : replace_file)(folder, name, bytes);
+    cleanup_close int folder = report_target_folder(target);
+    return folder >= 0 && (target->in_place ? write_in_place(folder, name, bytes)
+                                            : replace_file(folder, name, replacement_mode(folder, name), bytes));
 }
 
 bool report_target_put(const struct report_target *target, const struct text *bytes, struct error *err)
 {
     return put(target, bytes) || fail_errno(err, "cannot write to %.300s", target->path.data);
+}
+
+bool report_target_put_beside(const struct report_target *target, const char *name, const struct text *bytes,
+                              struct error *err)
+{
+    cleanup_close int folder = report_target_folder(target);
+    return (folder >= 0 &&
+            replace_file(folder, name, replacement_mode(folder, basename(target->path.data)), bytes)) ||
+           fail_errno(err, "cannot write to %.200s, beside %.300s", name, target->path.data);
 }

@@ -24,6 +24,7 @@ struct supervisor {
     struct host host;
     struct caller_signals caller_signals;
     struct report_target *report_target;
+    bool report_is_shared; /* other ranks may write the same file */
     struct report report;
     int64_t began_at, backoff_ms;
     uint32_t attempt;
@@ -43,6 +44,7 @@ static bool prepare(struct supervisor *supervisor, struct error *err)
     const struct rank rank = rank_find(&settings->command);
     if (rank.known)
         log_set_rank((int)rank.number);
+    supervisor->report_is_shared = settings->report && rank_shares_name(&rank, settings->report);
     cleanup_free char *name = settings->name ? name_box(settings->name, &rank) : NULL;
     const bool registered = report_target_open(settings->report, &rank, &supervisor->report_target, err) &&
                             (supervisor->run.control = control_open(name, &settings->command, err));
@@ -194,7 +196,7 @@ static bool await_restart(struct supervisor *supervisor, struct run_result *resu
 
 static void publish(const struct supervisor *supervisor)
 {
-    report_write(supervisor->report_target, &supervisor->report);
+    report_write(supervisor->report_target, &supervisor->report, supervisor->report_is_shared);
     report_to_termination_log(&supervisor->report);
 }
 
