@@ -124,7 +124,8 @@ static void explain(const struct trial *trial, const struct host *host, struct f
     const bool needs_namespaces = trial->ability < ABILITY_CGROUP;
     const bool no_namespaces = !host_allows(host, ABILITY_MOUNT) && !host_allows(host, ABILITY_USERNS);
     const char *refusal = host->refusals[needs_namespaces && no_namespaces ? ABILITY_USERNS : trial->ability];
-    if (!refusal && trial->feature == FEATURE_SHM && !equal(finding->mechanism, "tmpfs") && host->voided.granted)
+    if (!refusal && trial->feature == FEATURE_SHM && !equal(finding->mechanism, "tmpfs") &&
+        host->voided.granted)
         refusal = "a tmpfs takes a user namespace here, in which the job would lose capabilities";
     if (!refusal)
         return;

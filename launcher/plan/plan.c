@@ -30,7 +30,8 @@ PRINTF_LIKE(2) static bool weaken(const struct planner *planner, const char *for
     return true;
 }
 
-/* Adds a warning that --strict lets pass: the request is met, but has an effect that the user may not expect. */
+/* Adds a warning that --strict lets pass: the request is met, but has an effect that the user may not expect.
+ */
 PRINTF_LIKE(2) static void caution(const struct planner *planner, const char *format, ...)
 {
     char line[sizeof planner->err->message];
@@ -128,8 +129,7 @@ static bool decide_shm_without_mount(const struct planner *planner, uint64_t siz
     if (host->inside_broker)
         return weaken(planner, "%s, so the job shares the /dev/shm of the trainbox around this one", reason);
     if (existing_shm_holds(host, size))
-        return weaken(planner,
-                      "%s, so the job shares the existing /dev/shm, which has %s free", reason,
+        return weaken(planner, "%s, so the job shares the existing /dev/shm, which has %s free", reason,
                       format_size(host->shm_free).text);
     if (!host_allows(host, ABILITY_BROKER))
         return do_without_shm(planner, size, host->refusals[ABILITY_BROKER]);
@@ -139,8 +139,8 @@ static bool decide_shm_without_mount(const struct planner *planner, uint64_t siz
     planner->plan->shm.size = size;
     return weaken(planner,
                   "%s, so a broker serves %s of shared memory; "
-                  "semaphores and ordinary files in /dev/shm still have only %s", reason,
-                  format_size(size).text, format_size(host->shm_size).text);
+                  "semaphores and ordinary files in /dev/shm still have only %s",
+                  reason, format_size(size).text, format_size(host->shm_size).text);
 }
 
 static void warn_of_shm_past_limit(const struct planner *planner, uint64_t size)
@@ -148,13 +148,14 @@ static void warn_of_shm_past_limit(const struct planner *planner, uint64_t size)
     const uint64_t memory = job_memory(planner);
     if (size <= memory || (planner->settings->memory == 0 && memory >= planner->host->total_memory))
         return;
-    caution(planner, "--shm (%s) is more than the memory limit (%s), which /dev/shm counts "
-                  "against: the job will run out of memory before it is full",
-                  format_size(size).text, format_size(memory).text);
+    caution(planner,
+            "--shm (%s) is more than the memory limit (%s), which /dev/shm counts "
+            "against: the job will run out of memory before it is full",
+            format_size(size).text, format_size(memory).text);
 }
 
-/* A tmpfs is not worth a capability that somebody granted, such as the IPC_LOCK that RDMA needs, if the broker
- * can take its place. It is worth those of a stock container, which training does not use. */
+/* A tmpfs is not worth a capability that somebody granted, such as the IPC_LOCK that RDMA needs, if the
+ * broker can take its place. It is worth those of a stock container, which training does not use. */
 static bool tmpfs_costs_too_much(const struct planner *planner)
 {
     const struct host *host = planner->host;
@@ -217,7 +218,8 @@ static bool decide_swap(const struct planner *planner)
     const struct settings *settings = planner->settings;
     const bool limited = settings->swap != SWAP_UNLIMITED;
     if (!planner->host->has_swap && settings->swap > 0 && (limited || settings->memory > 0))
-        caution(planner, "--swap has no effect, because this machine has no swap; `swapon --show` lists none");
+        caution(planner,
+                "--swap has no effect, because this machine has no swap; `swapon --show` lists none");
     if (planner->plan->limits[LIMIT_MEMORY] == BY_WATCHDOG) {
         planner->plan->limits[LIMIT_SWAP] = limited ? BY_WATCHDOG : NOT_LIMITED;
         return true;
@@ -338,11 +340,12 @@ static void admit_cost_of_userns(const struct planner *planner, const char *flag
     }
     /* The kernel lets no process read or trace one in a sibling user namespace. */
     if (host->rank.shares_node)
-        caution(planner,
-                "%s puts each rank in a user namespace of its own, so the ranks on this node cannot read each "
-                "other's memory, as UCX and MPI do; put one box around their launcher, or accept that with "
-                "--userns private",
-                flag ?: "the box");
+        caution(
+            planner,
+            "%s puts each rank in a user namespace of its own, so the ranks on this node cannot read each "
+            "other's memory, as UCX and MPI do; put one box around their launcher, or accept that with "
+            "--userns private",
+            flag ?: "the box");
 }
 
 /* Only a mount namespace can make the cgroup files read-only. Warn if a root job lacks one. An ordinary
@@ -360,7 +363,8 @@ bool plan_decide(const struct settings *settings, const struct host *host, uid_t
     *plan = (struct plan){.threads = threads_decide(settings, host)};
     const struct planner planner = {settings, host, plan, err};
     const char *isolating_flag = NULL;
-    if (!require_isolation(&planner, &isolating_flag) || !decide_shm(&planner, isolating_flag != NULL) || !decide_limits(&planner))
+    if (!require_isolation(&planner, &isolating_flag) || !decide_shm(&planner, isolating_flag != NULL) ||
+        !decide_limits(&planner))
         return false;
     warn_of_mps(&planner);
     decide_namespaces(&planner, isolating_flag != NULL);

@@ -56,8 +56,7 @@ static void run_writer(const void *context, int output)
 static bool put_in_bounded_time(const struct writing *writing, struct error *err)
 {
     CLEANUP(text_free) struct text answer = {0};
-    const enum child_result result =
-        child_run(run_writer, writing, TIMEOUT_MS, &answer);
+    const enum child_result result = child_run(run_writer, writing, TIMEOUT_MS, &answer);
     if (result == CHILD_NOT_STARTED)
         return put(writing, err);
     if (result == CHILD_KILLED)

@@ -84,5 +84,6 @@ bool shared_file_put(const struct report_target *target, const struct report *re
     const bool copied = !failed || report_target_put_beside(target, copy, json, err);
     if (holds_better_report(folder, name, report))
         return copied;
-    return report_target_put(target, json, err) && (failed ? copied : restore_failure(target, folder, report, err));
+    return report_target_put(target, json, err) &&
+           (failed ? copied : restore_failure(target, folder, report, err));
 }

@@ -320,8 +320,9 @@ static bool put(const struct report_target *target, const struct text *bytes)
         return write_stream(target->fd, bytes);
     const char *name = basename(target->path.data);
     cleanup_close int folder = report_target_folder(target);
-    return folder >= 0 && (target->in_place ? write_in_place(folder, name, bytes)
-                                            : replace_file(folder, name, replacement_mode(folder, name), bytes));
+    return folder >= 0 &&
+           (target->in_place ? write_in_place(folder, name, bytes)
+                             : replace_file(folder, name, replacement_mode(folder, name), bytes));
 }
 
 bool report_target_put(const struct report_target *target, const struct text *bytes, struct error *err)

@@ -5,8 +5,9 @@
 enum { MASK_BITS = 64 };
 
 /* Docker's set; then pinned memory, thread priorities, debuggers, and the counters that profilers read. */
-static const uint64_t default_set = DOCKER_CAPABILITIES | CAPABILITY(CAP_IPC_LOCK) | CAPABILITY(CAP_SYS_NICE) |
-                                    CAPABILITY(CAP_SYS_PTRACE) | CAPABILITY(CAP_PERFMON);
+static const uint64_t default_set = DOCKER_CAPABILITIES | CAPABILITY(CAP_IPC_LOCK) |
+                                    CAPABILITY(CAP_SYS_NICE) | CAPABILITY(CAP_SYS_PTRACE) |
+                                    CAPABILITY(CAP_PERFMON);
 
 static bool refuse_missing(uint64_t missing, struct error *err)
 {

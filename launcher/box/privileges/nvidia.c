@@ -32,9 +32,11 @@ void nvidia_load_uvm(void)
         return;
     CLEANUP(text_free) struct text output = {0};
     if (child_run(run_loader, NULL, TIMEOUT_MS, &output) == CHILD_KILLED)
-        log_warning("gave up on `" LOADER " -u -c=0` after %s, so CUDA will probably not start; `dmesg` may say "
+        log_warning("gave up on `" LOADER
+                    " -u -c=0` after %s, so CUDA will probably not start; `dmesg` may say "
                     "what is wrong with the driver",
                     format_duration(TIMEOUT_MS).text);
     else /* If it failed, it would have failed for the bare job too, as in a container that has no GPU. */
-        log_verbose("ran " LOADER ", and " DEVICE " is %s", access(DEVICE, F_OK) == 0 ? "there" : "still missing");
+        log_verbose("ran " LOADER ", and " DEVICE " is %s",
+                    access(DEVICE, F_OK) == 0 ? "there" : "still missing");
 }

@@ -13,11 +13,11 @@
 
 /* These act on files and on the job's own processes. They still work for root, whose namespace keeps every
  * user id. */
-static const uint64_t over_users =
-    CAPABILITY(CAP_CHOWN) | CAPABILITY(CAP_DAC_OVERRIDE) | CAPABILITY(CAP_DAC_READ_SEARCH) |
-    CAPABILITY(CAP_FOWNER) | CAPABILITY(CAP_FSETID) | CAPABILITY(CAP_KILL) | CAPABILITY(CAP_SETFCAP) |
-    CAPABILITY(CAP_SETGID) | CAPABILITY(CAP_SETPCAP) | CAPABILITY(CAP_SETUID) | CAPABILITY(CAP_SYS_CHROOT) |
-    CAPABILITY(CAP_SYS_PTRACE);
+static const uint64_t over_users = CAPABILITY(CAP_CHOWN) | CAPABILITY(CAP_DAC_OVERRIDE) |
+                                   CAPABILITY(CAP_DAC_READ_SEARCH) | CAPABILITY(CAP_FOWNER) |
+                                   CAPABILITY(CAP_FSETID) | CAPABILITY(CAP_KILL) | CAPABILITY(CAP_SETFCAP) |
+                                   CAPABILITY(CAP_SETGID) | CAPABILITY(CAP_SETPCAP) | CAPABILITY(CAP_SETUID) |
+                                   CAPABILITY(CAP_SYS_CHROOT) | CAPABILITY(CAP_SYS_PTRACE);
 
 static const uint64_t over_network =
     CAPABILITY(CAP_NET_ADMIN) | CAPABILITY(CAP_NET_BIND_SERVICE) | CAPABILITY(CAP_NET_RAW);
