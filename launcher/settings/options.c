@@ -263,7 +263,7 @@ const struct run_option options[] = {
      .details = "`unlimited` and `-1` lift a limit. Unless named here, soft `nofile` is raised to 65536 and "
                 "soft `memlock` as far as it goes, both within the hard limit.",
      CUSTOM_FIELD(ulimits), .read = read_ulimit, .describe = describe_ulimits, .takes_map = true,
-     .found_profile = allow_always},
+     .found_profile = check_ulimit},
     {.name = "threads", .placeholder = "off|auto|N", .default_value = "off", .words = {"off", "auto"},
      .summary = "Size of the libraries' thread pools",
      .details = "`auto` fits them to the CPU quota and `--cpuset-cpus`, unless the command starts torchrun. "

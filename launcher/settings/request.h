@@ -75,8 +75,8 @@ bool fail_found_profile(const struct request *request, const struct assignment *
 /* Runs the `found_profile` check of each value from a found profile. Under --strict it also fails if a
  * trainbox.yaml was skipped as unsafe. */
 bool request_check_trust(const struct request *request, const struct settings *settings, struct error *err);
-/* Sets `settings->workdir_bound` if the caller gave --user and a found profile is in use. */
-void request_bound_workdir(const struct request *request, struct settings *settings);
+/* Sets `workdir_bound` and `found_folder` if the caller gave --user and a found profile is in use. */
+void request_record_bounds(const struct request *request, struct settings *settings);
 
 /* The two steps of settings_load(), for a caller that needs the request to tell where values came from. */
 bool request_gather(struct request *request, char *const *argv, struct error *err);

@@ -161,7 +161,7 @@ bool request_resolve(const struct request *request, usable_memory_fn *usable_mem
         strings_add(&settings->command, request->command.items[i]);
     if (!read_values(request, usable_memory, settings, err) || !request_check_trust(request, settings, err))
         return false;
-    request_bound_workdir(request, settings);
+    request_record_bounds(request, settings);
     settle_verbosity(request, settings);
     if (!settle_swap(request, settings, err) || !settle_workdir(request, settings, err) ||
         !check_shm_uncovered(request, settings, err))
@@ -194,6 +194,7 @@ void settings_free(struct settings *settings)
     strings_free(&settings->command);
     strings_free(&settings->env_defaults);
     free(settings->workdir_bound);
+    free(settings->found_folder);
     *settings = (struct settings){0};
 }
 

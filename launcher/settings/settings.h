@@ -28,11 +28,13 @@ struct ulimit {
 struct volume {
     char *source, *target; /* absolute */
     bool read_only;
+    bool found; /* a found profile asked for it: see `found_folder` */
 };
 
 struct tmpfs {
     char *target; /* absolute */
     uint64_t size;
+    bool found; /* as for a volume */
 };
 
 /* Bit N stands for capability N. */
@@ -85,6 +87,9 @@ struct settings {
         struct tmpfs *items;
         size_t count;
     } tmpfs;
+    /* The folder of a found profile, if the caller gave --user. Root must not create that profile's mount
+     * points elsewhere on the host. */
+    char *found_folder;
     bool read_only;
     enum network_mode network;
     enum namespace_mode pid, ipc, userns;

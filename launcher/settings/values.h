@@ -81,4 +81,4 @@ bool env_file_parse(const char *name, const struct text *bytes, struct strings *
 found_profile_check allow_always;
 /* For a file that trainbox reads or writes on the job's behalf, with the caller's rights. */
 found_profile_check check_input_path, check_output_path;
-found_profile_check check_shm, check_pid, check_volume, check_seccomp, refuse_cap_add;
+found_profile_check check_shm, check_pid, check_volume, check_seccomp, check_ulimit, refuse_cap_add;

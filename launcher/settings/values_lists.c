@@ -73,8 +73,9 @@ bool read_volume(const struct reading *reading, struct error *err)
         return fail_errno(err, "cannot use %.400s", source);
     char *target = prepare_target(reading, to, err);
     if (target)
-        LIST_APPEND(&reading->settings->volumes,
-                    ((struct volume){xstrdup(source), target, mode && same_word(mode, "ro")}));
+        LIST_APPEND(
+            &reading->settings->volumes,
+            ((struct volume){xstrdup(source), target, mode && same_word(mode, "ro"), reading->source.found}));
     return target != NULL;
 }
 
@@ -119,7 +120,7 @@ bool read_tmpfs(const struct reading *reading, struct error *err)
     cleanup_free char *written = xstrdup(reading->text);
     char *rest = written;
     strsep(&rest, ":");
-    struct tmpfs tmpfs = {0};
+    struct tmpfs tmpfs = {.found = reading->source.found};
     while (rest)
         if (!read_tmpfs_option(reading, strsep(&rest, ","), &tmpfs.size, err))
             return false;

@@ -565,9 +565,19 @@ Test(settings, a_found_profile_cannot_loosen_the_box_but_a_named_one_can)
         {"report: '%r'", "-u 1", "placeholder"},
         {"report: r-%j.json", "--read-only", "placeholder"},
         {"report: r-%j.json", "", NULL},
+        {"ulimit: rtprio=99", "", "higher priority"},
+        {"ulimit: NICE=0:40", "-u 1", "higher priority"},
+        {"ulimit: core=0,locks=101", "-u 1", "hard limit"},
+        {"ulimit: locks=unlimited", "--read-only", "hard limit"},
+        {"ulimit: locks=unlimited", "", NULL},
+        {"ulimit: [locks=100, rtprio=0]", "-u 1", NULL},
+        {"ulimit: locks=50", "-u 1 --ulimit locks=200", NULL},
         {"volume: [.:/a, /etc:/b:ro]\nreport: r.json", "--read-only", NULL},
         {"volume: /:/host\npid: host\nseccomp: default\ncap-drop: ALL\nread-only: true", "", NULL},
     };
+    cr_assert(setrlimit(RLIMIT_LOCKS, &(struct rlimit){10, 100}) == 0 &&
+              setrlimit(RLIMIT_RTPRIO, &(struct rlimit){0}) == 0 &&
+              setrlimit(RLIMIT_NICE, &(struct rlimit){0}) == 0);
     save("loose.yaml", "cap-add: ALL");
     cr_assert(symlink("/etc", "link") == 0 && symlink("/etc/missing", "dangling") == 0);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

@@ -11,7 +11,7 @@ struct sandbox {
     struct user user;
     bool changes_user;
     bool caller_is_root;
-    bool could_fool_setuid; /* a --volume over /etc could make su accept a forged password file */
+    bool could_fool_setuid; /* see mounts_could_fool_setuid() */
     bool isolates;          /* the job could escape a restriction by mounting or unmounting */
     struct capability_plan capabilities;
     struct sock_fprog deny_list; /* empty with --seccomp off */
@@ -31,6 +31,16 @@ static bool find_user(const char *request, uint64_t held, struct user *user, str
     return true;
 }
 
+/* A volume over /etc could make su accept a forged password file. So could a tmpfs there, which the job can
+ * fill, but we take it that the caller's own is not meant for that. */
+static bool mounts_could_fool_setuid(const struct settings *settings)
+{
+    for (size_t i = 0; i < settings->tmpfs.count; i++)
+        if (settings->tmpfs.items[i].found && settings->found_folder)
+            return true;
+    return settings->volumes.count > 0;
+}
+
 static bool prepare(const struct settings *settings, struct sandbox *sandbox, struct error *err)
 {
     uint64_t held = 0;
@@ -39,7 +49,7 @@ static bool prepare(const struct settings *settings, struct sandbox *sandbox, st
     sandbox->user = (struct user){.uid = geteuid(), .gid = getegid()};
     sandbox->caller_is_root = sandbox->user.uid == 0;
     sandbox->changes_user = settings->user != NULL;
-    sandbox->could_fool_setuid = sandbox->changes_user && settings->volumes.count > 0;
+    sandbox->could_fool_setuid = sandbox->changes_user && mounts_could_fool_setuid(settings);
     sandbox->isolates = settings->read_only || settings->network == NETWORK_NONE ||
                         settings->volumes.count > 0 || settings->tmpfs.count > 0 ||
                         settings->capabilities.drop_all;

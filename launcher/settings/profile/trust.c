@@ -1,11 +1,14 @@
 /* Limits on a found profile: a trainbox.yaml that was picked up without --profile. It may have come with a
  * repository that the caller only cloned, or lie in a shared folder far above.
  *
- * A job can normally touch whatever its caller can, so a path in a profile gives it nothing new. That changes
- * when the caller confines it with --user or --read-only, because trainbox still opens the profile's paths
- * with the caller's rights. Most checks here therefore apply only under those two options. */
+ * Every check here is one of two rules:
+ *   1. It cannot give the job a privilege: a capability, a system call or a higher priority.
+ *   2. Where the caller confined the job with --user or --read-only, it cannot borrow the caller's rights,
+ *      with which trainbox opens its paths, makes its mounts and sets its limits. Without those flags the job
+ *      has the same rights itself, so there is nothing to borrow. */
 #include "base/cleanup.h"
 #include "base/paths.h"
+#include "settings/spelling.h"
 #include "settings/values.h"
 
 #include <libgen.h>
@@ -90,6 +93,31 @@ const char *check_seccomp(const struct resolved *resolved)
     return resolved->settings->seccomp.mode == SECCOMP_DEFAULT ? NULL : "loosen the system call filter";
 }
 
+/* The RLIMIT_* number in NAME=SOFT[:HARD], which read_ulimit() has accepted. */
+static int resource_of(const struct assignment *assignment)
+{
+    cleanup_free char *name = xstrndup(assignment->value, strcspn(assignment->value, "="));
+    return word_index(name, ulimit_names);
+}
+
+/* Only the hard limit matters, since any job may raise its soft limit that far. */
+const char *check_ulimit(const struct resolved *resolved)
+{
+    const int resource = resource_of(resolved->assignment);
+    const struct request *request = resolved->request;
+    const struct assignment *end = request->assignments.items + request->assignments.count;
+    for (const struct assignment *stronger = resolved->assignment + 1; stronger < end; stronger++)
+        if (stronger->option == resolved->option && resource_of(stronger) == resource)
+            return NULL; /* the profile's value is not used */
+    struct rlimit current;
+    if (getrlimit((enum __rlimit_resource)resource, &current) == 0 &&
+        resolved->settings->ulimits[resource].value.rlim_max <= current.rlim_max)
+        return NULL;
+    if (resource == RLIMIT_RTPRIO || resource == RLIMIT_NICE)
+        return "allow the job a higher priority";
+    return caller_confined_job(resolved) ? "raise a hard limit under --user or --read-only" : NULL;
+}
+
 const char *refuse_cap_add(const struct resolved *resolved)
 {
     (void)resolved;
@@ -124,14 +152,16 @@ bool request_check_trust(const struct request *request, const struct settings *s
     return true;
 }
 
-/* A found profile could start another user's job in a folder that this user cannot reach, through `workdir`
- * or through a symbolic link in a volume. Where a path leads is known only inside the finished box, so this
- * just records the folder that is exempt from check_workdir() there: the caller's --workdir as the host
- * resolves it, or else the profile's own folder. */
-void request_bound_workdir(const struct request *request, struct settings *settings)
+/* Where a path leads is known only inside the finished box, since the profile's own volumes may hold symbolic
+ * links. So for two checks this only records the bounds:
+ *   - mount_point_make() creates the profile's mount points on the host only within `found_folder`.
+ *   - check_workdir() lets the job start outside `workdir_bound` only where its user could go. That bound is
+ *     the caller's --workdir as the host resolves it, or else the profile's folder. */
+void request_record_bounds(const struct request *request, struct settings *settings)
 {
     if (!request->found_folder || !caller_gave(request, "user"))
         return;
+    settings->found_folder = xstrdup(request->found_folder);
     settings->workdir_bound = caller_gave(request, "workdir")
                                   ? realpath(settings->workdir, NULL) ?: xstrdup(settings->workdir)
                                   : xstrdup(request->found_folder);
