@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/paths.h"
 #include "box/files/mount_tree.h"
 
 #include <fcntl.h>
@@ -90,14 +91,31 @@ static bool needs_cover(const char *folder, const char *working_folder)
     return access(folder, W_OK) != 0;
 }
 
+/* A real entry stays on the host and belongs to root, so a found profile must not choose where it goes. */
+static bool check_bounds(const struct covers *covers, const char *folder, struct error *err)
+{
+    struct stat status;
+    if (!covers->bounded ||
+        (stat(folder, &status) == 0 && status.st_mode & S_ISVTX && status.st_mode & S_IWOTH))
+        return true;
+    for (size_t i = 0; i < covers->bounds.count; i++)
+        if (path_within(folder, covers->bounds.items[i]))
+            return true;
+    fail(err, "a profile that was found, not named, cannot make a mount point in %.300s under --user",
+         folder);
+    return fail_advising(err, "make it first, or if you trust the profile, name it with --profile");
+}
+
 static bool make_room(struct covers *covers, const char *folder, struct error *err)
 {
     struct statfs system;
     if (statfs(folder, &system) == 0 &&
         (system.f_type == AUTOFS_SUPER_MAGIC || system.f_type == PROC_SUPER_MAGIC))
         return fail(err, "nothing can be added to %s, whose entries come and go", folder);
-    if (is_cover(covers, folder) || !needs_cover(folder, covers->working_folder))
+    if (is_cover(covers, folder))
         return true;
+    if (!needs_cover(folder, covers->working_folder))
+        return check_bounds(covers, folder, err);
     if (!cover_keeping_entries(folder, err))
         return false;
     const int root = open(folder, O_PATH | O_CLOEXEC);
@@ -117,6 +135,8 @@ char *mount_point_make(struct covers *covers, const char *target, bool folder, s
         if (!parent || !make_room(covers, parent, err))
             return NULL;
         point = make_entry(AT_FDCWD, target, folder) ? realpath(target, NULL) : NULL;
+        if (point && covers->bounded)
+            strings_add(&covers->bounds, point); /* a deeper mount point may need an entry in it */
     }
     if (!point)
         fail_errno(err, "cannot make %s", target);
@@ -139,4 +159,5 @@ void covers_free(struct covers *covers)
     for (size_t i = 0; i < covers->count; i++)
         close(covers->items[i]);
     free(covers->items);
+    strings_free(&covers->bounds);
 }

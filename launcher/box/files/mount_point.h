@@ -12,6 +12,10 @@ struct covers {
     const char *working_folder; /* the job's, free of symlinks */
     int *items;                 /* the root of each */
     size_t count;
+    /* While `bounded` is set, a real entry is made only within these folders or in one that is open to all.
+     */
+    bool bounded;
+    struct strings bounds;
 };
 
 /* Creates `target` as a folder or a file if it is missing. Returns its path without symlinks, which the

@@ -14,7 +14,7 @@
 struct addition {
     const char *target;
     int tree; /* -1 for a tmpfs */
-    bool folder, read_only;
+    bool folder, read_only, found;
     uint64_t size;
 };
 
@@ -40,8 +40,11 @@ bool view_collect(const struct settings *settings, struct additions *additions, 
 {
     for (size_t i = 0; i < settings->tmpfs.count; i++) {
         const struct tmpfs *tmpfs = &settings->tmpfs.items[i];
-        insert(additions,
-               (struct addition){.target = tmpfs->target, .tree = -1, .folder = true, .size = tmpfs->size});
+        insert(additions, (struct addition){.target = tmpfs->target,
+                                            .tree = -1,
+                                            .folder = true,
+                                            .found = tmpfs->found,
+                                            .size = tmpfs->size});
     }
     for (size_t i = 0; i < settings->volumes.count; i++) {
         const struct volume *volume = &settings->volumes.items[i];
@@ -52,7 +55,8 @@ bool view_collect(const struct settings *settings, struct additions *additions, 
         insert(additions, (struct addition){.target = volume->target,
                                             .tree = take_descriptor(&tree),
                                             .folder = S_ISDIR(status.st_mode),
-                                            .read_only = volume->read_only});
+                                            .read_only = volume->read_only,
+                                            .found = volume->found});
     }
     return true;
 }
@@ -77,6 +81,8 @@ static bool attach(const struct addition *addition, struct covers *covers, struc
     if (stat(point, &status) == 0 && S_ISDIR(status.st_mode) != addition->folder)
         return fail(err, addition->folder ? "a folder cannot be mounted on a file"
                                           : "a file cannot be mounted on a folder");
+    if (covers->bounded) /* what appears here is memory, or a part of the profile's folder */
+        strings_add(&covers->bounds, point);
     if (addition->tree < 0)
         return mount_tmpfs(point, addition->size, err);
     if (!mount_tree_attach(addition->tree, AT_FDCWD, point))
@@ -102,8 +108,11 @@ bool view_mount(const struct settings *settings, const struct additions *additio
     CLEANUP(covers_free) struct covers covers = {.working_folder = folder ?: ""};
     if (settings->read_only && !make_read_only(settings, covers.working_folder, additions, err))
         return false;
+    if (settings->found_folder)
+        strings_add(&covers.bounds, settings->found_folder);
     for (size_t i = 0; i < additions->count; i++) {
         const struct addition *addition = &additions->items[i];
+        covers.bounded = addition->found && settings->found_folder;
         if (!attach(addition, &covers, err))
             return fail_within(err, "%s at %s", addition->tree < 0 ? "--tmpfs" : "--volume",
                                addition->target);
