@@ -57,6 +57,12 @@ static bool send_joblib_elsewhere(void)
     return set("JOBLIB_TEMP_FOLDER", folder && *folder ? folder : "/tmp", IF_UNSET);
 }
 
+/* fakeroot tries the real chown too, and ignores only EPERM. In a user namespace it would get EINVAL. */
+static bool keep_fakeroot_working(void)
+{
+    return !getenv("FAKEROOTKEY") || set("FAKEROOTDONTTRYCHOWN", "1", IF_UNSET);
+}
+
 /* PyTorch names its cache folder in /tmp after $USER. If that still said root, the job would use root's
  * folder and be refused; if it were unset, PyTorch would fail. */
 static bool name_the_user(const struct user *user)
@@ -86,6 +92,7 @@ bool environment_apply(const struct box_request *request, const struct plan *pla
         (plan->threads == 0 || size_thread_pools(plan->threads)) &&
         (settings->thp != THP_ON || ask_for_huge_pages()) &&
         (plan->shm.mechanism != SHM_BROKER || send_joblib_elsewhere()) &&
+        (!plan->namespaces.user || keep_fakeroot_working()) &&
         (!settings->workdir || set("PWD", settings->workdir, ALWAYS));
     return done || fail_errno(err, "cannot set the job's environment");
 }
