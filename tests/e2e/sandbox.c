@@ -116,7 +116,7 @@ Test(sandbox, drops_capabilities_without_setpcap)
     assert_text(
         sh("setpriv --bounding-set -setpcap trainbox run --cap-drop CHOWN -- " FIELDS("CapEff|NoNewPrivs"))
             .out,
-        "00000000a88c64fa 1 ");
+        "00000040a88c64fa 1 ");
 }
 
 Test(sandbox, works_in_stock_docker, HEAVY)
