@@ -336,7 +336,7 @@ static void admit_cost_of_userns(const struct planner *planner, const char *flag
                 "%s takes a user namespace here, in which the job loses %s; %s, or accept the loss with "
                 "--userns private",
                 flag ?: "a larger /dev/shm", names,
-                flag ? "give the container SYS_ADMIN" : "avoid it with --userns host");
+                flag ? "avoid it by running with SYS_ADMIN" : "avoid it with --userns host");
     }
     /* The kernel lets no process read or trace one in a sibling user namespace. */
     if (host->rank.shares_node)

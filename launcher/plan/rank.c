@@ -66,8 +66,8 @@ static uint32_t ranks_on_node(const struct launcher *launcher, uint32_t total)
     if (launcher->node_size)
         return count_in(launcher->node_size);
     const uint32_t listed = launcher->layout && total > 0 ? slurm_tasks_on_node(getenv(launcher->layout)) : 0;
-    const uint32_t nodes = MAX(count_in(launcher->nodes), 1);
-    return listed > 0 ? listed : (total + nodes - 1) / nodes;
+    const uint32_t nodes = count_in(launcher->nodes);
+    return listed > 0 ? listed : nodes > 0 ? (total + nodes - 1) / nodes : total;
 }
 
 static const char *job_id(void)

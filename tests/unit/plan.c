@@ -5,11 +5,14 @@
 #include "base/text.h"
 
 #include <criterion/criterion.h>
+#include <linux/capability.h>
 
 #define NO(ability) (1U << (ability))
 #define NO_CGROUPS (((1U << LIMIT_COUNT) - 1) << ABILITY_CGROUP)
 #define USER (NO(ABILITY_MOUNT) | NO_CGROUPS)
 #define UNPRIVILEGED (USER | NO(ABILITY_USERNS))
+/* Not a refusal: the job holds IPC_LOCK, which a user namespace would void. */
+#define PINS_MEMORY NO(ABILITY_COUNT)
 
 static const struct row {
     const char *flags;
@@ -48,6 +51,14 @@ static const struct row {
     {"--memory 1g", NO(ABILITY_MOUNT), 4096, "cgroup cgroup", "can change its own limits", 0},
     {"--memory 1g --strict", NO(ABILITY_MOUNT), 4096, "can change its own limits", NULL, 0},
     {"--memory 1g --user 4242", NO(ABILITY_MOUNT), 4096, "cgroup cgroup", NULL, 0},
+
+    {"", PINS_MEMORY, 64, "mount pid ipc tmpfs 8 GiB huge", NULL, 0},
+    {"", USER | PINS_MEMORY, 4096, "", NULL, 0},
+    {"", USER | PINS_MEMORY, 64, "broker 8 GiB", "would lose IPC_LOCK", 0},
+    {"--shm 4g", USER | PINS_MEMORY, 4096, "", "shares the existing", 0},
+    {"", USER | PINS_MEMORY | NO(ABILITY_BROKER), 64, "user mount pid ipc tmpfs 8 GiB huge", "loses IPC_LOCK",
+     0},
+    {"--pid private", USER | PINS_MEMORY, 64, "user mount pid ipc tmpfs 8 GiB huge", "loses IPC_LOCK", 0},
 
     {"", UNPRIVILEGED, 4096, "", NULL, 0},
     {"", UNPRIVILEGED, 64, "broker 8 GiB", "still have only 64 MiB", 0},
@@ -120,6 +131,7 @@ static void check(const struct row *row)
         .total_memory = 16 * GIB,
         .usable_memory = 16 * GIB,
         .cpus = 64,
+        .voided.granted = row->refused & PINS_MEMORY ? 1U << CAP_IPC_LOCK : 0,
         .cpu_quota = 6.5,
         .rank = {.shares_node = row->node_ranks > 1, .node_ranks = row->node_ranks ? row->node_ranks : 1}};
     for (unsigned ability = 0; ability < ABILITY_COUNT; ability++)
