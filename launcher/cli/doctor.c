@@ -150,7 +150,8 @@ static bool examine(const struct trial *trial, const struct caller_signals *sign
     struct box box;
     struct error refusal;
     const bool built =
-        box_build(&(struct box_request){&settings, sandbox, signals, "doctor", 1}, &host, &box, &refusal);
+        box_build(&(struct box_request){&settings, sandbox, signals, "doctor", 1, &(struct keeper){0}}, &host,
+                  &box, &refusal);
     finding->mechanism = built ? feature_mechanism(&box, trial->feature) : "unavailable";
     if (built && trial->feature == FEATURE_NETWORK)
         finding->mechanism = "network namespace";

@@ -22,6 +22,7 @@ struct supervisor {
     struct run run;
     struct sandbox *sandbox;
     struct host host;
+    struct keeper keeper;
     struct caller_signals caller_signals;
     struct report_target *report_target;
     bool report_is_shared; /* other ranks may write the same file */
@@ -61,6 +62,7 @@ static bool prepare(struct supervisor *supervisor, struct error *err)
 
 static void release(struct supervisor *supervisor)
 {
+    keeper_stop(&supervisor->keeper);
     close_descriptor(&supervisor->run.signals);
     control_close(supervisor->run.control);
     sandbox_free(supervisor->sandbox);
@@ -139,6 +141,7 @@ static bool attempt(struct supervisor *supervisor, struct verdict *verdict, stru
     const struct box_request request = {.settings = supervisor->run.settings,
                                         .sandbox = supervisor->sandbox,
                                         .caller_signals = &supervisor->caller_signals,
+                                        .keeper = &supervisor->keeper,
                                         .name = control_name(supervisor->run.control),
                                         .attempt = ++supervisor->attempt};
     struct box box;
