@@ -120,12 +120,17 @@ static bool explain_failed_fork(const struct plan *plan, struct failure *failure
 }
 
 /* trainbox can have children that it did not start, such as the tee of `exec > >(tee log); exec trainbox run
- * ...`. They are noted so that box_kill() spares them. */
-static void note_other_children(struct box *box)
+ * ...`. They are noted so that box_kill() spares them. The keeper is not spared: its end takes the job along.
+ */
+static void note_other_children(pid_t keeper, struct box *box)
 {
+    CLEANUP(processes_free) struct processes children = {0};
     siginfo_t ignored;
     if (waitid(P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 || errno != ECHILD)
-        process_children(getpid(), &box->others);
+        process_children(getpid(), &children);
+    for (size_t i = 0; i < children.count; i++)
+        if (children.items[i].pid != keeper)
+            LIST_APPEND(&box->others, children.items[i]);
 }
 
 static bool send_go(const struct box *box, struct error *err)
@@ -133,7 +138,11 @@ static bool send_go(const struct box *box, struct error *err)
     return channel_send_go(box->handshake) || fail_errno(err, "cannot tell the box to go on");
 }
 
-static bool fork_init(const struct box_request *request, struct box *box, struct failure *failure)
+/* What the supervisor's child becomes: see inside.h. */
+typedef void become_fn(const struct inside *inside);
+
+static bool fork_init(const struct box_request *request, become_fn *become, struct box *box,
+                      struct failure *failure)
 {
     cleanup_close int handshake = -1;
     cleanup_close int channel = -1;
@@ -141,21 +150,29 @@ static bool fork_init(const struct box_request *request, struct box *box, struct
         !channel_identify_senders(box->handshake, failure->err) ||
         !channel_open(&box->channel, &channel, failure->err))
         return false;
-    note_other_children(box);
+    note_other_children(request->keeper->pid, box);
 
-    const struct inside inside = {request, box, getpid(), channel, handshake};
-    const pid_t init = fork_into((box->plan.namespaces.user ? CLONE_NEWUSER : 0UL) |
-                                 (box->plan.namespaces.pid ? CLONE_NEWPID : 0UL));
+    const bool user = box->plan.namespaces.user;
+    struct inside inside = {request, box, getpid(), channel, handshake, .awaits_id_maps = false};
+    pid_t init = request->keeper->pid > 0 ? keeper_fork_into(request->keeper, user) : -1;
+    if (init < 0) {
+        if (request->keeper->pid > 0)
+            log_warning("cannot keep one PID namespace for all attempts; if a restart waits for a lock of an "
+                        "earlier attempt, add --pid host");
+        keeper_stop(request->keeper);
+        inside.awaits_id_maps = user;
+        init = fork_into((user ? CLONE_NEWUSER : 0UL) | (box->plan.namespaces.pid ? CLONE_NEWPID : 0UL));
+    }
     if (init == 0) {
         close(box->channel);
         close(box->handshake);
-        inside_become_init(&inside);
+        become(&inside);
     }
     if (init < 0)
         return explain_failed_fork(&box->plan, failure);
     box->init = init;
     box->is_last = request->attempt > request->settings->restart;
-    if (!box->plan.namespaces.user)
+    if (!inside.awaits_id_maps)
         return true;
     return map_ids(init, failure->err) ? send_go(box, failure->err)
                                        : refused_for_lack_of(failure, ABILITY_USERNS);
@@ -182,9 +199,9 @@ static bool await_message(const struct box *box, struct error *err)
     return true;
 }
 
-static bool await_ready(struct box *box, struct failure *failure)
+static bool await_ready(struct box *box, bool has_job, struct failure *failure)
 {
-    for (bool init_ready = false; !init_ready || box->job == 0;) {
+    for (bool init_ready = false; !init_ready || (has_job && box->job == 0);) {
         struct handshake message;
         struct ancillary attached;
         if (!await_message(box, failure->err))
@@ -238,6 +255,24 @@ static void clear_all_but_cgroups(struct box *box)
     *box = (struct box){.limits = box->limits, .channel = -1, .handshake = -1, .shm = -1};
 }
 
+/* The keeper starts as the init of a box that has no job. */
+static bool start_keeper(const struct box_request *request, struct box *box, struct failure *failure)
+{
+    if (!box->plan.namespaces.pid || keeper_is_alive(request->keeper) ||
+        request->attempt > request->settings->restart)
+        return true;
+    struct box empty = {.plan = box->plan, .channel = -1, .handshake = -1, .shm = -1};
+    const bool ready =
+        fork_init(request, inside_become_keeper, &empty, failure) && await_ready(&empty, false, failure);
+    if (ready) {
+        *request->keeper = (struct keeper){empty.init, take_descriptor(&empty.channel)};
+        empty.init = 0;
+    }
+    empty.plan = (struct plan){0}; /* it was only borrowed */
+    clear_all_but_cgroups(&empty);
+    return ready;
+}
+
 bool box_build(const struct box_request *request, struct host *host, struct box *box, struct error *err)
 {
     *box = (struct box){.channel = -1, .handshake = -1, .shm = -1};
@@ -248,7 +283,8 @@ bool box_build(const struct box_request *request, struct host *host, struct box 
         struct failure failure = {ABILITY_NONE, err};
         if (plan_decide(request->settings, host, sandbox_user(request->sandbox)->uid, &box->plan, err) &&
             make_cgroups(request->settings, box, &failure) && start_broker(request->sandbox, box, &failure) &&
-            fork_init(request, box, &failure) && await_ready(box, &failure))
+            start_keeper(request, box, &failure) && fork_init(request, inside_become_init, box, &failure) &&
+            await_ready(box, true, &failure))
             return true;
         if (failure.refused == ABILITY_NONE || !host_allows(host, failure.refused)) {
             box_destroy(box);
@@ -257,6 +293,7 @@ bool box_build(const struct box_request *request, struct host *host, struct box 
         log_verbose("%s; trying another way", err->message);
         host->refusals[failure.refused] = xstrdup(err->message);
         clear_all_but_cgroups(box);
+        keeper_stop(request->keeper); /* the next plan may want other namespaces */
     }
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/signals.h"
+#include "box/keeper.h"
 #include "box/privileges/sandbox.h"
 #include "broker/broker.h"
 #include "cgroup/limits.h"
@@ -17,7 +18,8 @@ struct box_request {
     const struct sandbox *sandbox;
     const struct caller_signals *caller_signals;
     const char *name;
-    uint32_t attempt; /* from 1 */
+    uint32_t attempt;      /* from 1 */
+    struct keeper *keeper; /* zeroed for the first attempt; keeper_stop() it after the last */
 };
 
 struct box {

@@ -7,7 +7,7 @@
 
 /* How a box starts. Init and the job share the inner end of the handshake socket.
  *
- *   supervisor ─ go ─► init     only with a user namespace, once its ids are mapped
+ *   supervisor ─ go ─► init     only with a new user namespace, once its ids are mapped
  *   init, job ─ ready or failed ─► supervisor
  *   supervisor ─ go ─► job
  *   job ─ failed ─► supervisor  only if exec fails */
@@ -30,12 +30,17 @@ struct inside {
     const struct box *box;
     pid_t supervisor;       /* its pid outside the box */
     int channel, handshake; /* the inner ends of those two sockets of `struct box` */
+    bool awaits_id_maps;    /* it is the first process of a new user namespace */
 };
 
 /* Runs in the supervisor's new child: sets the box up, forks the job, and goes on as its init. */
 __attribute__((noreturn)) void inside_become_init(const struct inside *inside);
 
-/* Runs in init's child: drops privileges, waits for the supervisor's go, and execs the command. */
+/* Runs in the supervisor's new child, in place of that: goes on as the keeper (see keeper.h). */
+__attribute__((noreturn)) void inside_become_keeper(const struct inside *inside);
+
+/* Runs in the process that init forked for the job: drops privileges, waits for the supervisor's go, and
+ * execs the command. */
 __attribute__((noreturn)) void inside_become_job(const struct inside *inside);
 
 /* Tells the supervisor of the failure, and exits. */

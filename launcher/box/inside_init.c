@@ -2,8 +2,12 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "box/files/fresh_proc.h"
 #include "box/files/view.h"
+#include "box/pid_numbers.h"
 #include "init/init.h"
+#include "init/parent.h"
+#include "proc/job.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -30,19 +34,6 @@ static bool enter_mount_namespace(struct error *err)
         return fail_errno(err, "cannot make a mount namespace");
     return mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) == 0 ||
            fail_errno(err, "cannot mount in a new namespace");
-}
-
-/* Also makes the job's pid in the box equal to the supervisor's pid outside. Otherwise every job would be pid
- * 2, and two would write the same TensorBoard file, events.HOST.2. ns_last_pid affects this namespace alone.
- * Not every kernel has it, so a failure is ignored. */
-static bool mount_proc(pid_t supervisor, struct error *err)
-{
-    if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
-        return fail_errno(err, "cannot mount a fresh /proc");
-    char last_pid[16];
-    snprintf(last_pid, sizeof last_pid, "%d", supervisor - 1);
-    write_control(AT_FDCWD, "/proc/sys/kernel/ns_last_pid", last_pid);
-    return true;
 }
 
 static bool mount_shm(uint64_t size, bool huge_pages, struct error *err)
@@ -72,10 +63,10 @@ static bool enter_network_namespace(struct error *err)
 }
 
 /* Returns the ability that was refused, if any. */
-static enum ability enter_other_namespaces(const struct inside *inside, struct error *err)
+static enum ability enter_other_namespaces(const struct inside *inside, int *last_pid, struct error *err)
 {
     const struct plan *plan = &inside->box->plan;
-    if (plan->namespaces.pid && !mount_proc(inside->supervisor, err))
+    if (plan->namespaces.pid && !fresh_proc_mount(inside->request->settings->read_only, last_pid, err))
         return ABILITY_PID;
     if (plan->shm.mechanism == SHM_TMPFS && !mount_shm(plan->shm.size, plan->shm.huge_pages, err))
         return plan->shm.huge_pages ? ABILITY_HUGE_TMPFS : ABILITY_TMPFS;
@@ -118,10 +109,10 @@ static bool become_reaper(struct error *err)
  * closes it. And through /proc/1/fd, a descriptor on the host's mounts would let the job bypass the box's
  * read-only mounts. Without /proc nothing can be closed, which is acceptable only if the box has no mounts of
  * its own. */
-static bool close_inherited(const struct inside *inside, int signals, struct error *err)
+static bool close_inherited(const struct inside *inside, int kept_fd, struct error *err)
 {
     const int kept[] = {STDIN_FILENO,    STDOUT_FILENO,     STDERR_FILENO,
-                        inside->channel, inside->handshake, signals};
+                        inside->channel, inside->handshake, kept_fd};
     if (close_other_descriptors(kept, COUNT_OF(kept)))
         return true;
     if (errno != ENOENT)
@@ -138,43 +129,128 @@ static bool report_ready(const struct inside *inside, struct error *err)
            fail_errno(err, "cannot reach the supervisor");
 }
 
-static void set_up(const struct inside *inside)
+/* Returns the descriptor for pid_numbers.h, or -1. */
+static int set_up(const struct inside *inside)
 {
     const struct settings *settings = inside->request->settings;
     const struct plan *plan = &inside->box->plan;
     CLEANUP(additions_free) struct additions additions = {0};
     struct error err;
+    int last_pid = -1;
+    if (inside->awaits_id_maps && !channel_await_go(inside->handshake))
+        _exit(STATUS_REFUSED);
     if (plan->namespaces.mount && !enter_mount_namespace(&err))
         inside_fail(inside, plan->namespaces.user ? ABILITY_USERNS : ABILITY_MOUNT, &err);
     if (!view_collect(settings, &additions, &err))
         inside_fail(inside, ABILITY_NONE, &err);
-    const enum ability refused = enter_other_namespaces(inside, &err);
+    const enum ability refused = enter_other_namespaces(inside, &last_pid, &err);
     if (refused != ABILITY_NONE || !become_reaper(&err) || !arrange_files(settings, &additions, &err))
         inside_fail(inside, refused, &err);
+    if (getpid() == 1)
+        pid_numbers_go_to_start(last_pid, inside->supervisor, inside->request->attempt);
+    return last_pid;
+}
+
+/* For each of trainbox's processes in the box: gives up what the job must not get through it. */
+static void restrain(const struct inside *inside, int kept_fd)
+{
+    struct error err;
+    if (!close_inherited(inside, kept_fd, &err) ||
+        !sandbox_restrain_init(inside->request->sandbox, inside->box->plan.namespaces.user, &err))
+        inside_fail(inside, ABILITY_NONE, &err);
+}
+
+/* Like fork(). Only the first attempt gets the supervisor's pid. A later one would find its own pid in the
+ * lock file that the first left, and take the owner for alive. */
+static pid_t fork_job(const struct inside *inside, int last_pid)
+{
+    const bool takes_supervisors_pid = last_pid >= 0 && inside->request->attempt == 1;
+    struct error err;
+    if (takes_supervisors_pid)
+        pid_numbers_go_to(last_pid, inside->supervisor);
+    const pid_t job = limits_fork(inside->box->limits, &err);
+    if (job < 0)
+        inside_fail(inside, ABILITY_NONE, &err);
+    if (job > 0 && takes_supervisors_pid)
+        pid_numbers_go_to_start(last_pid, inside->supervisor, inside->request->attempt);
+    return job;
+}
+
+/* Forks trainbox-parent, which forks the job. `*news` is where it then tells the job's pid. */
+static pid_t fork_job_parent(const struct inside *inside, int last_pid, int *news)
+{
+    struct error err;
+    cleanup_close int to_init = -1;
+    if (!channel_open(news, &to_init, &err))
+        inside_fail(inside, ABILITY_NONE, &err);
+    const pid_t parent = fork();
+    if (parent < 0) {
+        fail_errno(&err, "cannot start the job's parent process");
+        inside_fail(inside, ABILITY_NONE, &err);
+    }
+    if (parent > 0)
+        return parent;
+
+    if (prctl(PR_SET_NAME, JOB_PARENT_NAME) < 0) {
+        fail_errno(&err, "cannot name the job's parent process");
+        inside_fail(inside, ABILITY_NONE, &err);
+    }
+    const pid_t job = fork_job(inside, last_pid);
+    if (job == 0) {
+        close(to_init); /* or init would not notice if we died */
+        inside_become_job(inside);
+    }
+    restrain(inside, to_init);
+    if (!channel_send(to_init, &job, sizeof job, -1)) {
+        fail_errno(&err, "cannot reach the box's init");
+        inside_fail(inside, ABILITY_NONE, &err);
+    }
+    close(to_init);
+    close(inside->handshake);
+    parent_run(job, inside->channel);
+}
+
+static bool await_job_pid(int news, pid_t *job, struct error *err)
+{
+    return channel_receive(news, job, sizeof *job, 0, NULL) ||
+           fail_errno(err, "lost touch with the job's parent process");
 }
 
 void inside_become_init(const struct inside *inside)
 {
     const struct settings *settings = inside->request->settings;
-    const struct plan *plan = &inside->box->plan;
-    struct error err;
-    if (plan->namespaces.user && !channel_await_go(inside->handshake))
-        _exit(STATUS_REFUSED);
-    set_up(inside);
-
-    const pid_t job = limits_fork(inside->box->limits, &err);
-    if (job == 0)
+    struct init_config config = {.channel = inside->channel,
+                                 .owns_namespace = inside->box->plan.namespaces.pid,
+                                 .stop_signal = settings->stop_signal,
+                                 .stop_timeout_ms = settings->stop_timeout_ms};
+    const int last_pid = set_up(inside);
+    int news = -1;
+    if (getpid() == 1)
+        config.parent = fork_job_parent(inside, last_pid, &news);
+    else if ((config.job = fork_job(inside, last_pid)) == 0)
         inside_become_job(inside);
-    const int signals = job < 0 ? -1 : signals_open(&err);
-    if (signals < 0 || !close_inherited(inside, signals, &err) ||
-        !sandbox_restrain_init(inside->request->sandbox, plan->namespaces.user, &err) ||
-        !report_ready(inside, &err))
+    restrain(inside, news);
+
+    struct error err;
+    if ((config.signals = signals_open(&err)) < 0 ||
+        (config.parent > 0 && !await_job_pid(news, &config.job, &err)) || !report_ready(inside, &err))
+        inside_fail(inside, ABILITY_NONE, &err);
+    close_descriptor(&news);
+    close(inside->handshake);
+    init_run(&config);
+}
+
+/* The job can reach the keeper's files and network through /proc/1, so it gets the same box as init. */
+void inside_become_keeper(const struct inside *inside)
+{
+    struct error err;
+    set_up(inside);
+    restrain(inside, -1);
+    prctl(PR_SET_NAME, "trainbox-pid1");
+    signal(SIGCHLD, SIG_IGN); /* so the kernel reaps what a killed init leaves */
+    if (!report_ready(inside, &err))
         inside_fail(inside, ABILITY_NONE, &err);
     close(inside->handshake);
-    init_run(&(struct init_config){.job = job,
-                                   .channel = inside->channel,
-                                   .signals = signals,
-                                   .owns_namespace = plan->namespaces.pid,
-                                   .stop_signal = settings->stop_signal,
-                                   .stop_timeout_ms = settings->stop_timeout_ms});
+    await_supervisor_gone(inside->channel);
+    _exit(0);
 }

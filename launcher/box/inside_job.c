@@ -138,8 +138,9 @@ void inside_become_job(const struct inside *inside)
     if (inside->box->broker && !broker_attach(inside->box->broker, &err))
         inside_fail(inside, ABILITY_BROKER, &err);
     /* Kills the job if init dies, in case the supervisor is killed at the same time. A change of user clears
-     * this setting, so it comes last. */
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+     * this setting, so it comes last. A PID namespace does the same by itself. */
+    if (!inside->box->plan.namespaces.pid)
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (!handshake_send(inside->handshake, &(struct handshake){.kind = JOB_READY}, -1) ||
         !channel_await_go(inside->handshake)) {
         fail_errno(&err, "the job lost touch with the supervisor before it began");

@@ -20,6 +20,13 @@ void message_send(int channel, enum message_kind kind, int value, int flags)
     RETRIED(send(channel, &message, sizeof message, flags | MSG_NOSIGNAL), EPIPE);
 }
 
+/* A supervisor that is itself stopped reads nothing, and a full socket must not block our reaping. Stops are
+ * the only event that can repeat without end, so they alone are sent with MSG_DONTWAIT. */
+void message_send_suspended(int channel, int signal)
+{
+    message_send(channel, EVENT_SUSPENDED, signal, MSG_DONTWAIT);
+}
+
 enum receipt message_receive(int channel, struct message *message)
 {
     if (channel_receive(channel, message, sizeof *message, MSG_DONTWAIT, NULL))
@@ -31,7 +38,8 @@ enum { NAMED_PROCESSES = 64 };
 
 struct init {
     const struct init_config *config;
-    pid_t main; /* 0 once it is reaped, when its pid may be given to another */
+    pid_t main;   /* 0 once it is reaped, when its pid may be given to another */
+    pid_t parent; /* trainbox-parent; 0 likewise, or if there is none */
     bool kill_now;
     size_t reaped;
     struct teardown teardown;
@@ -45,13 +53,19 @@ static bool reap(void *context)
         const pid_t pid = RETRIED(waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL), ECHILD);
         if (pid <= 0)
             return pid == 0 || errno != ECHILD;
+        if (pid == init->parent) {
+            /* Stopped, it would keep the job's exit from us. */
+            if (WIFSTOPPED(status))
+                kill(pid, SIGCONT);
+            else
+                init->parent = 0;
+            continue;
+        }
         init->reaped += !WIFSTOPPED(status);
         if (pid != init->main)
             continue;
-        /* A supervisor that is itself stopped reads nothing, and a full socket must not block our reaping.
-         * Stops are the only event that can repeat without end, so they alone are sent with MSG_DONTWAIT. */
         if (WIFSTOPPED(status)) {
-            message_send(init->config->channel, EVENT_SUSPENDED, WSTOPSIG(status), MSG_DONTWAIT);
+            message_send_suspended(init->config->channel, WSTOPSIG(status));
         } else {
             if (WIFSIGNALED(status) && signal_interrupts(WTERMSIG(status)))
                 teardown_note_interrupt(&init->teardown, pid, WTERMSIG(status));
@@ -63,9 +77,12 @@ static bool reap(void *context)
 
 /* Makes the job's process group orphaned, by moving init to a new session. The job's reads from the terminal
  * then fail instead of stopping it, as they would without the box. setsid() refuses a group leader, so init
- * joins the job's group first. */
-static void orphan_job(pid_t main)
+ * joins the job's group first. trainbox-parent joins it for good: as a parent in another group of the
+ * session, it would keep the job's group from counting as orphaned. */
+static void orphan_job(pid_t main, pid_t parent)
 {
+    if (parent > 0)
+        setpgid(parent, main);
     if (setpgid(0, main) == 0 && setsid() < 0)
         setpgid(0, 0);
     kill(-main, SIGCONT);
@@ -88,7 +105,7 @@ static void carry_out_while_job_runs(struct init *init, const struct message *or
         teardown_ask(&init->teardown, init->main, init->config->stop_signal);
         break;
     case ORDER_ORPHAN:
-        orphan_job(init->main);
+        orphan_job(init->main, init->parent);
         break;
     default:
         break;
@@ -129,16 +146,16 @@ static void await_event(struct init *init, int64_t deadline)
 
 /* Collects only a few processes for the message, since reading all of a fork bomb's would delay killing
  * it. */
-static void name_some_living(struct processes *living)
+static void name_some_living(pid_t parent, struct processes *living)
 {
     CLEANUP(processes_free) struct processes all = {0};
     process_first_descendants(getpid(), NAMED_PROCESSES, &all);
     for (size_t i = 0; i < all.count; i++)
-        if (!process_is_dead(&all.items[i]))
+        if (all.items[i].pid != parent && !process_is_dead(&all.items[i]))
             LIST_APPEND(living, all.items[i]);
 }
 
-static void await_supervisor_gone(int channel)
+void await_supervisor_gone(int channel)
 {
     struct pollfd hangup = {channel, POLLRDHUP, 0};
     TEMP_FAILURE_RETRY(poll(&hangup, 1, -1));
@@ -148,6 +165,7 @@ void init_run(const struct init_config *config)
 {
     struct init init = {.config = config,
                         .main = config->job,
+                        .parent = config->parent,
                         .teardown = {.stop_signal = config->stop_signal,
                                      .stop_timeout_ms = config->stop_timeout_ms,
                                      .kill_at = NEVER}};
@@ -162,7 +180,7 @@ void init_run(const struct init_config *config)
 
     struct processes killed = {0}, survivors = {0};
     if (children_left && !init.kill_now)
-        name_some_living(&killed);
+        name_some_living(init.parent, &killed);
     const size_t reaped_before = init.reaped;
     if (children_left)
         kill_descendants(

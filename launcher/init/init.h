@@ -35,12 +35,15 @@ enum receipt { MESSAGE_RECEIVED, MESSAGE_NONE, MESSAGE_PEER_GONE };
 
 /* `flags` is 0 or MSG_DONTWAIT. */
 void message_send(int channel, enum message_kind kind, int value, int flags);
+void message_send_suspended(int channel, int signal);
 enum receipt message_receive(int channel, struct message *message);
+void await_supervisor_gone(int channel);
 
 struct init_config {
-    pid_t job;   /* its child, and the leader of the job's process group */
-    int channel; /* to the supervisor: see `struct message` */
-    int signals; /* a signalfd */
+    pid_t job;    /* the main process, and the leader of the job's process group */
+    pid_t parent; /* trainbox-parent (see parent.h), or 0 if the job is init's own child */
+    int channel;  /* to the supervisor: see `struct message` */
+    int signals;  /* a signalfd */
     bool owns_namespace;
     int stop_signal;
     int64_t stop_timeout_ms;

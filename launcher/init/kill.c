@@ -52,7 +52,9 @@ void kill_descendants(const struct kill_scope *scope, struct processes *survivor
 {
     const int64_t start = now_ms();
     int64_t last_progress = start, next_scan = start;
-    if (scope->whole_namespace && getpid() == 1) {
+    /* kill(-1) would be a disaster on the host, so make sure: a parent of 0 is outside our namespace. It
+     * spares the caller and PID 1. */
+    if (scope->whole_namespace && getppid() == 0) {
         kill(-1, SIGKILL);
         next_scan += SECOND_MS;
     }

@@ -7,7 +7,7 @@
 typedef bool reap_fn(void *context);
 
 struct kill_scope {
-    bool whole_namespace;           /* the caller is PID 1 of a namespace that trainbox made */
+    bool whole_namespace;           /* the caller is init, in a PID namespace that trainbox made */
     const struct processes *spared; /* children that are not the job's, or NULL */
     reap_fn *reap;
     void *context;
