@@ -108,12 +108,15 @@ static bool died_of_sigkill(int wait_status)
 }
 
 /* After the job has ended we cannot see which process vanished. A kill in an enclosing group then counts as
- * the job's if the job failed and was large enough. */
+ * the job's if the job failed and was large enough. Files in /dev/shm add to no process's size, so where they
+ * hold most of the limit, a job of any size can be the victim. */
 static bool ended_like_victim(const struct gatherer *gatherer, const struct counters *now,
                               const struct ending *ending)
 {
     const uint64_t size = MAX(ending->largest_process, footprint_total(&gatherer->memory.latest));
     const uint64_t ceiling = fatal_ceiling(gatherer, now).size;
+    if (died_of_sigkill(ending->wait_status) && now->enclosing.shared > ceiling / 2)
+        return true;
     return ending->wait_status != 0 && size >= ceiling / (died_of_sigkill(ending->wait_status) ? 5 : 2);
 }
 
