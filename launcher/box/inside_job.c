@@ -10,6 +10,7 @@
 #include "base/signals.h"
 #include "base/text.h"
 #include "box/inside.h"
+#include "box/privileges/capabilities.h"
 
 /* Enough for PyTorch to pass a descriptor with every tensor. Far more slows the programs that close them all.
  */
@@ -36,6 +37,18 @@ static bool set_ulimit(enum __rlimit_resource resource, const struct ulimit *uli
         fail_advising(err, "ask for at most the hard limit here, which is %llu",
                       (unsigned long long)current.rlim_max);
     return false;
+}
+
+/* Scripts for RDMA start with `ulimit -l unlimited`. That takes CAP_SYS_RESOURCE, which root's job is about
+ * to lose, so lift the limit now. It gives nothing away, since CAP_IPC_LOCK is exempt from the limit anyway.
+ * Where this fails, it fails without the box too. */
+static void lift_memlock_for_root(const struct box_request *request)
+{
+    const struct capability_changes *changes = &request->settings->capabilities;
+    const bool keeps_ipc_lock = changes->added & CAPABILITY(CAP_IPC_LOCK) ||
+                                !(changes->drop_all || changes->dropped & CAPABILITY(CAP_IPC_LOCK));
+    if (sandbox_user(request->sandbox)->uid == 0 && keeps_ipc_lock)
+        setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
 }
 
 /* Applies --ulimit, and its defaults for the resources that it does not name. */
@@ -85,6 +98,7 @@ static bool set_up(const struct inside *inside, struct error *err)
     const struct plan *plan = &inside->box->plan;
     if (setpgid(0, 0) < 0)
         return fail_errno(err, "cannot give the job a process group");
+    lift_memlock_for_root(inside->request);
     return (!plan->namespaces.mount || limits_confine(inside->box->limits, err)) &&
            (plan->limits[LIMIT_CPUSET] != BY_AFFINITY || set_affinity(settings->cpuset_cpus, err)) &&
            environment_apply(inside->request, plan, err) && set_ulimits(settings, err) &&
