@@ -14,6 +14,7 @@
 #include "base/format.h"
 #include "base/log.h"
 #include "box/inside.h"
+#include "box/oom_order.h"
 #include "init/kill.h"
 #include "proc/process.h"
 
@@ -156,9 +157,6 @@ static bool fork_init(const struct box_request *request, become_fn *become, stru
     struct inside inside = {request, box, getpid(), channel, handshake, .awaits_id_maps = false};
     pid_t init = request->keeper->pid > 0 ? keeper_fork_into(request->keeper, user) : -1;
     if (init < 0) {
-        if (request->keeper->pid > 0)
-            log_warning("cannot keep one PID namespace for all attempts; if a restart waits for a lock of an "
-                        "earlier attempt, add --pid host");
         keeper_stop(request->keeper);
         inside.awaits_id_maps = user;
         init = fork_into((user ? CLONE_NEWUSER : 0UL) | (box->plan.namespaces.pid ? CLONE_NEWPID : 0UL));
@@ -258,8 +256,12 @@ static void clear_all_but_cgroups(struct box *box)
 /* The keeper starts as the init of a box that has no job. */
 static bool start_keeper(const struct box_request *request, struct box *box, struct failure *failure)
 {
-    if (!box->plan.namespaces.pid || keeper_is_alive(request->keeper) ||
-        request->attempt > request->settings->restart)
+    if (!box->plan.namespaces.pid || keeper_is_alive(request->keeper))
+        return true;
+    if (request->attempt > 1)
+        log_warning("the last attempt's PID namespace could not be kept; if this one waits for a lock that "
+                    "the last one left, delete the lock file, and next time add --pid host");
+    if (request->attempt > request->settings->restart)
         return true;
     struct box empty = {.plan = box->plan, .channel = -1, .handshake = -1, .shm = -1};
     const bool ready =
@@ -273,6 +275,19 @@ static bool start_keeper(const struct box_request *request, struct box *box, str
     return ready;
 }
 
+static bool start_job(const struct box_request *request, const struct host *host, struct box *box,
+                      struct failure *failure)
+{
+    if (!fork_init(request, inside_become_init, box, failure))
+        return false;
+    const uint64_t limit = enclosing_memory(); /* read while init is busy, it adds nothing to the launch */
+    if (!await_ready(box, true, failure))
+        return false;
+    if (limit < host->total_memory)
+        oom_order_raise(box->job, limit);
+    return true;
+}
+
 bool box_build(const struct box_request *request, struct host *host, struct box *box, struct error *err)
 {
     *box = (struct box){.channel = -1, .handshake = -1, .shm = -1};
@@ -283,8 +298,7 @@ bool box_build(const struct box_request *request, struct host *host, struct box 
         struct failure failure = {ABILITY_NONE, err};
         if (plan_decide(request->settings, host, sandbox_user(request->sandbox)->uid, &box->plan, err) &&
             make_cgroups(request->settings, box, &failure) && start_broker(request->sandbox, box, &failure) &&
-            start_keeper(request, box, &failure) && fork_init(request, inside_become_init, box, &failure) &&
-            await_ready(box, true, &failure))
+            start_keeper(request, box, &failure) && start_job(request, host, box, &failure))
             return true;
         if (failure.refused == ABILITY_NONE || !host_allows(host, failure.refused)) {
             box_destroy(box);
