@@ -46,7 +46,8 @@ static bool show_entries(DIR *original, int cover, const char *folder, struct er
         if (++count > MAX_ENTRIES)
             return fail(err, "%s has more than %d entries to mount again", folder, MAX_ENTRIES);
         if (!show_entry(dirfd(original), cover, name))
-            return fail_errno(err, "cannot mount \"%s\" of %s again", name, folder);
+            return fail_errno(err, "cannot mount \"%s\" of %s again", name, folder) ||
+                   mount_tree_explain(err);
     }
     return errno == 0 || fail_errno(err, "cannot read %s", folder);
 }

@@ -31,6 +31,28 @@ bool mount_tree_attach(int tree, int dir, const char *path)
     return syscall(SYS_move_mount, tree, "", dir, path, FROM_DESCRIPTOR) == 0;
 }
 
+bool mount_tree_explain(struct error *err)
+{
+    const char *cause =
+        err->errnum == ENOSYS ? "this kernel cannot copy mounts (open_tree), like gVisor and Linux before 5.2"
+        : err->errnum == EPERM
+            ? "a seccomp profile or security module probably forbids copying mounts (open_tree)"
+        : err->errnum == EINVAL
+            ? "that mount cannot be copied, probably because it is another mount namespace's"
+            : NULL;
+    return cause &&
+           fail_advising(err, "%s, so leave the flag out, or give it to the container instead", cause);
+}
+
+/* Making a mount shared clears the mark, and making it a slave again restores the rest. They are slaves
+ * already, so nothing is shared with the host in between. */
+bool mount_tree_allow_copies(struct error *err)
+{
+    return (mount(NULL, "/", NULL, MS_REC | MS_SHARED, NULL) == 0 &&
+            mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) == 0) ||
+           fail_errno(err, "cannot prepare the mounts for --volume, --tmpfs or --read-only");
+}
+
 /* A remount clears each flag that it does not repeat, and a user namespace refuses to clear the host's. */
 bool mount_add_flags(const char *path, unsigned long flags)
 {

@@ -7,6 +7,12 @@
  * `flags` takes AT_SYMLINK_NOFOLLOW and AT_NO_AUTOMOUNT. Both of these set errno on failure. */
 int mount_tree_copy(int dir, const char *path, unsigned flags);
 bool mount_tree_attach(int tree, int dir, const char *path);
+/* After one of those has failed: adds to `err` what its errno probably means, and a way out. Returns false.
+ */
+bool mount_tree_explain(struct error *err);
+
+/* Lets every mount of this namespace be copied, also one marked unbindable, as Apptainer's root is. */
+bool mount_tree_allow_copies(struct error *err);
 
 /* Makes every mount at or below `path` read-only, and with `no_devices` nodev too. They stop following the
  * host, since a mount that arrived later would be writable. `path` is a mount point, free of symlinks. */

@@ -84,7 +84,7 @@ static bool keep_from_tmp(int host_tmp, const char *path, struct error *err)
     cleanup_close int tmp = open("/tmp", O_PATH | O_CLOEXEC);
     struct stat status;
     return fstatat(tmp, name, &status, AT_SYMLINK_NOFOLLOW) == 0 || show_entry(host_tmp, tmp, name) ||
-           fail_errno(err, "cannot keep /tmp/%s in view", name);
+           fail_errno(err, "cannot keep /tmp/%s in view", name) || mount_tree_explain(err);
 }
 
 /* The job gets an empty /tmp. If its working folder, its program or a PATH entry is under /tmp, that folder
@@ -108,7 +108,8 @@ static bool make_private_tmp(const char *program, const char *folder, struct err
 static bool put_back(int tree, const char *path, struct error *err)
 {
     cleanup_free char *point = realpath(path, NULL);
-    return (point && mount_tree_attach(tree, AT_FDCWD, point)) || fail_errno(err, "cannot put %s back", path);
+    return (point && mount_tree_attach(tree, AT_FDCWD, point)) ||
+           fail_errno(err, "cannot put %s back", path) || mount_tree_explain(err);
 }
 
 bool read_only_apply(const char *program, const char *folder, bool private_tmp, struct error *err)
@@ -116,10 +117,10 @@ bool read_only_apply(const char *program, const char *folder, bool private_tmp, 
     cleanup_close int dev = mount_tree_copy(AT_FDCWD, "/dev", 0);
     cleanup_close int proc = mount_tree_copy(AT_FDCWD, "/proc", 0);
     if (dev < 0 || proc < 0)
-        return fail_errno(err, "cannot copy the mounts of /dev and /proc");
+        return fail_errno(err, "cannot copy the mounts of /dev and /proc") || mount_tree_explain(err);
     cleanup_close int shm = mount_tree_copy(AT_FDCWD, "/dev/shm", 0);
     if (shm < 0 && errno != ENOENT)
-        return fail_errno(err, "cannot copy the mount of /dev/shm");
+        return fail_errno(err, "cannot copy the mount of /dev/shm") || mount_tree_explain(err);
     return mount_tree_make_read_only("/", true, err) && put_back(proc, "/proc", err) &&
            protect_entries("/proc", close_kernel_setting, err) && put_back(dev, "/dev", err) &&
            mount_tree_make_read_only("/dev", false, err) && protect_entries("/dev", close_device, err) &&

@@ -38,6 +38,9 @@ static void insert(struct additions *additions, struct addition addition)
 
 bool view_collect(const struct settings *settings, struct additions *additions, struct error *err)
 {
+    if ((settings->read_only || settings->tmpfs.count > 0 || settings->volumes.count > 0) &&
+        !mount_tree_allow_copies(err))
+        return false;
     for (size_t i = 0; i < settings->tmpfs.count; i++) {
         const struct tmpfs *tmpfs = &settings->tmpfs.items[i];
         insert(additions, (struct addition){.target = tmpfs->target,
@@ -51,7 +54,7 @@ bool view_collect(const struct settings *settings, struct additions *additions, 
         cleanup_close int tree = mount_tree_copy(AT_FDCWD, volume->source, 0);
         struct stat status;
         if (tree < 0 || fstat(tree, &status) != 0)
-            return fail_errno(err, "--volume: cannot use %s", volume->source);
+            return fail_errno(err, "--volume: cannot use %s", volume->source) || mount_tree_explain(err);
         insert(additions, (struct addition){.target = volume->target,
                                             .tree = take_descriptor(&tree),
                                             .folder = S_ISDIR(status.st_mode),
@@ -86,7 +89,7 @@ static bool attach(const struct addition *addition, struct covers *covers, struc
     if (addition->tree < 0)
         return mount_tmpfs(point, addition->size, err);
     if (!mount_tree_attach(addition->tree, AT_FDCWD, point))
-        return fail_errno(err, "cannot mount it");
+        return fail_errno(err, "cannot mount it") || mount_tree_explain(err);
     return !addition->read_only || mount_tree_make_read_only(point, false, err);
 }
 
