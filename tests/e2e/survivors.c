@@ -37,7 +37,9 @@ AT_EACH_LEVEL(survivors, none_after_a_normal_exit)
 AT_EACH_LEVEL(survivors, none_after_the_job_is_killed)
 {
     struct child run = start_litter(level);
-    kill(first_child(first_child(run.pid, "trainbox-init"), "python3"), SIGKILL);
+    const pid_t init = first_child(run.pid, "trainbox-init");
+    const bool has_own_parent = sh("pgrep -P %d trainbox-parent", init).status == 0;
+    kill(first_child(has_own_parent ? first_child(init, "trainbox-parent") : init, "python3"), SIGKILL);
     cr_assert_eq(finish(&run).signal, SIGKILL);
     assert_text(survivors(), "");
 }

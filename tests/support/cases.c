@@ -1,6 +1,6 @@
 #include "support/cases.h"
 
-enum { AT_ONCE = 4, MOST_TRIES = 5 };
+enum { AT_ONCE = 4 };
 
 const char *report_field(const char *path, const char *filter)
 {
@@ -34,32 +34,12 @@ static struct child start_case(const struct job_case *cases, size_t number)
                  number, cases[number].where, cases[number].job);
 }
 
-/* A shortage in an enclosing group can claim a second victim (see docs/troubleshooting.md). If that is the
- * job's parent or the supervisor, the case has not been tried. On v1 the count of init's kill goes with the
- * box's group, before in-cgroup can read it. */
-static bool had_second_victim(const struct job_case *tried, struct outcome outcome)
-{
-    return strstr(outcome.err, "in-cgroup: several OOM kills") ||
-           (strstr(tried->where, "in-cgroup --memory") && strstr(outcome.err, "(trainbox-init) died"));
-}
-
-static void finish_case(const struct job_case *cases, size_t number, struct child child)
-{
-    struct outcome outcome = finish(&child);
-    for (int tries = 1; tries < MOST_TRIES && had_second_victim(&cases[number], outcome); tries++) {
-        remark(textf("trying again after a second OOM kill: %s", cases[number].job));
-        child = start_case(cases, number);
-        outcome = finish(&child);
-    }
-    check_case(&cases[number], number, outcome);
-}
-
 void check_cases(const struct job_case *cases, size_t count)
 {
     struct child running[AT_ONCE];
     for (size_t i = 0; i < count + AT_ONCE; i++) {
         if (i >= AT_ONCE)
-            finish_case(cases, i - AT_ONCE, running[i % AT_ONCE]);
+            check_case(&cases[i - AT_ONCE], i - AT_ONCE, finish(&running[i % AT_ONCE]));
         if (i < count)
             running[i % AT_ONCE] = start_case(cases, i);
     }
