@@ -13,6 +13,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/statfs.h>
@@ -22,7 +23,7 @@
 
 struct broker {
     pid_t pid;
-    int channel;
+    int channel, wake;
     struct broker_state *state;
 };
 
@@ -33,19 +34,23 @@ static bool fork_server(const struct broker_request *request, int opener, struct
     cleanup_close int theirs = -1;
     if (!channel_open(&ours, &theirs, err))
         return false;
+    cleanup_close int wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     struct broker_state *state =
-        mmap(NULL, sizeof *state, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    const pid_t pid = state == MAP_FAILED ? -1 : fork();
+        wake < 0 ? MAP_FAILED
+                 : mmap(NULL, sizeof *state, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (state == MAP_FAILED)
+        return fail_errno(err, "cannot start the shared-memory broker");
+    const pid_t pid = fork();
     if (pid == 0)
-        server_run(request, theirs, opener, state);
+        server_run(request, theirs, opener, wake, state);
     if (pid < 0) {
         fail_errno(err, "cannot start the shared-memory broker");
-        if (state != MAP_FAILED)
-            munmap(state, sizeof *state);
+        munmap(state, sizeof *state);
         return false;
     }
     *broker = xcalloc(1, sizeof **broker);
-    **broker = (struct broker){.pid = pid, .channel = take_descriptor(&ours), .state = state};
+    **broker = (struct broker){
+        .pid = pid, .channel = take_descriptor(&ours), .wake = take_descriptor(&wake), .state = state};
     return true;
 }
 
@@ -94,6 +99,17 @@ uint64_t broker_named_bytes(const struct broker *broker)
     return broker->state->named_bytes;
 }
 
+void broker_ask_count(const struct broker *broker)
+{
+    broker->state->counts_asked++;
+    eventfd_write(broker->wake, 1);
+}
+
+bool broker_has_counted(const struct broker *broker)
+{
+    return broker->state->counts_answered == broker->state->counts_asked;
+}
+
 int broker_failure(const struct broker *broker)
 {
     return broker ? broker->state->failure : 0;
@@ -126,6 +142,7 @@ void broker_stop(struct broker *broker)
     if (!broker->state->swept)
         sweep_after_crash();
     close(broker->channel);
+    close(broker->wake);
     munmap(broker->state, sizeof *broker->state);
     free(broker);
 }

@@ -24,8 +24,13 @@ pid_t broker_pid(const struct broker *broker);
  * Fails where no listener can be had. */
 bool broker_attach(const struct broker *broker, struct error *err);
 
-/* The bytes in the segments that still have a name. Never blocks; for any child of the supervisor. */
+/* The bytes in the segments that had a name at the broker's last count, which on a busy machine can be long
+ * ago. Never blocks; for any child of the supervisor. */
 uint64_t broker_named_bytes(const struct broker *broker);
+/* Asks for a new count, and tells whether that has been made. Neither blocks. */
+void broker_ask_count(const struct broker *broker);
+bool broker_has_counted(const struct broker *broker);
+
 /* The errno of the last failure for which the broker left a call to the real /dev/shm, or 0. Takes NULL. */
 int broker_failure(const struct broker *broker);
 

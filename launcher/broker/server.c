@@ -13,6 +13,7 @@
 #include <grp.h>
 #include <poll.h>
 #include <semaphore.h>
+#include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -32,7 +33,7 @@ enum {
 
 struct server {
     uint64_t size;
-    int channel, opener, listener;
+    int channel, opener, wake, listener;
     sem_t listening;
     atomic_int workers, idle_workers;
     struct segments segments;
@@ -42,7 +43,7 @@ struct server {
 /* If the broker kept an inherited pipe open, its reader would never see the end. */
 static bool close_inherited(const struct server *server, struct error *err)
 {
-    const int kept[] = {server->channel, server->opener};
+    const int kept[] = {server->channel, server->opener, server->wake};
     if (!close_other_descriptors(kept, COUNT_OF(kept)))
         return fail_errno(err, "cannot list the broker's descriptors");
     /* Fill descriptors 0 to 2, so that a library's error message is never written into a segment. */
@@ -155,16 +156,22 @@ static bool handshake(struct server *server, const struct broker_request *reques
 /* Returns the earliest time to count again: the more segments, the later. */
 static int64_t count_named_bytes(struct server *server, struct broker_state *state)
 {
+    /* In this order, the answer leaves out every name that was removed before the question. */
+    const uint64_t asked = state->counts_asked;
+    segments_collect(&server->segments);
     const struct segments_total total = segments_total(&server->segments);
     state->named_bytes = total.bytes;
+    state->counts_answered = asked;
     return now_ms() + (int64_t)total.count / SEGMENTS_PER_MS_OF_PAUSE;
 }
 
 static void keep_segments(struct server *server, struct broker_state *state)
 {
-    struct pollfd watched[] = {{.fd = server->segments.events, .events = POLLIN},
-                               {.fd = server->channel, .events = POLLIN}};
-    struct pollfd *end = &watched[1];
+    enum { REMOVAL, QUESTION, END };
+    struct pollfd watched[] = {[REMOVAL] = {.fd = server->segments.events, .events = POLLIN},
+                               [QUESTION] = {.fd = server->wake, .events = POLLIN},
+                               [END] = {.fd = server->channel, .events = POLLIN}};
+    struct pollfd *end = &watched[END];
     for (int64_t earliest_count = 0, next_count = 0;;) {
         if (now_ms() >= next_count) {
             earliest_count = count_named_bytes(server, state);
@@ -172,10 +179,13 @@ static void keep_segments(struct server *server, struct broker_state *state)
         }
         if (poll(watched, COUNT_OF(watched), ms_until(next_count)) <= 0)
             continue;
-        if (watched[0].revents) {
+        if (watched[REMOVAL].revents) {
             segments_collect(&server->segments);
-            next_count = earliest_count; /* or the watchdog would charge the job for what it has freed */
+            next_count = earliest_count;
         }
+        eventfd_t ignored = 0;
+        if (watched[QUESTION].revents && eventfd_read(server->wake, &ignored) == 0)
+            next_count = 0;
         if (!end->revents)
             continue;
         char byte = 0;
@@ -186,9 +196,11 @@ static void keep_segments(struct server *server, struct broker_state *state)
     }
 }
 
-void server_run(const struct broker_request *request, int channel, int opener, struct broker_state *state)
+void server_run(const struct broker_request *request, int channel, int opener, int wake,
+                struct broker_state *state)
 {
-    struct server server = {.size = request->size, .channel = channel, .opener = opener, .state = state};
+    struct server server = {
+        .size = request->size, .channel = channel, .opener = opener, .wake = wake, .state = state};
     sem_init(&server.listening, 0, 0);
     setpgid(0, 0);
     prctl(PR_SET_NAME, "trainbox-shm", 0, 0, 0);

@@ -24,10 +24,12 @@ struct answer {
 /* Shared with the supervisor and its other children. */
 struct broker_state {
     _Atomic uint64_t named_bytes;
+    /* To have `named_bytes` counted anew, raise `counts_asked` and write to the broker's eventfd, `wake`. */
+    _Atomic uint64_t counts_asked, counts_answered;
     atomic_int failure; /* see broker_failure() */
     atomic_bool swept;
 };
 
 /* `opener` may be -1. */
 __attribute__((noreturn)) void server_run(const struct broker_request *request, int channel, int opener,
-                                          struct broker_state *state);
+                                          int wake, struct broker_state *state);

@@ -99,7 +99,7 @@ static void ask_all(struct live_boxes *boxes, struct box_status *statuses)
     for (size_t i = 0; i < boxes->count; i++) {
         struct box_status status = {0};
         live_box_status(&boxes->items[i], &status);
-        if (status.name || live_box_exists(&boxes->items[i])) {
+        if (status.name || process_is_alive(&boxes->items[i].supervisor)) {
             boxes->items[kept] = boxes->items[i];
             statuses[kept++] = status;
         } else {

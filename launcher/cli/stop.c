@@ -26,7 +26,7 @@ int command_stop(char *const *argv, struct error *err)
     CLEANUP(text_free) struct text answer = {0};
     const bool accepted = live_box_ask(&box, REQUEST_STOP, &answer, err);
     const int64_t deadline = accepted ? NEVER : now_ms() + 5 * SECOND_MS;
-    while (live_box_exists(&box)) {
+    while (process_is_alive(&box.supervisor)) {
         if (now_ms() > deadline)
             return COMMAND_FAILED;
         usleep(POLL_MICROSECONDS);

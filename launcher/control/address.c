@@ -33,12 +33,20 @@ struct address address_of(uint64_t key, uint64_t salt)
     return address;
 }
 
-bool peer_is_mine(int socket, pid_t *pid)
+enum peer identify_peer(int socket, pid_t *pid)
 {
     struct ucred peer;
     socklen_t size = sizeof peer;
     if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
-        return false;
+        return PEER_OTHER;
     *pid = peer.pid;
-    return peer.uid == geteuid();
+    if (peer.pid == getpid())
+        return PEER_UNKNOWN;
+    return peer.uid == geteuid() ? PEER_MINE : PEER_OTHER;
+}
+
+bool pass_credentials(int socket)
+{
+    const int on = 1;
+    return setsockopt(socket, SOL_SOCKET, SO_PASSCRED, &on, sizeof on) == 0;
 }

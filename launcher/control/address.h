@@ -33,5 +33,11 @@ uint64_t name_key(const char *name);
 /* `salt` is 0 unless the plain address is taken. */
 struct address address_of(uint64_t key, uint64_t salt);
 
-/* Whether the other end is the same user. Its pid is 0 if it is outside this PID namespace. */
-bool peer_is_mine(int socket, pid_t *pid);
+/* Whether the other end is the same user. gVisor does not tell: it answers with the caller's own credentials.
+ */
+enum peer { PEER_OTHER, PEER_MINE, PEER_UNKNOWN };
+
+/* The pid is 0 if the peer is outside this PID namespace. */
+enum peer identify_peer(int socket, pid_t *pid);
+/* For an unknown peer. When both ends have called this, the kernel says who sent each message. */
+bool pass_credentials(int socket);

@@ -14,6 +14,32 @@
 #define LISTENING "00010000"
 enum { LONGEST_TABLE = 1 << 30, LONGEST_ANSWER = 4 << 20, STATUS_TIMEOUT_MS = 5000, TIMEOUT_MS = 60000 };
 
+static bool holds_socket(pid_t pid, uint32_t inode)
+{
+    CLEANUP(sockets_free) struct sockets held = {0};
+    sockets_add_held(pid, &held);
+    for (size_t i = 0; i < held.count; i++)
+        if (held.items[i] == inode)
+            return true;
+    return false;
+}
+
+/* Searches this user's processes for the one that listens on the box's socket. Its forked children may hold
+ * the socket too, and are skipped. */
+static bool find_holder(const struct live_box *box, struct process *holder)
+{
+    cleanup_dir DIR *proc = box->inode ? opendir("/proc") : NULL;
+    for (const char *name; proc && (name = next_name(proc));) {
+        uint64_t pid = 0;
+        struct stat owner;
+        if (parse_uint64(name, &pid) && fstatat(dirfd(proc), name, &owner, 0) == 0 &&
+            owner.st_uid == geteuid() && process_read((pid_t)pid, holder) && !holder->forked_without_exec &&
+            holds_socket(holder->pid, box->inode) && !holds_socket(holder->parent, box->inode))
+            return true;
+    }
+    return false;
+}
+
 /* Returns -1 unless a live process of this user listens there; errno is EAGAIN if whoever does has a full
  * queue. One outside this PID namespace is passed over: it belongs to the host or to another container that
  * shares the network. */
@@ -25,32 +51,13 @@ static int connect_to(const struct live_box *box, struct process *listener)
     if (fd < 0 || connect(fd, (const struct sockaddr *)&address.path, address.size) < 0)
         return -1;
     pid_t pid = 0;
-    if (peer_is_mine(fd, &pid) && pid > 0 && process_read(pid, listener) && !process_is_dead(listener))
+    const enum peer peer = identify_peer(fd, &pid);
+    if (peer == PEER_UNKNOWN
+            ? find_holder(box, listener) && pass_credentials(fd)
+            : peer == PEER_MINE && pid > 0 && process_read(pid, listener) && !process_is_dead(listener))
         return take_descriptor(&fd);
     errno = ESRCH;
     return -1;
-}
-
-/* A suspended box accepts no connection, so each `ps` leaves one in its queue. Once that is full, connect()
- * fails and cannot tell us the box's pid. Then we search for a stopped process that holds the socket. Its
- * forked children may hold it too, and are skipped. */
-static bool find_suspended_holder(uint32_t inode, struct process *holder)
-{
-    cleanup_dir DIR *proc = opendir("/proc");
-    for (const char *name; proc && (name = next_name(proc));) {
-        uint64_t pid = 0;
-        struct stat owner;
-        if (!parse_uint64(name, &pid) || fstatat(dirfd(proc), name, &owner, 0) < 0 ||
-            owner.st_uid != geteuid() || !process_read((pid_t)pid, holder) || holder->state != 'T' ||
-            holder->forked_without_exec)
-            continue;
-        CLEANUP(sockets_free) struct sockets held = {0};
-        sockets_add_held(holder->pid, &held);
-        for (size_t i = 0; i < held.count; i++)
-            if (held.items[i] == inode)
-                return true;
-    }
-    return false;
 }
 
 /* An address can contain a newline, and so forge a line of the table with another socket's inode. The real
@@ -78,9 +85,11 @@ static void add_box(const char *table, const char *line, struct live_boxes *boxe
         if (boxes->items[i].key == box.key && boxes->items[i].salt == box.salt)
             return;
     const uint32_t inode = (uint32_t)strtoul(inode_digits, NULL, 10);
+    box.inode = is_listed_once(table, inode) ? inode : 0;
     cleanup_close int fd = connect_to(&box, &box.supervisor);
-    if (fd >= 0 ||
-        (errno == EAGAIN && is_listed_once(table, inode) && find_suspended_holder(inode, &box.supervisor)))
+    /* A suspended box accepts no connection, so each `ps` leaves one in its queue. Once that is full,
+     * connect() fails and cannot tell us the box's pid. */
+    if (fd >= 0 || (errno == EAGAIN && find_holder(&box, &box.supervisor) && box.supervisor.state == 'T'))
         LIST_APPEND(boxes, box);
 }
 
@@ -116,12 +125,6 @@ static bool read_supervisor(const struct live_box *box, struct process *now)
 {
     return process_read(box->supervisor.pid, now) && now->start_ticks == box->supervisor.start_ticks &&
            !process_is_dead(now);
-}
-
-bool live_box_exists(const struct live_box *box)
-{
-    struct process now;
-    return read_supervisor(box, &now);
 }
 
 /* A suspended box's queue may be full, and drains only when the box runs. So continue it first. */

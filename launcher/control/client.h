@@ -9,6 +9,7 @@
 
 struct live_box {
     uint64_t key, salt;
+    uint32_t inode; /* of its socket; 0 if that is in doubt */
     struct process supervisor;
 };
 
@@ -21,7 +22,6 @@ struct live_boxes {
 bool live_boxes_list(struct live_boxes *boxes, struct error *err);
 void live_boxes_free(struct live_boxes *boxes);
 
-bool live_box_exists(const struct live_box *box);
 /* Appends the whole answer to `answer`. */
 bool live_box_ask(const struct live_box *box, enum control_request request, struct text *answer,
                   struct error *err);

@@ -231,10 +231,34 @@ static bool is_contained(pid_t peer)
 static void accept_client(const struct control *control)
 {
     const int client = accept4(control->listener, NULL, NULL, SOCK_CLOEXEC);
-    pid_t peer = 0;
-    if (client >= 0 &&
-        !(peer_is_mine(client, &peer) && !is_contained(peer) && watch_descriptor(control, client)))
+    if (client < 0)
+        return;
+    pid_t pid = 0;
+    const enum peer peer = identify_peer(client, &pid);
+    const bool admitted =
+        peer == PEER_UNKNOWN ? pass_credentials(client) : peer == PEER_MINE && !is_contained(pid);
+    if (!admitted || !watch_descriptor(control, client))
         close(client);
+}
+
+/* A client that could not be identified when it connected is identified by its request. Returns NUL for
+ * another user's. */
+static char receive_request(int client)
+{
+    char request = '\0';
+    pid_t pid = 0;
+    struct ucred sender = {.uid = (uid_t)-1};
+    _Alignas(struct cmsghdr) char attached[CMSG_SPACE(sizeof sender)];
+    const bool is_unknown = identify_peer(client, &pid) == PEER_UNKNOWN;
+    struct msghdr message = {.msg_iov = &(struct iovec){&request, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = attached,
+                             .msg_controllen = is_unknown ? sizeof attached : 0};
+    const struct cmsghdr *header =
+        recvmsg(client, &message, MSG_DONTWAIT) == 1 ? CMSG_FIRSTHDR(&message) : NULL;
+    if (header && header->cmsg_type == SCM_CREDENTIALS)
+        memcpy(&sender, attached + CMSG_LEN(0), sizeof sender);
+    return !is_unknown || sender.uid == geteuid() ? request : '\0';
 }
 
 bool control_serve(struct control *control, pid_t init)
@@ -248,8 +272,7 @@ bool control_serve(struct control *control, pid_t init)
     }
     cleanup_close int client = event.data.fd;
     epoll_ctl(control->events, EPOLL_CTL_DEL, client, NULL);
-    char request = '\0';
-    recv(client, &request, 1, MSG_DONTWAIT);
+    const char request = receive_request(client);
     if (request == REQUEST_STATUS || request == REQUEST_DUMP) {
         reply_start(take_descriptor(&client), (enum control_request)request, control, init);
     } else if (request == REQUEST_STOP) {

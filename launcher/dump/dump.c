@@ -7,7 +7,9 @@
 #include "dump/snapshot.h"
 #include "proc/job.h"
 
+#include <poll.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 
 enum { MOST_ENTRIES = 200, DEEPEST_INDENT = 12, PIDS_SHOWN = 4, TREE_LIMIT = 48 << 10, TIMEOUT_MS = 5000 };
 
@@ -140,15 +142,28 @@ void dump_free(struct dump *dump)
     dump->finding = FINDING_NONE;
 }
 
-bool job_waits_at_prompt(const struct processes *job)
+/* Whether more input can come on the stdin that the job shares with us. */
+static bool stdin_is_live(void)
+{
+    struct stat status;
+    struct pollfd hang_up = {.fd = STDIN_FILENO};
+    return fstat(STDIN_FILENO, &status) == 0 &&
+           (isatty(STDIN_FILENO) || S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode)) &&
+           poll(&hang_up, 1, 0) == 0;
+}
+
+enum prompt job_find_prompt(const struct processes *job)
 {
     const int64_t deadline = now_ms() + TIMEOUT_MS;
+    bool hidden = false;
     for (size_t i = 0; i < job->count && now_ms() < deadline; i++) {
         CLEANUP(snapshot_free) struct snapshot snapshot = {0};
         snapshot_take(job->items[i].pid, false, &snapshot);
-        for (size_t t = 0; t < snapshot.threads.count; t++)
+        for (size_t t = 0; t < snapshot.threads.count; t++) {
             if (thread_is_at_prompt(&snapshot.threads.items[t]))
-                return true;
+                return PROMPT_OPEN;
+            hidden |= snapshot.threads.items[t].call_hidden;
+        }
     }
-    return false;
+    return hidden && stdin_is_live() ? PROMPT_UNKNOWN : PROMPT_NONE;
 }

@@ -29,8 +29,11 @@ void dump_job(pid_t init, struct dump *dump);
 void dump_free(struct dump *dump);
 
 /* Whether some thread is blocked reading, or polling, a terminal or the stdin that trainbox was given,
- * and no other pipe along with it. */
-bool job_waits_at_prompt(const struct processes *job);
+ * and no other pipe along with it. That is unknown if input can still come, and the host hides what some
+ * thread waits for. */
+enum prompt { PROMPT_NONE, PROMPT_OPEN, PROMPT_UNKNOWN };
+
+enum prompt job_find_prompt(const struct processes *job);
 
 /* For processes that have outlasted SIGKILL: the state of each, where in the kernel it waits and the GPU
  * devices that it holds go to `evidence`, and what can be done to `advice`. The two may be one. It never

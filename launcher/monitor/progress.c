@@ -68,23 +68,48 @@ static bool shows_progress(struct progress *progress, const struct settings *set
     return computes(progress, sample) || moves_data;
 }
 
+static bool hides_io(const struct processes *job)
+{
+    uint64_t ignored = 0;
+    for (size_t i = 0; i < job->count; i++)
+        if (!io_add_digest(job->items[i].pid, &ignored) && process_is_alive(&job->items[i]))
+            return true;
+    return false;
+}
+
+/* A sign of progress that cannot be read is not a sign that is absent. */
+static const char *find_doubt(const struct processes *job, bool shows_traffic, enum prompt prompt)
+{
+    if (job->count == 0 || !shows_traffic || hides_io(job))
+        return "this host does not show whether it moves data; --heartbeat needs no such figure";
+    if (prompt == PROMPT_UNKNOWN)
+        return "this host does not show whether it waits for input; if it needs none, add </dev/null";
+    return NULL;
+}
+
 /* Checks for network traffic and for an open prompt. These cost more than the other signs of progress, so
  * they are checked only for a job that has been idle for a while. */
 static bool is_active_otherwise(struct progress *progress, const struct settings *settings,
                                 const struct sample *sample)
 {
     const int64_t still_ms = sample->at_ms - progress->progress_ms;
-    const bool overdue = still_ms >= settings->stall_ms;
     if (!progress->traffic_known) {
         progress->traffic_known = still_ms >= settings->stall_ms / 5;
-        progress->traffic = progress->traffic_known ? traffic_digest(&sample->job) : 0;
+        if (progress->traffic_known)
+            traffic_digest(&sample->job, &progress->traffic);
         return false;
     }
-    if (overdue && changes(&progress->traffic, traffic_digest(&sample->job)))
-        return true;
-    if (!overdue || progress->stalled)
+    if (still_ms < settings->stall_ms)
         return false;
-    progress->stalled = !job_waits_at_prompt(&sample->job);
+    uint64_t traffic = 0;
+    const bool shows_traffic = traffic_digest(&sample->job, &traffic);
+    if (changes(&progress->traffic, traffic))
+        return true;
+    if (progress->stalled)
+        return false;
+    const enum prompt prompt = job_find_prompt(&sample->job);
+    progress->stalled = prompt != PROMPT_OPEN;
+    progress->doubt = find_doubt(&sample->job, shows_traffic, prompt);
     return !progress->stalled;
 }
 

@@ -8,6 +8,7 @@
 struct progress {
     int64_t progress_ms; /* when progress was last seen */
     bool stalled;
+    const char *doubt; /* why the stall is not certain enough to end the job for; or NULL */
 
     int64_t cpu_since_ms;
     uint64_t cpu_ms, io, heartbeat;

@@ -3,8 +3,8 @@
 #include "base/amount.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/file.h"
 #include "proc/job.h"
+#include "proc/traffic.h"
 
 #include <sys/resource.h>
 
@@ -20,26 +20,6 @@ int64_t sample_interval_ms(int64_t age_ms, int64_t cost_us, int64_t stall_ms)
     const int64_t usual = MAX(wanted, (cost_us - free_us) * USUAL_SHARE / 1000);
     const int64_t longest = stall_ms > 0 ? MIN(stall_ms / 5, LONGEST_INTERVAL_MS) : LONGEST_INTERVAL_MS;
     return MAX(MAX(MIN(usual, longest), SHORTEST_INTERVAL_MS), cost_us * LARGEST_SHARE / 1000);
-}
-
-static uint64_t sum_of_fields(const char *lines, const char *const *keys)
-{
-    uint64_t sum = 0;
-    for (uint64_t value = 0; *keys; keys++)
-        if (find_field(lines, *keys, &value))
-            sum += value;
-    return sum;
-}
-
-/* /proc/PID/io cannot be read for another user's process. Its context switches then stand in, or a download
- * would look like a stall. */
-static uint64_t read_io(pid_t pid)
-{
-    char lines[8192];
-    if (read_into(AT_FDCWD, proc_path(pid, "io").text, lines, sizeof lines))
-        return sum_of_fields(lines, (const char *const[]){"rchar", "wchar", "read_bytes", NULL});
-    read_into(AT_FDCWD, proc_path(pid, "status").text, lines, sizeof lines);
-    return sum_of_fields(lines, (const char *const[]){"voluntary_ctxt_switches", NULL});
 }
 
 /* Keeps the process with the fewest descriptors left. In a near tie the later one wins, since that is more
@@ -72,7 +52,7 @@ void sample_processes(const struct sample_source *source, struct sample *sample)
     for (size_t i = 0; i < sample->job.count; i++) {
         const struct process *process = &sample->job.items[i];
         ticks += process->cpu_ticks + process->reaped_cpu_ticks;
-        activity->io += read_io(process->pid);
+        io_add_digest(process->pid, &activity->io);
         activity->runnable |= process->state == 'R';
         keep_fuller(&sample->fullest, open_files_read(process));
         if (process->pid == source->main) {

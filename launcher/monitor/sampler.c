@@ -133,7 +133,7 @@ static void check_progress(struct sampler *sampler, const struct sample *sample,
     const bool was_stalled = sampler->progress.stalled;
     progress_update(&sampler->progress, &monitor->settings, sample, late_ms);
     if (sampler->progress.stalled && !was_stalled)
-        warn_of_stall(monitor, sampler->progress.progress_ms, sample->at_ms);
+        warn_of_stall(monitor, &sampler->progress, sample->at_ms);
     if (!sampler->progress.stalled && was_stalled && !monitor->silenced && monitor_lock(monitor)) {
         monitor->gatherer.evidence.stall.stalled = false;
         monitor_unlock(monitor);

@@ -3,6 +3,7 @@
 
 #include "base/thread.h"
 #include "monitor/monitor.h"
+#include "monitor/progress.h"
 #include "monitor/shm_tracker.h"
 #include "monitor/watchdog.h"
 #include "proc/roles.h"
@@ -59,7 +60,7 @@ const struct member *checkpoint_mpi_launcher(const struct members *job, const st
 
 /* For the sampler, without the lock. They may block, on stderr or on a wedged process. */
 void warn_of_memory(struct monitor *monitor);
-void warn_of_stall(struct monitor *monitor, int64_t since_ms, int64_t at_ms);
+void warn_of_stall(struct monitor *monitor, const struct progress *progress, int64_t at_ms);
 
 /* sample.c */
 

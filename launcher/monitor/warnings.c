@@ -62,9 +62,9 @@ static void warn_of_growth(struct monitor *monitor, struct alarm *alarm)
     monitor->checkpoint_asked |= checkpoints;
 }
 
-void warn_of_stall(struct monitor *monitor, int64_t since_ms, int64_t at_ms)
+void warn_of_stall(struct monitor *monitor, const struct progress *progress, int64_t at_ms)
 {
-    struct stall_evidence stall = {.stalled = true, .since_ms = since_ms, .noticed_ms = at_ms};
+    struct stall_evidence stall = {.stalled = true, .since_ms = progress->progress_ms, .noticed_ms = at_ms};
     dump_job(monitor->init, &stall.dump);
     if (monitor->silenced || !monitor_lock(monitor)) {
         dump_free(&stall.dump);
@@ -78,11 +78,16 @@ void warn_of_stall(struct monitor *monitor, int64_t since_ms, int64_t at_ms)
     monitor_unlock(monitor);
 
     const bool kills = monitor->settings.on_stall == ON_STALL_KILL;
-    struct alarm alarm = {.end = kills ? END_STALL : END_NOT_BY_TRAINBOX};
-    text_printf(
-        &explanation.advice, "  %s\n",
-        kills ? "Ending the job, as --on-stall kill asks."
-              : "The job is left running: --on-stall kill would end it, and --stall off stops this check.");
+    struct alarm alarm = {.end = kills && !progress->doubt ? END_STALL : END_NOT_BY_TRAINBOX};
+    if (kills && progress->doubt)
+        text_printf(&explanation.advice, "  The job is left running despite --on-stall kill: %s.\n",
+                    progress->doubt);
+    else
+        text_printf(
+            &explanation.advice, "  %s\n",
+            kills
+                ? "Ending the job, as --on-stall kill asks."
+                : "The job is left running: --on-stall kill would end it, and --stall off stops this check.");
     explanation_join(&explanation, &alarm.message);
     raise_alarm(monitor, &alarm);
 }

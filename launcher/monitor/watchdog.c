@@ -22,8 +22,10 @@ enum {
      * 1/REFRESH_SHARE. */
     ROUTINE_SHARE = 8000,
     REFRESH_SHARE = 100,
+    BROKER_TIMEOUT_MS = 250,
 };
 
+/* 0 if the host does not count them, as in gVisor. */
 static uint64_t machine_tasks(void)
 {
     char line[128];
@@ -55,8 +57,34 @@ static bool needs_measuring(const struct budget *budget, uint64_t machine)
            now_ms() >= budget->measure_at;
 }
 
-/* Processes change while we walk them, so one measurement can be wrong. It takes two in a row over the limit
- * to end a job. */
+/* Has the broker count its segments now. Returns 0 if it does not answer in time. */
+static uint64_t count_brokered(struct monitor *monitor)
+{
+    const int64_t deadline = now_ms() + BROKER_TIMEOUT_MS;
+    for (bool asked = false; now_ms() < deadline && monitor_lock(monitor); asked = true) {
+        const struct broker *broker = monitor->borrowed.box->broker;
+        if (!asked)
+            broker_ask_count(broker);
+        const bool counted = broker_has_counted(broker);
+        const uint64_t bytes = broker_named_bytes(broker);
+        monitor_unlock(monitor);
+        if (counted)
+            return bytes;
+        usleep(200);
+    }
+    return 0;
+}
+
+/* Processes change while we walk them, and the broker's last count may include segments that the job has
+ * freed. So a job that seems to be over its limit is measured again, with nothing taken from before. The
+ * broker counts both before and after that walk, and what the job freed in between is left out. */
+static uint64_t confirm(struct watchdog *watchdog, enum breach kind, uint64_t brokered)
+{
+    const uint64_t before = kind == BREACH_MEMORY && brokered > 0 ? count_brokered(watchdog->monitor) : 0;
+    const uint64_t used = measure(watchdog, kind, before);
+    return before > 0 ? excess(used, excess(before, count_brokered(watchdog->monitor))) : used;
+}
+
 static bool is_breached(struct watchdog *watchdog, enum breach kind, uint64_t machine, uint64_t brokered)
 {
     struct budget *budget = kind == BREACH_PIDS ? &watchdog->pids : &watchdog->memory;
@@ -67,10 +95,16 @@ static bool is_breached(struct watchdog *watchdog, enum breach kind, uint64_t ma
     budget->used = measure(watchdog, kind, brokered);
     budget->machine_lowest = machine;
     const int64_t cost_us = thread_cpu_us() - before_us;
-    budget->measure_at = now_ms() + MAX(SECOND_MS, cost_us * ROUTINE_SHARE / 1000);
     watchdog->refresh_allowed_at = now_ms() + cost_us * REFRESH_SHARE / 1000;
-    if (budget->used > budget->limit)
-        budget->used = measure(watchdog, kind, brokered);
+    /* Without the machine's total nothing tells us when the job grows, so measure as often as we can afford.
+     */
+    budget->measure_at = machine == 0 ? watchdog->refresh_allowed_at
+                                      : now_ms() + MAX(SECOND_MS, cost_us * ROUTINE_SHARE / 1000);
+    if (budget->used <= budget->limit)
+        return false;
+    budget->used = confirm(watchdog, kind, brokered);
+    /* If the broker gave no answer, the job may be over its limit without growing any further. */
+    budget->measure_at = watchdog->refresh_allowed_at;
     return budget->used > budget->limit;
 }
 
@@ -122,7 +156,8 @@ static void report_breach(struct monitor *monitor, enum breach breach)
 void watchdog_run(void *argument)
 {
     struct monitor *monitor = argument;
-    struct watchdog watchdog = {.init = monitor->init,
+    struct watchdog watchdog = {.monitor = monitor,
+                                .init = monitor->init,
                                 .memory.limit = monitor->memory_limit,
                                 .pids.limit = monitor->pids_limit,
                                 .meter = monitor->meter};

@@ -19,7 +19,10 @@ struct budget {
     int64_t measure_at;      /* measure then in any case: another job's shrinking can hide growth */
 };
 
+struct monitor;
+
 struct watchdog {
+    struct monitor *monitor; /* to reach the broker */
     pid_t init;
     struct budget memory, pids;
     struct meter meter;
@@ -27,7 +30,8 @@ struct watchdog {
     int64_t refresh_allowed_at; /* earliest optional measurement; keeps those under 1% of a CPU */
 };
 
-/* Checks the descendants of `init`, and sets `check_at`. It may block, as meter_measure() does. */
+/* Checks the descendants of `init`, and sets `check_at`. `brokered` is the broker's last count. It may block,
+ * as meter_measure() does. */
 enum breach watchdog_check(struct watchdog *watchdog, uint64_t brokered);
 
 /* Asks the next check to measure the memory. Returns false if it is too soon after the last time. */

@@ -7,7 +7,7 @@
 #include "proc/descriptors.h"
 #include "proc/meminfo.h"
 
-enum { MOST_SHM_ENTRIES = 100000 };
+enum { MOST_SHM_ENTRIES = 100000, LONGEST_SMAPS = 256 << 20 };
 
 struct meter meter_create(const struct shm_folder *shm)
 {
@@ -36,12 +36,54 @@ static struct statm read_statm(pid_t pid)
     return statm;
 }
 
+/* Adds up the "Anonymous:" lines, of which each mapping has one. */
+static bool read_mapped_heap(pid_t pid, uint64_t *heap)
+{
+    CLEANUP(text_free) struct text smaps = {0};
+    if (!read_file(AT_FDCWD, proc_path(pid, "smaps").text, LONGEST_SMAPS, &smaps))
+        return false;
+    for (const char *line = smaps.data; (line = strstr(line, "\nAnonymous:"));)
+        *heap += bytes_in_field(++line, "Anonymous");
+    return true;
+}
+
+/* What is resident, less mapped files and shared memory. gVisor's statm gives only the sum, and 0 for the
+ * other columns. On Linux `data` is never 0, because it includes the stack. */
+static bool read_heap(const struct process *process, uint64_t *heap)
+{
+    enum { SIZE, RESIDENT, SHARED, TEXT, LIBRARIES, DATA, COLUMNS };
+    const pid_t holder = memory_holder(process);
+    struct statm statm = read_statm(holder);
+    uint64_t pages[COLUMNS];
+    char *next = statm.line;
+    for (size_t i = 0; i < COLUMNS; i++)
+        pages[i] = strtoull(next, &next, 10);
+    *heap = 0;
+    if (pages[RESIDENT] > 0 && pages[DATA] == 0)
+        return read_mapped_heap(holder, heap);
+    *heap = excess(pages[RESIDENT], pages[SHARED]) * (uint64_t)getpagesize();
+    return next != statm.line;
+}
+
+/* A heap that cannot be read is not charged to the job. */
 static uint64_t resident_heap(const struct process *process)
 {
-    struct statm statm = read_statm(memory_holder(process));
-    char *next = strchrnul(statm.line, ' ');
-    const uint64_t resident = strtoull(next, &next, 10);
-    return excess(resident, strtoull(next, NULL, 10)) * (uint64_t)getpagesize();
+    uint64_t heap = 0;
+    read_heap(process, &heap);
+    return heap;
+}
+
+/* The job cannot hold more than the whole machine does. This catches what a host's figures for single
+ * processes and files overstate: gVisor counts a page in each process that shares it, and a sparse file at
+ * its full size. */
+static struct footprint within_machine(struct footprint job)
+{
+    const struct meminfo machine = meminfo_read();
+    if (machine.held > 0) {
+        job.shared = MIN(job.shared, machine.shared + excess(machine.swap, machine.free_swap));
+        job.heap = MIN(job.heap, excess(machine.held, machine.shared));
+    }
+    return job;
 }
 
 static uint64_t listed_shared_memory(const struct meter *meter, uint64_t brokered)
@@ -60,7 +102,7 @@ static struct footprint guess(const struct meter *meter, const struct processes 
         while (!topmost && parent < i && job->items[parent].pid != job->items[i].parent)
             parent++;
         const uint64_t inherited = topmost ? 0 : heaps[parent];
-        heaps[i] = resident_heap(&job->items[i]);
+        sum.incomplete |= !read_heap(&job->items[i], &heaps[i]) && process_is_alive(&job->items[i]);
         sum.heap += excess(heaps[i], inherited);
         sum.heap_apart += heaps[i];
     }
@@ -74,7 +116,8 @@ struct footprint meter_estimate(const struct meter *meter, const struct processe
     estimate.heap = MIN(excess(estimate.heap + now.heap, meter->guessed.heap), now.heap_apart);
     estimate.shared = MAX(excess(estimate.shared + now.shared, meter->guessed.shared), now.shared);
     estimate.heap_apart = now.heap_apart;
-    return estimate;
+    estimate.incomplete = now.incomplete;
+    return within_machine(estimate);
 }
 
 bool meter_plainly_exceeds(struct meter *meter, const struct processes *job, uint64_t brokered,
@@ -89,8 +132,11 @@ bool meter_plainly_exceeds(struct meter *meter, const struct processes *job, uin
     const uint64_t shared = meter->shm.is_private ? listed_shared_memory(meter, brokered) : 0;
     if (heap + shared <= limit)
         return false;
+    const struct footprint least = within_machine((struct footprint){.heap = heap, .shared = shared});
+    if (footprint_total(&least) <= limit)
+        return false;
     meter->measured = meter_estimate(meter, job, brokered);
-    meter->measured.heap = MAX(meter->measured.heap, heap);
+    meter->measured.heap = MAX(meter->measured.heap, least.heap);
     return true;
 }
 
@@ -106,7 +152,7 @@ static uint64_t parent_heap(const struct process *process)
 }
 
 /* The process's proportional share of memory, from smaps_rollup. If that cannot be read, as for another
- * user's process, count only what it has more than its parent. */
+ * user's process or in gVisor, count only what it has more than its parent. */
 static struct footprint read_share(const struct process *process)
 {
     char lines[2048];
@@ -235,5 +281,6 @@ void meter_measure(struct meter *meter, const struct processes *job, uint64_t br
     meter->guessed = guess(meter, job, brokered);
     sum.shared = MAX(excess(sum.shared, meter->foreign_shm), unmapped);
     sum.heap_apart = meter->guessed.heap_apart;
-    meter->measured = sum;
+    sum.incomplete = meter->guessed.incomplete;
+    meter->measured = within_machine(sum);
 }

@@ -9,6 +9,7 @@ struct footprint {
     uint64_t heap, shared, swap; /* each page once */
     uint64_t huge;               /* how much of that is in huge pages */
     uint64_t heap_apart;         /* what `heap` would be if forked processes shared no page */
+    bool incomplete; /* some process's heap could not be read, so the job holds at least this much */
 };
 
 static inline uint64_t footprint_total(const struct footprint *footprint)
@@ -36,6 +37,6 @@ void meter_measure(struct meter *meter, const struct processes *job, uint64_t br
 bool meter_plainly_exceeds(struct meter *meter, const struct processes *job, uint64_t brokered,
                            uint64_t limit);
 
-/* The last measurement, moved by what the kernel's cheap counters have shown since. It never blocks, and does
- * not see forked processes unshare their pages. */
+/* The last measurement, moved by what the kernel's cheap counters have shown since. On Linux it never blocks.
+ * It does not see forked processes unshare their pages. */
 struct footprint meter_estimate(const struct meter *meter, const struct processes *job, uint64_t brokered);

@@ -20,6 +20,7 @@ struct meminfo meminfo_read(void)
         .swap = swap,
         .free_swap = free_swap,
         .held = bytes_in_field(lines, "AnonPages") + bytes_in_field(lines, "Shmem") + swap - free_swap,
+        .shared = bytes_in_field(lines, "Shmem"),
         .huge_shared = bytes_in_field(lines, "ShmemHugePages"),
     };
 }

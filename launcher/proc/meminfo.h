@@ -3,10 +3,12 @@
 
 #include <stdint.h>
 
-/* All 0 if the file cannot be read. */
+/* All 0 if the file cannot be read. No working machine has a `total` or a `held` of 0, so that means unknown.
+ */
 struct meminfo {
     uint64_t total, available, swap, free_swap;
-    uint64_t held; /* what no reclaim can drop: heaps and shared memory, resident or swapped */
+    uint64_t held;   /* what no reclaim can drop: heaps and shared memory, resident or swapped */
+    uint64_t shared; /* the part of `held` that is resident shared memory */
     uint64_t huge_shared;
 };
 

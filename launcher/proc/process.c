@@ -99,6 +99,13 @@ bool process_is_dead(const struct process *process)
     return (process->state == 'Z' || process->state == 'X') && process->threads <= 1;
 }
 
+bool process_is_alive(const struct process *process)
+{
+    struct process now;
+    return process_read(process->pid, &now) && now.start_ticks == process->start_ticks &&
+           !process_is_dead(&now);
+}
+
 uint64_t process_resident_bytes(const struct process *process)
 {
     return process->resident_pages * (uint64_t)getpagesize();
@@ -130,6 +137,16 @@ static bool next_pid(DIR *dir, pid_t *pid)
     return false;
 }
 
+/* gVisor lists every thread of a child as a child, and gives each one the whole process's figures. */
+static bool is_first_thread(const struct process *task)
+{
+    char lines[512];
+    uint64_t first = 0;
+    return task->threads <= 1 ||
+           (read_into(AT_FDCWD, proc_path(task->pid, "status").text, lines, sizeof lines) &&
+            find_field(lines, "Tgid", &first) && (pid_t)first == task->pid);
+}
+
 static void add_thread_children(pid_t pid, pid_t thread, size_t most, struct processes *list)
 {
     char file[64];
@@ -141,7 +158,7 @@ static void add_thread_children(pid_t pid, pid_t thread, size_t most, struct pro
     for (long number; list->count < most && (number = strtol(next, &next, 10)) > 0;) {
         struct process child;
         /* The parent is checked because the pid may have been reused since it was listed. */
-        if (process_read((pid_t)number, &child) && child.parent == pid)
+        if (process_read((pid_t)number, &child) && child.parent == pid && is_first_thread(&child))
             LIST_APPEND(list, child);
     }
 }

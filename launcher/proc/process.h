@@ -40,6 +40,8 @@ struct proc_path proc_path(pid_t pid, const char *file);
 bool process_parse(const char *stat, struct process *process);
 bool process_read(pid_t pid, struct process *process);
 bool process_is_dead(const struct process *process);
+/* Reads it again: whether this very process is still there, and is no zombie. */
+bool process_is_alive(const struct process *process);
 uint64_t process_resident_bytes(const struct process *process);
 
 /* A process or thread as its own PID namespace knows it. */

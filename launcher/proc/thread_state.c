@@ -155,12 +155,14 @@ static const struct {
 #endif
 };
 
-static bool read_call(pid_t thread, struct call *call)
+static bool read_call(struct thread *thread, struct call *call)
 {
     char line[256];
     char *next = line;
-    if (read_into(AT_FDCWD, proc_path(thread, "syscall").text, line, sizeof line))
+    if (read_into(AT_FDCWD, proc_path(thread->id, "syscall").text, line, sizeof line))
         call->number = strtol(line, &next, 10);
+    else /* unless the thread has just ended */
+        thread->call_hidden = access(proc_path(thread->id, "stat").text, F_OK) == 0;
     if (next == line)
         return false;
     for (size_t i = 0; i < COUNT_OF(call->arguments); i++)
@@ -200,7 +202,7 @@ void thread_read_wait(struct thread *thread, int memory)
     if (thread->state != 'S')
         return;
     struct call call = {.memory = memory};
-    const bool known = read_call(thread->id, &call);
+    const bool known = read_call(thread, &call);
     for (size_t i = 0; known && i < COUNT_OF(calls); i++) {
         if (calls[i].number != call.number)
             continue;

@@ -25,6 +25,7 @@ struct thread {
     char kernel_function[64]; /* "" if the kernel does not say */
     enum wait_kind wait;
     unsigned waits_on;
+    bool call_hidden;   /* the host does not show which call it sleeps in */
     bool needs_sibling; /* only a signal, or another thread of this process, can end its wait */
 };
 

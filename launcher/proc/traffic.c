@@ -1,6 +1,7 @@
 #include "proc/traffic.h"
 
 #include "base/cleanup.h"
+#include "base/file.h"
 #include "proc/descriptors.h"
 
 #include <linux/inet_diag.h>
@@ -9,6 +10,32 @@
 #include <linux/tcp.h>
 #include <netinet/in.h>
 #include <string.h>
+
+enum { LONGEST_INTERFACE_LIST = 16 << 20 };
+
+/* Returns whether the file has any of the fields. */
+static bool add_fields(pid_t pid, const char *file, const char *const *keys, uint64_t *sum)
+{
+    char lines[8192];
+    bool found = false;
+    read_into(AT_FDCWD, proc_path(pid, file).text, lines, sizeof lines);
+    for (uint64_t value = 0; *keys; keys++) {
+        if (find_field(lines, *keys, &value)) {
+            *sum += value;
+            found = true;
+        }
+    }
+    return found;
+}
+
+/* gVisor spells "rchar" as "char". /proc/PID/io cannot be read for another user's process. Its context
+ * switches then stand in, or a download would look like a stall. */
+bool io_add_digest(pid_t pid, uint64_t *digest)
+{
+    return add_fields(pid, "io", (const char *const[]){"rchar", "char", "wchar", "read_bytes", NULL},
+                      digest) ||
+           add_fields(pid, "status", (const char *const[]){"voluntary_ctxt_switches", NULL}, digest);
+}
 
 static int compare_inodes(const void *left, const void *right)
 {
@@ -32,8 +59,23 @@ static uint64_t bytes_moved(const char *attributes, size_t length)
     return 0;
 }
 
-/* Returns whether more replies follow. */
-static bool add_replies(const char *replies, size_t length, const struct sockets *sockets, uint64_t *digest)
+enum listing { LISTING_GOES_ON, LISTING_DONE, LISTING_FAILED };
+
+/* The last message holds an error number. A kernel that lacks the tcp_diag module says so only there. */
+static enum listing read_last_message(const char *message, size_t length)
+{
+    struct {
+        struct nlmsghdr header;
+        int error;
+    } last;
+    if (length < sizeof last)
+        return LISTING_FAILED;
+    memcpy(&last, message, sizeof last);
+    return last.header.nlmsg_type == NLMSG_DONE && last.error == 0 ? LISTING_DONE : LISTING_FAILED;
+}
+
+static enum listing add_replies(const char *replies, size_t length, const struct sockets *sockets,
+                                uint64_t *digest)
 {
     struct {
         struct nlmsghdr header;
@@ -41,20 +83,20 @@ static bool add_replies(const char *replies, size_t length, const struct sockets
     } reply;
     for (size_t at = 0; at < length; at += NLMSG_ALIGN(reply.header.nlmsg_len)) {
         if (length - at < sizeof reply)
-            return false;
+            return read_last_message(replies + at, length - at);
         memcpy(&reply, replies + at, sizeof reply);
         const size_t size = reply.header.nlmsg_len;
         if (reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY || size < sizeof reply || size > length - at)
-            return false;
+            return read_last_message(replies + at, length - at);
         const uint32_t inode = reply.socket.idiag_inode;
         if (bsearch(&inode, sockets->items, sockets->count, sizeof inode, compare_inodes))
             *digest += inode + bytes_moved(replies + at + sizeof reply, size - sizeof reply);
     }
-    return true;
+    return LISTING_GOES_ON;
 }
 
 /* Asks the kernel for the TCP sockets and their byte counts, as `ss -ti` does. */
-static uint64_t ask_kernel(uint8_t family, const struct sockets *sockets)
+static bool ask_kernel(uint8_t family, const struct sockets *sockets, uint64_t *digest)
 {
     enum { ESTABLISHED = 1, FIN_WAIT2 = 5, CLOSE_WAIT = 8 };
     const struct {
@@ -70,22 +112,42 @@ static uint64_t ask_kernel(uint8_t family, const struct sockets *sockets)
          .idiag_states = 1 << ESTABLISHED | 1 << FIN_WAIT2 | 1 << CLOSE_WAIT},
     };
     cleanup_close int kernel = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-    uint64_t digest = 0;
-    char replies[8192];
-    for (bool more = kernel >= 0 && send(kernel, &question, sizeof question, 0) > 0; more;) {
+    if (kernel < 0 || send(kernel, &question, sizeof question, 0) < 0)
+        return false;
+    enum listing listing = LISTING_GOES_ON;
+    while (listing == LISTING_GOES_ON) {
+        char replies[8192];
         const ssize_t length = recv(kernel, replies, sizeof replies, MSG_DONTWAIT);
-        more = length > 0 && add_replies(replies, (size_t)length, sockets, &digest);
+        listing = length > 0 ? add_replies(replies, (size_t)length, sockets, digest) : LISTING_FAILED;
     }
-    return digest;
+    return listing == LISTING_DONE;
 }
 
-uint64_t traffic_digest(const struct processes *job)
+/* Each interface has a line of "NAME: COUNTER COUNTER ...". Returns whether there was any. */
+static bool add_interfaces(pid_t pid, uint64_t *digest)
+{
+    CLEANUP(text_free) struct text table = {0};
+    if (!read_file(AT_FDCWD, proc_path(pid, "net/dev").text, LONGEST_INTERFACE_LIST, &table))
+        return false;
+    for (char *next = table.data; (next = strchr(next, ':'));)
+        do
+            *digest += strtoull(next + 1, &next, 10);
+        while (*next == ' ');
+    return strchr(table.data, ':') != NULL;
+}
+
+bool traffic_digest(const struct processes *job, uint64_t *digest)
 {
     CLEANUP(sockets_free) struct sockets sockets = {0};
-    for (size_t i = 0; i < job->count; i++)
+    pid_t holder = 0;
+    for (size_t i = 0; i < job->count; i++) {
+        holder = sockets.count == 0 ? job->items[i].pid : holder;
         sockets_add_held(job->items[i].pid, &sockets);
+    }
+    *digest = 0;
     if (sockets.count == 0)
-        return 0;
+        return true;
     qsort(sockets.items, sockets.count, sizeof *sockets.items, compare_inodes);
-    return ask_kernel(AF_INET, &sockets) + ask_kernel(AF_INET6, &sockets);
+    return (ask_kernel(AF_INET, &sockets, digest) && ask_kernel(AF_INET6, &sockets, digest)) ||
+           add_interfaces(holder, digest);
 }

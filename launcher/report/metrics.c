@@ -10,7 +10,7 @@
 
 static double read_memory(const struct sample *sample)
 {
-    return (double)footprint_total(&sample->memory);
+    return sample->memory.incomplete ? NAN : (double)footprint_total(&sample->memory);
 }
 
 /* In a /dev/shm that others use too, only the job's own shared memory counts. */

@@ -81,7 +81,7 @@ static bool is_prompt(wait_fn *wait, int fd, const char *activity)
     }
     CLEANUP(processes_free) struct processes job = {0};
     process_descendants(getpid(), &job);
-    const bool prompt = job_waits_at_prompt(&job);
+    const bool prompt = job_find_prompt(&job) == PROMPT_OPEN;
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
     return prompt;
