@@ -31,10 +31,13 @@ static bool is_shm(const struct segments *segments, const struct caller *caller,
 {
     struct statx theirs;
     struct stat ours;
-    return may_be_shm(path) &&
-           statx(AT_FDCWD, caller_path(caller, dir, path).text, AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT,
-                 STATX_INO, &theirs) == 0 &&
-           fstat(segments->folder, &ours) == 0 && theirs.stx_ino == ours.st_ino &&
+    if (!may_be_shm(path) || statx(AT_FDCWD, caller_path(caller, dir, path).text,
+                                   AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, STATX_INO, &theirs) < 0) {
+        /* A path that the job's own file system refuses is no failure of the broker's. */
+        errno = errno == ENOMEM ? ENOMEM : 0;
+        return false;
+    }
+    return fstat(segments->folder, &ours) == 0 && theirs.stx_ino == ours.st_ino &&
            makedev(theirs.stx_dev_major, theirs.stx_dev_minor) == ours.st_dev;
 }
 
@@ -227,7 +230,8 @@ static bool serve(struct segments *segments, uint64_t size, const struct caller 
  * gone or become another user. None of those gives one of these errors. */
 static bool is_own_failure(int errnum)
 {
-    return errnum == ENOMEM || errnum == EMFILE || errnum == ENFILE || errnum == EPERM || errnum == EINTR;
+    return errnum == ENOMEM || errnum == EMFILE || errnum == ENFILE || errnum == ENOSPC || errnum == EPERM ||
+           errnum == EINTR;
 }
 
 void calls_serve(struct segments *segments, uint64_t size, const struct caller *caller, atomic_int *failure)

@@ -63,6 +63,7 @@ static int create_memfd(const char *name)
 
 int segments_create(struct segments *segments, const char *name, int flags, mode_t mode)
 {
+    errno = EMFILE; /* if there is no room for another */
     cleanup_close int memfd = segments->count < segments->most ? create_memfd(name) : -1;
     if (memfd < 0)
         return -1;

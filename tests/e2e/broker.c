@@ -53,8 +53,10 @@ Test(broker, holds_ten_thousand_segments_under_a_low_soft_limit)
 
 Test(broker, past_the_hard_limit_segments_go_to_the_real_tmpfs)
 {
-    assert_prints(sh("prlimit --nofile=256:256 " BROKERED "shm-load hold 10000"),
-                  "10000 intact, 216 brokered\n");
+    const struct outcome end =
+        sh("prlimit --nofile=256:256 " UNPRIVILEGED "trainbox run --shm 2g shm-load hold 10000");
+    assert_prints(end, "10000 intact, 216 brokered\n");
+    assert_contains(end.err, "Too many open files");
 }
 
 /* Each removal queues two events, and the queue holds 16,384 unless the machine says otherwise. */
