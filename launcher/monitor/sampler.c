@@ -110,13 +110,14 @@ static bool read_sample(struct monitor *monitor, struct sample *sample)
 static void record_sample(struct sampler *sampler, struct sample *sample)
 {
     struct monitor *monitor = sampler->monitor;
-    struct timeline_point point = {.time_ms = monitor->borrowed.timeline_ms + sample->at_ms};
+    struct timeline_point point = {0};
     if (sample->job.count == 0)
         return;
     sample->cpus_busy = measure_cpus_busy(sampler, sample);
     metrics_read(sample, point.values);
     if (!monitor_lock(monitor))
         return;
+    point.time_ms = monitor->borrowed.timeline_ms + sample->at_ms;
     gather_sample(&monitor->gatherer, sample);
     sampler->awaits_victim = monitor->gatherer.unclaimed_kill.seen;
     report_add_sample(monitor->borrowed.report, point);
@@ -175,7 +176,6 @@ static void check_for_oom_kill(struct sampler *sampler, int64_t at_ms)
 /* With the lock held. */
 static void look_at_shm(struct monitor *monitor, int64_t at_ms)
 {
-
     shm_tracker_look(&monitor->shm, at_ms, &monitor->gatherer.evidence.shm);
     if (monitor->shm.folder.is_private)
         metric_raise(&monitor->borrowed.report->peak[METRIC_SHM], (double)monitor->shm.used);

@@ -70,6 +70,27 @@ Test(watchdog, a_brokered_segment_stops_counting_when_it_is_freed)
     assert_status(sh("as-level unprivileged trainbox run --shm 1g --memory 130m python3 job.py"), 0);
 }
 
+/* A broker that is stopped stands for one that gets no CPU: its last count still holds the freed segment. */
+Test(watchdog, a_count_that_is_out_of_date_kills_nothing)
+{
+    write_file("job.py", "import os, signal, sys, time\n"
+                         "from multiprocessing.shared_memory import SharedMemory\n"
+                         "segment = SharedMemory(create=True, size=80 << 20)\n"
+                         "segment.buf[::4096] = bytes(80 << 8)\n"
+                         "broker = int(os.readlink('/dev/shm/' + segment.name).split('/')[2])\n"
+                         "time.sleep(1)\n"
+                         "segment.close()\n"
+                         "if sys.argv[1] == 'frees':\n"
+                         "    os.kill(broker, signal.SIGSTOP)\n"
+                         "    segment.unlink()\n"
+                         "kept = b'x' * (80 << 20)\n"
+                         "time.sleep(1.5 if sys.argv[1] == 'frees' else 60)\n"
+                         "os.kill(broker, signal.SIGCONT)\n");
+    CHECK_CASES(
+        {UNPRIVILEGED, "--shm 1g --memory 130m python3 ../job.py frees", "ok", 0, NULL},
+        {UNPRIVILEGED, "--shm 1g --memory 130m python3 ../job.py keeps", "out-of-memory", 137, KILLED});
+}
+
 Test(watchdog, too_many_tasks_end_the_job)
 {
     CHECK_CASES({UNPRIVILEGED, "--pids-limit 10 mishaps.py forks 20", "pids-limit", 137, KILLED},
