@@ -228,8 +228,8 @@ static bool check_no_limit_is_left(struct place place, struct scope *scope, stru
     return true;
 }
 
-/* A session's processes outlive the login, unless logind is set to kill them. A user's manager does not,
- * unless the user lingers. */
+/* Refuses a move after which logging out would end the job. Processes in a login session normally survive a
+ * logout. Those in a scope of the user's own systemd do not, unless `loginctl enable-linger` is on. */
 static bool check_logout(struct error *err)
 {
     struct reply lingers;

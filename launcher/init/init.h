@@ -13,7 +13,7 @@ enum message_kind {
     /* To init. `value` is a signal. */
     ORDER_SIGNAL_MAIN,
     ORDER_SIGNAL_GROUP,
-    ORDER_SIGNAL_STOP, /* a stop from outside: it goes through shells, and starts no deadline */
+    ORDER_SIGNAL_STOP, /* a stop from outside: also for the commands that shells run, with no deadline */
     /* To init, with no value. */
     ORDER_END,    /* the stop signal now, SIGKILL after the stop timeout */
     ORDER_KILL,   /* SIGKILL now */

@@ -1,6 +1,10 @@
-/* Ending what is left of a job, from the top down, so that each parent can end its own children properly.
+/* Ending what is left of a job once its main process has exited. Parents are signalled before their children,
+ * so that each can end its own properly. The steps:
  *
- *   asked processes end ─► grace ─► the topmost get the stop signal ─► stop timeout: SIGKILL */
+ *   1. Wait for the processes that a stop from outside has already reached, since they may be saving.
+ *   2. Give the rest a short grace to end by themselves.
+ *   3. Send the stop signal to those with no parent in the job, and later to their orphans.
+ *   4. After the stop timeout, SIGKILL. */
 #pragma once
 
 #include "init/deliver.h"

@@ -52,6 +52,6 @@ struct monitor_requests monitor_take_requests(struct monitor *monitor);
 /* Turns warnings off, for a job that is ending. Its limits are still enforced. */
 void monitor_silence(struct monitor *monitor);
 
-/* Once the job is gone: reads the counters one last time, fills in `evidence` and frees the monitor. A thread
- * that is stuck is abandoned, and does nothing more. The caller frees `evidence->stall.dump`. */
+/* Once the job is gone: reads the counters one last time, fills in `evidence` and lets go of the monitor. A
+ * thread that is stuck is abandoned, and does nothing more. The caller frees `evidence->stall.dump`. */
 void monitor_finish(struct monitor *monitor, const struct ending *ending, struct evidence *evidence);

@@ -189,9 +189,8 @@ void roles_assign(struct members *job)
     cleanup_free struct branch *branches = xcalloc(job->count, sizeof *branches);
     const struct tree tree = {job->items, job->items + job->count, branches, job->signal};
     link_and_summarise(&tree);
-    for (struct member *member = tree.first; member < tree.end; member++) {
+    for (struct member *member = tree.first; member < tree.end; member++)
         member->role = find_role(&tree, member);
-    }
     for (struct member *member = tree.first; member < tree.end; member++) {
         const struct member *owner = owner_of(member);
         if (member->role == ROLE_WORKER && owner)

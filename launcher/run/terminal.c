@@ -10,8 +10,8 @@
 #include "base/file.h"
 #include "base/signals.h"
 
-/* Tells the eavesdropper to exit. Lower signals are delivered first, so it passes on all that is pending
- * before. */
+/* Tells the eavesdropper to exit. The kernel delivers pending signals lowest first, so with the highest
+ * number this never overtakes a Ctrl-C that has yet to be passed on. */
 #define STOP_REQUEST SIGRTMAX
 
 __attribute__((noreturn)) static void eavesdrop(pid_t supervisor, pid_t own_group)

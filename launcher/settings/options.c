@@ -301,7 +301,8 @@ const struct run_option options[] = {
     {.name = "checkpoint-signal", .placeholder = "SIG|off", .words = {"off"},
      .completion = COMPLETE_SIGNALS,
      .summary = "Signal that makes the job save its state",
-     .details = "It is sent once, before memory is foreseen to run out or before the timeout.",
+     .details = "It is sent once, before memory is foreseen to run out or before the timeout, to each trainer "
+                "that has a handler for it.",
      SIGNAL_FIELD(checkpoint_signal), .read = read_checkpoint_signal, .found_profile = allow_always},
     {.name = "restart", .placeholder = "N", .default_value = "0",
      .summary = "Most restarts after a failure",

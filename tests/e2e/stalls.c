@@ -86,7 +86,7 @@ Test(stalls, a_heartbeat_catches_a_hang_that_spins)
     assert_status(sh("test -e case-0/last-beat && test -e case-1/last-beat"), 0);
 }
 
-Test(stalls, a_reader_of_stdin_does_not_excuse_a_missing_heartbeat)
+Test(stalls, a_reader_of_stdin_does_not_hide_a_missing_heartbeat)
 {
     struct child box = start("exec trainbox run --heartbeat beat --stall 1s --on-stall kill cat");
     await_error(&box, "no heartbeat");
