@@ -81,3 +81,14 @@ void async_abandon(struct async *async)
         pthread_detach(async->thread);
     drop_reference(async);
 }
+
+struct async *async_run(struct async_kind *kind, void *context, int64_t timeout_ms)
+{
+    struct async *async = async_start(kind, context);
+    if (!async)
+        kind->release(context);
+    if (async_wait(async, now_ms() + timeout_ms))
+        return async;
+    async_abandon(async);
+    return NULL;
+}

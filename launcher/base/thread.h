@@ -26,3 +26,8 @@ struct async *async_start(struct async_kind *kind, void *context);
 bool async_wait(struct async *async, int64_t deadline);
 /* Ends the caller's use of `async` and its context, whether or not the work is done. */
 void async_abandon(struct async *async);
+
+/* Starts the work and waits for it. If it is not done in time, or no thread can be had, this gives up
+ * `context` and returns NULL. Otherwise the caller takes the results out of `context`, and calls
+ * async_abandon(). */
+struct async *async_run(struct async_kind *kind, void *context, int64_t timeout_ms);

@@ -19,21 +19,12 @@ static const char *const advice[] = {
         "  (DataLoader: multiprocessing_context=\"spawn\"), or turn such pools off with --threads 1.\n",
 };
 
-static bool is_library(const char *file)
-{
-    return strstr(file, "/lib/python3") || strstr(file, "/lib64/python3") || strstr(file, "-packages/") ||
-           starts_with(file, "<frozen ");
-}
-
 /* The main thread's innermost frame in the user's own code, else its innermost; or NULL. */
 static const struct python_frame *most_relevant_frame(const struct snapshot *snapshot)
 {
     const struct python_stack *stack =
         snapshot->threads.count > 0 ? stack_of(snapshot, snapshot->threads.items) : NULL;
-    for (size_t i = 0; stack && i < stack->count; i++)
-        if (!is_library(stack->items[i].file))
-            return &stack->items[i];
-    return stack ? stack->items : NULL;
+    return python_user_frame(stack) ?: stack ? stack->items : NULL;
 }
 
 /* Whether this is a forked child in which every thread waits on a private futex, which only another of its
@@ -41,7 +32,7 @@ static const struct python_frame *most_relevant_frame(const struct snapshot *sna
 static bool is_deadlocked_fork(const struct process *process, const struct snapshot *snapshot)
 {
     for (size_t i = 0; i < snapshot->threads.count; i++)
-        if (!snapshot->threads.items[i].needs_sibling)
+        if (!snapshot->threads.items[i].needs_sibling || snapshot->threads.items[i].has_timeout)
             return false;
     return snapshot->threads.count == process->threads && process->forked_without_exec;
 }

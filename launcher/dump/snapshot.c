@@ -13,10 +13,7 @@ const struct python_stack *stack_of(const struct snapshot *snapshot, const struc
     /* Early releases of 3.11 keep the parent's thread id in a forked child. */
     if (snapshot->threads.count == 1 && snapshot->stacks.count == 1)
         return &snapshot->stacks.items[0];
-    for (size_t i = 0; i < snapshot->stacks.count; i++)
-        if (snapshot->stacks.items[i].thread == thread->own_id)
-            return &snapshot->stacks.items[i];
-    return NULL;
+    return python_stack_of(&snapshot->stacks, thread->own_id);
 }
 
 void snapshot_free(struct snapshot *snapshot)
@@ -26,6 +23,19 @@ void snapshot_free(struct snapshot *snapshot)
     *snapshot = (struct snapshot){0};
 }
 
+static void read_stacks(pid_t pid, int fd, struct snapshot *snapshot)
+{
+    struct memory memory = memory_of(&fd);
+    CLEANUP(images_free) struct images images = {0};
+    images_read(pid, &images);
+    struct python_layout layout;
+    const enum python_match match = python_find(pid, &memory, &images, &layout);
+    if (match == KNOWN_PYTHON)
+        python_read_stacks((struct python){&memory, &layout}, &snapshot->stacks);
+    if (match == UNKNOWN_PYTHON)
+        snapshot->gap = GAP_UNKNOWN_PYTHON;
+}
+
 static void read_snapshot(pid_t pid, bool with_stacks, struct snapshot *snapshot)
 {
     threads_read(pid, &snapshot->threads);
@@ -33,13 +43,13 @@ static void read_snapshot(pid_t pid, bool with_stacks, struct snapshot *snapshot
         return;
     /* Once the main thread has ended, the memory is found only through another. */
     const pid_t live = snapshot->threads.items[0].id;
-    cleanup_close int memory = open(proc_path(live, "mem").text, O_RDONLY | O_CLOEXEC);
+    cleanup_close int memory = memory_open(live);
     if (memory < 0 && (errno == EACCES || errno == EPERM))
         snapshot->gap = GAP_NO_ACCESS;
     for (size_t i = 0; i < snapshot->threads.count; i++)
         thread_read_wait(&snapshot->threads.items[i], memory);
-    if (with_stacks && memory >= 0 && python_read_process(live, memory, &snapshot->stacks) == UNKNOWN_PYTHON)
-        snapshot->gap = GAP_UNKNOWN_PYTHON;
+    if (with_stacks && memory >= 0)
+        read_stacks(live, memory, snapshot);
 }
 
 struct reading {
@@ -68,10 +78,8 @@ void snapshot_take(pid_t pid, bool with_stacks, struct snapshot *snapshot)
     static struct async_kind readings = {.run = run_reading, .release = free_reading, .most = MOST_READERS};
     struct reading *reading = xcalloc(1, sizeof *reading);
     *reading = (struct reading){.pid = pid, .with_stacks = with_stacks};
-    struct async *reader = async_start(&readings, reading);
-    if (!reader)
-        free(reading);
-    if (async_wait(reader, now_ms() + READ_TIMEOUT_MS)) {
+    struct async *reader = async_run(&readings, reading, READ_TIMEOUT_MS);
+    if (reader) {
         *snapshot = reading->snapshot;
         reading->snapshot = (struct snapshot){0};
     } else {

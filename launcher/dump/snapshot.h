@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dump/dump.h"
-#include "dump/python/stacks.h"
+#include "proc/python/stacks.h"
 #include "proc/thread_state.h"
 
 enum snapshot_gap { GAP_NONE, GAP_NO_ACCESS, GAP_NO_ANSWER, GAP_UNKNOWN_PYTHON };

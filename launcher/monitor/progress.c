@@ -72,7 +72,7 @@ static bool hides_io(const struct processes *job)
 {
     uint64_t ignored = 0;
     for (size_t i = 0; i < job->count; i++)
-        if (!io_add_digest(job->items[i].pid, &ignored) && process_is_alive(&job->items[i]))
+        if (!io_add_bytes(job->items[i].pid, &ignored) && process_is_alive(&job->items[i]))
             return true;
     return false;
 }
@@ -85,6 +85,14 @@ static const char *find_doubt(const struct processes *job, bool shows_traffic, e
     if (prompt == PROMPT_UNKNOWN)
         return "this host does not show whether it waits for input; if it needs none, add </dev/null";
     return NULL;
+}
+
+static bool traffic_digest(const struct processes *job, uint64_t *digest)
+{
+    struct traffic traffic = {0};
+    const bool is_shown = traffic_read(job, &traffic);
+    *digest = traffic.bytes + traffic.connections;
+    return is_shown;
 }
 
 /* Checks for network traffic and for an open prompt. These cost more than the other signs of progress, so

@@ -52,7 +52,7 @@ void sample_processes(const struct sample_source *source, struct sample *sample)
     for (size_t i = 0; i < sample->job.count; i++) {
         const struct process *process = &sample->job.items[i];
         ticks += process->cpu_ticks + process->reaped_cpu_ticks;
-        io_add_digest(process->pid, &activity->io);
+        io_add_bytes(process->pid, &activity->io);
         activity->runnable |= process->state == 'R';
         keep_fuller(&sample->fullest, open_files_read(process));
         if (process->pid == source->main) {

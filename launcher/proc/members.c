@@ -1,11 +1,15 @@
 /* Observing what roles_assign() goes by. */
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/digest.h"
 #include "base/file.h"
 #include "base/format.h"
 #include "base/signals.h"
+#include "base/thread.h"
 #include "proc/descriptors.h"
 #include "proc/job.h"
+#include "proc/python/stacks.h"
 #include "proc/roles.h"
 
 #include <limits.h>
@@ -14,6 +18,8 @@
 
 /* More than Linux allows a command line or an environment by default. */
 #define LONGEST_FILE (4 * MIB)
+
+enum { MOST_READERS = 8, READ_TIMEOUT_MS = 2000 };
 
 /* Goes by the executable where it can be read, because the name of a script's process is the script's. */
 static enum program read_program(const struct process *process)
@@ -94,35 +100,53 @@ static void read_command(struct member *member)
                        memcmp(own.data, parents.data, own.length) == 0);
 }
 
+/* "" if it is not set. */
+static const char *value_in(const struct text *environment, const char *name)
+{
+    for (const char *word = NULL; (word = next_word(environment, word));)
+        if (starts_with(word, name) && word[strlen(name)] == '=')
+            return word + strlen(name) + 1;
+    return "";
+}
+
 /* -1 if the variable is not set to a number. */
 static int32_t number_in(const struct text *environment, const char *name)
 {
     uint64_t number = 0;
-    for (const char *word = NULL; (word = next_word(environment, word));)
-        if (starts_with(word, name) && word[strlen(name)] == '=' &&
-            parse_uint64(word + strlen(name) + 1, &number) && number <= INT32_MAX)
-            return (int32_t)number;
-    return -1;
+    return parse_uint64(value_in(environment, name), &number) && number <= INT32_MAX ? (int32_t)number : -1;
 }
 
 static void read_rank(struct member *member)
 {
     /* The innermost launcher comes first. Lightning gives its ranks only LOCAL_RANK. */
-    static const char *const names[] = {"RANK",        "OMPI_COMM_WORLD_RANK", "PMI_RANK",
-                                        "PALS_RANKID", "FLUX_TASK_RANK",       "LOCAL_RANK",
-                                        "SLURM_PROCID"};
+    static const char *const names[][2] = {{"RANK", "WORLD_SIZE"},
+                                           {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+                                           {"PMI_RANK", "PMI_SIZE"},
+                                           {"PALS_RANKID", "PMI_SIZE"},
+                                           {"FLUX_TASK_RANK", "FLUX_JOB_SIZE"},
+                                           {"LOCAL_RANK", "WORLD_SIZE"},
+                                           {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}};
+    static const char *const shared[] = {"MASTER_ADDR",    "MASTER_PORT", "SLURM_JOB_ID", "SLURM_STEP_ID",
+                                         "PMIX_NAMESPACE", "PALS_APID",   "FLUX_JOB_ID"};
     static const char *const mpi_sizes[][2] = {{"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"},
                                                {"PMI_SIZE", "MPI_LOCALNRANKS"}};
     CLEANUP(text_free) struct text environment = {0};
     read_file(AT_FDCWD, proc_path(member->process.pid, "environ").text, LONGEST_FILE, &environment);
-    for (size_t i = 0; i < COUNT_OF(names) && member->rank == NO_RANK; i++)
-        member->rank = number_in(&environment, names[i]);
+    for (size_t i = 0; i < COUNT_OF(names) && member->rank == NO_RANK; i++) {
+        member->rank = number_in(&environment, names[i][0]);
+        member->ranks = number_in(&environment, names[i][1]);
+    }
+    for (size_t i = 0; i < COUNT_OF(shared); i++) {
+        const char *value = value_in(&environment, shared[i]);
+        digest_add_bytes(&member->group, value, strlen(value) + 1);
+    }
     for (size_t i = 0; i < COUNT_OF(mpi_sizes); i++) {
         const int32_t here = number_in(&environment, mpi_sizes[i][1]);
         member->has_remote_ranks |= here > 0 && number_in(&environment, mpi_sizes[i][0]) > here;
     }
 }
 
+/* Only some builds of PyTorch name their threads. */
 static bool has_collective_threads(pid_t pid)
 {
     cleanup_dir DIR *threads = opendir(proc_path(pid, "task").text);
@@ -134,6 +158,36 @@ static bool has_collective_threads(pid_t pid)
             return true;
     }
     return false;
+}
+
+static bool waits_in_spawn(pid_t pid)
+{
+    cleanup_close int fd = memory_open(pid);
+    struct memory memory = memory_of(&fd);
+    CLEANUP(images_free) struct images images = {0};
+    CLEANUP(python_stack_free) struct python_stack stack = {0};
+    struct python_layout layout;
+    images_read(pid, &images);
+    if (python_find(pid, &memory, &images, &layout) == KNOWN_PYTHON)
+        python_read_main_stack((struct python){&memory, &layout}, &stack);
+    for (size_t i = 0; i < stack.count && python_code_owner(&stack.items[i]) != CODE_OF_USER; i++)
+        if (strstr(stack.items[i].file, "/torch/multiprocessing/spawn.py") &&
+            equal(stack.items[i].function, "join"))
+            return true;
+    return false;
+}
+
+/* Reading a stack takes milliseconds, so it is done only for a Python that has spawned or forked another. */
+static void find_spawners(struct members *job)
+{
+    for (struct member *parent = job->items; parent < job->items + job->count; parent++) {
+        bool has_copies = false;
+        for (const struct member *child = parent + 1; child < job->items + job->count; child++)
+            has_copies |= child->process.parent == parent->process.pid &&
+                          (child->is_fork || child->program > PROGRAM_PYTHON);
+        parent->spawns_ranks = has_copies && parent->program == PROGRAM_PYTHON && !parent->in_collective &&
+                               waits_in_spawn(parent->process.pid);
+    }
 }
 
 void members_read(pid_t init, enum read_depth depth, struct members *job)
@@ -161,7 +215,49 @@ void members_read(pid_t init, enum read_depth depth, struct members *job)
         }
         LIST_APPEND(job, member);
     }
+    if (depth == READ_ALL)
+        find_spawners(job);
     roles_assign(job);
+}
+
+struct reading {
+    pid_t init;
+    struct members job;
+};
+
+static void run_reading(void *context)
+{
+    struct reading *reading = context;
+    members_read(reading->init, READ_ALL, &reading->job);
+}
+
+static void free_reading(void *context)
+{
+    members_free(&((struct reading *)context)->job);
+    free(context);
+}
+
+void members_read_in_time(pid_t init, struct members *job)
+{
+    static struct async_kind readings = {.run = run_reading, .release = free_reading, .most = MOST_READERS};
+    struct reading *reading = xcalloc(1, sizeof *reading);
+    reading->init = init;
+    struct async *reader = async_run(&readings, reading, READ_TIMEOUT_MS);
+    if (reader) {
+        *job = reading->job;
+        reading->job = (struct members){0};
+        async_abandon(reader);
+    } else {
+        members_read(init, READ_WITHOUT_BLOCKING, job);
+    }
+}
+
+const struct member *member_with_pid(const struct members *job, pid_t pid)
+{
+    for (size_t i = 0; i < job->count; i++)
+        if (job->items[i].process.pid == pid)
+            return &job->items[i];
+    return NULL;
 }
 
 void members_free(struct members *job)

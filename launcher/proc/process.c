@@ -111,18 +111,32 @@ uint64_t process_resident_bytes(const struct process *process)
     return process->resident_pages * (uint64_t)getpagesize();
 }
 
-bool process_inner_pid(pid_t pid, struct inner_pid *inner)
+uint64_t ticks_to_ms(uint64_t ticks)
+{
+    return ticks * 1000 / (uint64_t)sysconf(_SC_CLK_TCK);
+}
+
+bool process_read_status(pid_t pid, struct text *status)
+{
+    return read_file(AT_FDCWD, proc_path(pid, "status").text, LONGEST_STATUS, status);
+}
+
+struct inner_pid parse_inner_pid(pid_t pid, const char *status)
 {
     static const char key[] = "\nNSpid:\t";
+    struct inner_pid inner = {.pid = pid};
+    const char *line = strstr(status, key);
+    for (char *next = line ? strpbrk(line + strlen(key), "\t\n") : NULL; next && *next == '\t'; inner.depth++)
+        inner.pid = (pid_t)strtol(next + 1, &next, 10);
+    return inner;
+}
+
+bool process_inner_pid(pid_t pid, struct inner_pid *inner)
+{
     CLEANUP(text_free) struct text status = {0};
-    *inner = (struct inner_pid){.pid = pid};
-    if (!read_file(AT_FDCWD, proc_path(pid, "status").text, LONGEST_STATUS, &status))
-        return false;
-    char *line = strstr(status.data, key);
-    for (char *next = line ? strpbrk(line + strlen(key), "\t\n") : NULL; next && *next == '\t';
-         inner->depth++)
-        inner->pid = (pid_t)strtol(next + 1, &next, 10);
-    return true;
+    const bool readable = process_read_status(pid, &status);
+    *inner = parse_inner_pid(pid, text_string(&status));
+    return readable;
 }
 
 static bool next_pid(DIR *dir, pid_t *pid)
@@ -270,7 +284,7 @@ static bool read_mask(const char *status, const char *key, uint64_t *mask)
 bool process_signal_masks(pid_t pid, struct signal_masks *masks)
 {
     CLEANUP(text_free) struct text status = {0};
-    read_file(AT_FDCWD, proc_path(pid, "status").text, LONGEST_STATUS, &status);
+    process_read_status(pid, &status);
     read_mask(text_string(&status), "\nSigIgn:", &masks->ignored);
     read_mask(text_string(&status), "\nSigBlk:", &masks->blocked);
     return read_mask(text_string(&status), "\nSigCgt:", &masks->caught);

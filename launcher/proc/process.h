@@ -2,6 +2,8 @@
  * one that is wedged. */
 #pragma once
 
+#include "base/text.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -43,6 +45,7 @@ bool process_is_dead(const struct process *process);
 /* Reads it again: whether this very process is still there, and is no zombie. */
 bool process_is_alive(const struct process *process);
 uint64_t process_resident_bytes(const struct process *process);
+uint64_t ticks_to_ms(uint64_t ticks);
 
 /* A process or thread as its own PID namespace knows it. */
 struct inner_pid {
@@ -50,6 +53,9 @@ struct inner_pid {
     size_t depth; /* how many namespaces that lies below the one that /proc shows */
 };
 
+/* Appends /proc/PID/status. */
+bool process_read_status(pid_t pid, struct text *status);
+struct inner_pid parse_inner_pid(pid_t pid, const char *status);
 bool process_inner_pid(pid_t pid, struct inner_pid *inner);
 
 /* These append to `list`. A process comes before its descendants; `pid` itself is left out. */

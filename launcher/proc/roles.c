@@ -118,11 +118,12 @@ static const struct member *owner_of(const struct member *member)
 }
 
 /* torch.multiprocessing.spawn() starts its trainers just as a DataLoader starts its workers. A trainer shows
- * by joining a process group, or by installing a handler of its own. PyTorch's workers do that for SIGTERM.
+ * by its parent's stack, by joining a process group, or by installing a handler of its own. PyTorch's workers
+ * do that for SIGTERM.
  */
 static bool works_alone(const struct tree *tree, const struct member *child, const struct member *owner)
 {
-    return child->in_collective ||
+    return owner->spawns_ranks || child->in_collective ||
            (has_handler(child) && owner->handler == HANDLER_NONE && tree->signal != SIGTERM);
 }
 

@@ -36,8 +36,11 @@ struct member {
     /* Only READ_ALL fills these in. */
     bool is_fork;          /* it runs the same program as its parent, without an exec */
     bool in_collective;    /* it has the threads of a PyTorch process group */
+    bool spawns_ranks;     /* it waits in torch.multiprocessing.spawn() */
     bool has_remote_ranks; /* it is a rank of an MPI job that spans other nodes too */
     int32_t rank;          /* from its environment, or NO_RANK */
+    int32_t ranks;         /* how many the whole job has, on all nodes; 0 or less if that is unknown */
+    uint64_t group;        /* a digest of the variables that the ranks of one job share */
     char script[64];       /* the file name in the first argument that is not a flag */
 
     /* Set by roles_assign(), which also gives a worker its trainer's rank. */
@@ -59,6 +62,10 @@ enum read_depth {
 
 /* members.c: appends the live processes of the job, and assigns their roles. */
 void members_read(pid_t init, enum read_depth depth, struct members *job);
+/* READ_ALL, unless that takes over two seconds. Then it gives the rest. */
+void members_read_in_time(pid_t init, struct members *job);
+/* NULL if it is not among them. */
+const struct member *member_with_pid(const struct members *job, pid_t pid);
 void members_free(struct members *job);
 bool process_is_shell(const struct process *process);
 

@@ -11,30 +11,39 @@
 #include <sys/param.h>
 #include <sys/syscall.h>
 
-enum { MOST_THREADS = 4096, MOST_DESCRIPTORS = 256 };
+enum { MOST_THREADS = 16384, MOST_DESCRIPTORS = 256 };
 
-/* /proc/TID is not listed, but it is there for every thread. */
-static void add_thread(pid_t id, struct threads *threads)
+/* /proc/TID is not listed, but it is there for every thread. Its `stat` sums up all threads of the process,
+ * which would make a walk over them quadratic. Its `status` does not. */
+bool thread_read(pid_t id, struct thread *thread)
 {
-    struct process stat;
-    struct inner_pid inner;
-    if (!process_read(id, &stat) || stat.state == 'Z' || stat.state == 'X')
-        return;
-    process_inner_pid(id, &inner);
-    struct thread thread = {.id = id, .own_id = inner.pid, .state = stat.state};
-    read_into(AT_FDCWD, proc_path(id, "wchan").text, thread.kernel_function, sizeof thread.kernel_function);
-    if (equal(thread.kernel_function, "0"))
-        thread.kernel_function[0] = '\0';
-    LIST_APPEND(threads, thread);
+    static const char key[] = "\nState:\t";
+    CLEANUP(text_free) struct text status = {0};
+    const char *state = process_read_status(id, &status) ? strstr(status.data, key) : NULL;
+    if (!state || strchr("ZX", state[strlen(key)]))
+        return false;
+    uint64_t voluntary = 0, forced = 0;
+    find_field(status.data, "voluntary_ctxt_switches", &voluntary);
+    find_field(status.data, "nonvoluntary_ctxt_switches", &forced);
+    *thread = (struct thread){.id = id,
+                              .own_id = parse_inner_pid(id, status.data).pid,
+                              .state = state[strlen(key)],
+                              .descriptor = -1,
+                              .switches = voluntary + forced};
+    read_into(AT_FDCWD, proc_path(id, "wchan").text, thread->kernel_function, sizeof thread->kernel_function);
+    if (equal(thread->kernel_function, "0"))
+        thread->kernel_function[0] = '\0';
+    return true;
 }
 
 void threads_read(pid_t pid, struct threads *threads)
 {
     cleanup_dir DIR *dir = opendir(proc_path(pid, "task").text);
     uint64_t id = 0;
+    struct thread thread;
     for (const char *name; dir && threads->count < MOST_THREADS && (name = next_name(dir));)
-        if (parse_uint64(name, &id))
-            add_thread((pid_t)id, threads);
+        if (parse_uint64(name, &id) && thread_read((pid_t)id, &thread))
+            LIST_APPEND(threads, thread);
 }
 
 /* The system call that a thread is blocked in, from /proc/TID/syscall. */
@@ -49,6 +58,7 @@ typedef void refine_fn(const struct call *call, struct thread *thread);
 
 static void add_descriptor(uint64_t fd, struct thread *thread)
 {
+    thread->descriptor = thread->waits_on ? -1 : (int)fd;
     const struct descriptor_target link = descriptor_target(thread->id, (int)fd);
     /* Our stdin counts only if someone could write to it. A device such as /dev/null does not. */
     const bool is_stream = !starts_with(link.text, "/dev/") && link.text[0] != '\0';
@@ -75,8 +85,18 @@ static void refine_transfer(const struct call *call, struct thread *thread)
 
 static void refine_futex(const struct call *call, struct thread *thread)
 {
-    const bool has_timeout = call->arguments[3] != 0;
-    thread->needs_sibling = (call->arguments[1] & FUTEX_PRIVATE_FLAG) && !has_timeout;
+    thread->needs_sibling = call->arguments[1] & FUTEX_PRIVATE_FLAG;
+    thread->has_timeout = call->arguments[3] != 0;
+}
+
+static void refine_file_lock(const struct call *call, struct thread *thread)
+{
+    thread->descriptor = (int)call->arguments[0];
+}
+
+static void refine_wait4(const struct call *call, struct thread *thread)
+{
+    thread->child = MAX((pid_t)call->arguments[0], 0);
 }
 
 static void refine_poll(const struct call *call, struct thread *thread)
@@ -124,9 +144,9 @@ static const struct {
     refine_fn *refine;
 } calls[] = {
     {SYS_futex, WAIT_LOCK, refine_futex},
-    {SYS_flock, WAIT_FILE_LOCK, NULL},
-    {SYS_fcntl, WAIT_FILE_LOCK, NULL},
-    {SYS_wait4, WAIT_CHILD, NULL},
+    {SYS_flock, WAIT_FILE_LOCK, refine_file_lock},
+    {SYS_fcntl, WAIT_FILE_LOCK, refine_file_lock},
+    {SYS_wait4, WAIT_CHILD, refine_wait4},
     {SYS_waitid, WAIT_CHILD, NULL},
     {SYS_nanosleep, WAIT_TIMER, NULL},
     {SYS_clock_nanosleep, WAIT_TIMER, NULL},
@@ -162,11 +182,13 @@ static bool read_call(struct thread *thread, struct call *call)
     if (read_into(AT_FDCWD, proc_path(thread->id, "syscall").text, line, sizeof line))
         call->number = strtol(line, &next, 10);
     else /* unless the thread has just ended */
-        thread->call_hidden = access(proc_path(thread->id, "stat").text, F_OK) == 0;
+        thread->call_hidden = access(proc_path(thread->id, "status").text, F_OK) == 0;
     if (next == line)
         return false;
     for (size_t i = 0; i < COUNT_OF(call->arguments); i++)
         call->arguments[i] = strtoull(next, &next, 16);
+    thread->stack_pointer = strtoull(next, &next, 16);
+    thread->program_counter = strtoull(next, &next, 16);
     return true;
 }
 

@@ -26,7 +26,12 @@ struct thread {
     enum wait_kind wait;
     unsigned waits_on;
     bool call_hidden;   /* the host does not show which call it sleeps in */
-    bool needs_sibling; /* only a signal, or another thread of this process, can end its wait */
+    bool needs_sibling; /* it waits on a lock that only another thread of this process can release */
+    bool has_timeout;   /* on that lock */
+    int descriptor;     /* the only one that it waits on, or -1 */
+    pid_t child;        /* the only one that it waits for, in its own PID namespace; or 0 */
+    uint64_t stack_pointer, program_counter; /* of a thread that sleeps in a system call; or 0 */
+    uint64_t switches;                       /* how often it has left the CPU; 0 if the kernel does not say */
 };
 
 struct threads {
@@ -34,6 +39,8 @@ struct threads {
     size_t count;
 };
 
+/* Reads one live thread, as threads_read() does. */
+bool thread_read(pid_t id, struct thread *thread);
 /* Appends the live threads, with their states and kernel functions alone. It never blocks. */
 void threads_read(pid_t pid, struct threads *threads);
 /* Fills in what a sleeping thread waits for. `memory` is its open /proc/PID/mem, or -1. It may block. */

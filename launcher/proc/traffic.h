@@ -1,12 +1,20 @@
-/* Whether a job moves data. A digest is a number that changes whenever bytes move. These return false if the
- * host will not tell. */
+/* Whether a job moves data, and to whom. These return false if the host will not tell. */
 #pragma once
 
 #include "proc/process.h"
 
-/* Adds to `digest` what the process has moved through read() and write(), or taken from a disk. */
-bool io_add_digest(pid_t pid, uint64_t *digest);
+/* Adds to `bytes` what the process has moved through read() and write(), or taken from a disk. */
+bool io_add_bytes(pid_t pid, uint64_t *bytes);
 
-/* For the TCP connections of these processes, which that misses when they use send() and recv(). Where the
- * kernel does not count bytes for each connection, this covers all the traffic of the job's network. */
-bool traffic_digest(const struct processes *job, uint64_t *digest);
+/* TCP traffic, which io_add_bytes() misses where it goes through send() and recv(). */
+struct traffic {
+    uint64_t bytes;       /* on the connections that are open now */
+    uint64_t connections; /* a digest of which those are */
+    bool has_remote_peer; /* one of them leads to another host */
+};
+
+/* Where the kernel does not count bytes for each connection, this covers all of the job's network. */
+bool traffic_read(const struct processes *job, struct traffic *traffic);
+
+/* Appends "10.0.0.7:29500" for the other end of a TCP socket. */
+bool append_peer_address(uint32_t socket_inode, struct text *out);

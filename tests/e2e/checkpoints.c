@@ -153,26 +153,37 @@ Test(checkpoints, mpiruns_ranks_get_it_once, HEAVY)
     assert_saves(BOX "mpirun.openmpi --allow-run-as-root --oversubscribe -n 2 saver.py", BOTH_RANKS);
 }
 
-/* No PyTorch that reads the variable can be installed yet, so that half is shown only by the variable. */
-Test(checkpoints, torchrun_cutting_a_save_short_is_explained, HEAVY)
+Test(checkpoints, the_stop_timeout_is_passed_to_torchrun)
 {
-    need_torch();
     const char *show = "trainbox run %s sh -c 'echo ${TORCH_ELASTIC_SHUTDOWN_TIMEOUT-unset}'";
     assert_prints(sh(show, "--stop-timeout 5m"), "300\n");
     assert_prints(sh(show, "--stop-timeout 5s"), "unset\n");
     assert_prints(sh(show, "-e TORCH_ELASTIC_SHUTDOWN_TIMEOUT=7"), "7\n");
+}
 
-    const char *job =
-        "exec " OWN_NETWORK
-        "trainbox run --stop-timeout 5m -e SAVE_SECONDS=%d -e TORCH_ELASTIC_SHUTDOWN_TIMEOUT=30 " TORCH
-        "torchrun --no-python checkpointer.py";
-    struct child slow = start(job, 100), quick = start(job, 0);
-    await_output(&slow, "training");
-    await_output(&quick, "training");
-    kill(slow.pid, SIGTERM);
-    kill(quick.pid, SIGTERM);
-    assert_lacks(finish(&quick).err, "trainbox: ");
-    const struct outcome end = finish(&slow);
-    assert_lacks(end.out, "saved");
-    assert_contains(end.err, "torchrun probably killed its ranks 30s after the stop");
+/* The variable set to 30 makes any torchrun act like one that is too old to read it. */
+Test(checkpoints, torchrun_waits_for_a_long_save_or_its_cutting_it_short_is_explained, HEAVY)
+{
+    need_root();
+    need("test -x $TEST_TOOLS/trainers/bin/torchrun", "conda-forge's PyTorch 2.12 is not installed");
+    write_file("save.sh", "trap 'sleep $1; echo checkpoint written; exit' TERM\n"
+                          "echo training\n"
+                          "while :; do sleep 1; done\n");
+    const char *job = "exec " OWN_NETWORK "%s $TEST_TOOLS/trainers/bin/torchrun --no-python bash save.sh %d";
+    const char *old = "trainbox run -e TORCH_ELASTIC_SHUTDOWN_TIMEOUT=30";
+    struct child runs[] = {start(job, "", 37), start(job, "trainbox run", 37), start(job, old, 37),
+                           start(job, old, 0)};
+    for (size_t i = 0; i < 4; i++) {
+        await_output(&runs[i], "training");
+        kill(runs[i].pid, SIGTERM);
+    }
+    const struct outcome bare = finish(&runs[0]), boxed = finish(&runs[1]), cut_short = finish(&runs[2]),
+                         quick = finish(&runs[3]);
+    assert_lacks(bare.out, "checkpoint written");
+    assert_contains(boxed.out, "checkpoint written");
+    assert_lacks(boxed.err, "trainbox: ");
+    assert_lacks(cut_short.out, "checkpoint written");
+    assert_contains(cut_short.err, "torchrun probably killed its ranks 30s after the stop");
+    assert_contains(quick.out, "checkpoint written");
+    assert_lacks(quick.err, "trainbox: ");
 }

@@ -1,6 +1,6 @@
 /* What `trainbox dump` says about real jobs. Boxes are named after the test's pid, since tests run side by
  * side. */
-#include "dump/python/layout.h"
+#include "proc/python/layout.h"
 #include "support/shell.h"
 
 #include <unistd.h>
@@ -61,6 +61,10 @@ static const char *const members[PYTHON_FIELD_COUNT][3] = {
                            "interpreter_frame.instr_ptr"},
     [FRAME_OWNER] = {NULL, "_PyInterpreterFrame, owner", "interpreter_frame.owner"},
     [FRAME_BYTECODE_COPY] = {NULL, NULL, "interpreter_frame.tlbc_index"},
+    [FRAME_LOCALS] = {"PyFrameObject, f_localsplus", "_PyInterpreterFrame, localsplus",
+                      "interpreter_frame.localsplus"},
+    [FRAME_GLOBALS] = {"PyFrameObject, f_globals", "_PyInterpreterFrame, f_globals", NULL},
+    [CODE_LOCAL_COUNT] = {"PyCodeObject, co_nlocals", "PyCodeObject, co_nlocalsplus", NULL},
     [CODE_FILE] = {"PyCodeObject, co_filename", "=", "code_object.filename"},
     [CODE_NAME] = {"PyCodeObject, co_name", "=", "code_object.name"},
     [CODE_FIRST_LINE] = {"PyCodeObject, co_firstlineno", "=", "code_object.firstlineno"},
@@ -112,6 +116,13 @@ VERSION_TEST(11)
 VERSION_TEST(12)
 VERSION_TEST(13)
 VERSION_TEST(14)
+
+/* py-spy does not read this one yet. */
+Test(stacks, python_3_15_agrees_with_its_headers_and_itself, HEAVY)
+{
+    check_stacks(python("3.15"), false);
+    check_offsets(15);
+}
 
 Test(stacks, free_threaded_python, HEAVY)
 {

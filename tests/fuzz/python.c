@@ -13,7 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (size == 0)
         return 0;
-    struct fake_python fake = fake_python(9 + data[0] % 6);
+    struct fake_python fake = fake_python(9 + data[0] % 7);
     for (size_t i = 1, length = 0; i + 5 <= size; i += 3 + (length ? length : 2)) {
         length = data[i + 2] % 16;
         if (length == 0)

@@ -2,7 +2,7 @@
  * and one thread that is at line 7 of "a.py", in "step". */
 #pragma once
 
-#include "dump/python/stacks.h"
+#include "proc/python/stacks.h"
 
 #include <elf.h>
 #include <string.h>
@@ -68,7 +68,7 @@ static inline void fake_offsets(struct fake_python *fake, uint8_t minor)
     FAKE_PUT(fake, FAKE_RUNTIME, "xdebugpy");
     for (enum python_field field = 0; field < PYTHON_FIELD_COUNT; field++)
         fake->at[field] = python_table_entry(minor < 9 || minor > 12 ? 12 : minor, field);
-    if (minor != 13 && minor != 14)
+    if (minor < 13 || minor > 15)
         return;
     fake->at[RUNTIME_INTERPRETERS] = FAKE_INTERPRETER - FAKE_RUNTIME - 8;
     for (enum python_field field = 0; field < PYTHON_FIELD_COUNT; field++)
@@ -135,6 +135,6 @@ static inline enum python_match fake_stacks(const struct fake_python *fake, size
     struct python_layout layout;
     const enum python_match match = python_find_layout(&memory, FAKE_BASE, &layout);
     if (match == KNOWN_PYTHON)
-        python_read_stacks(&memory, &layout, stacks);
+        python_read_stacks((struct python){&memory, &layout}, stacks);
     return match;
 }

@@ -141,6 +141,8 @@ static void fake_process(pid_t pid, pid_t parent, const char *name, char state, 
         xasprintf("%d (%s) %c %d 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 1 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0", pid, name,
                   state, parent);
     put(pid, "stat", stat);
+    cleanup_free char *status = xasprintf("Name:\t%s\nState:\t%c\n", name, state);
+    put(pid, "status", status);
     put(pid, "wchan", kernel_function);
 }
 

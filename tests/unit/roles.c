@@ -13,7 +13,7 @@
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 
 enum { MOST = 8, TOP = -1 };
-enum { FORK = 1, HANDLES_IT = 2, COLLECTIVE = 4, REMOTE = 8, HIDDEN = 16 };
+enum { FORK = 1, HANDLES_IT = 2, COLLECTIVE = 4, REMOTE = 8, HIDDEN = 16, SPAWNS = 32 };
 
 #define SHELL PROGRAM_SHELL
 #define PYTHON PROGRAM_PYTHON
@@ -68,6 +68,8 @@ static const struct tree {
       {"W", 2, PROGRAM_SPAWNED, 200, FORK | HANDLES_IT}}},
     {"mp.spawn, with the handler in the ranks",
      {{"L", TOP, PYTHON, 200}, {"T", 0, PROGRAM_SPAWNED, 200, HANDLES_IT}}},
+    {"mp.spawn, before its ranks have joined a group",
+     {{"L", TOP, PYTHON, 200, HANDLES_IT | SPAWNS}, {"T", 0, PROGRAM_SPAWNED, 200, HANDLES_IT}}},
     {"Lightning, whose first rank starts the others",
      {{"T0", TOP, PYTHON, 300, .script = "train.py"},
       {"T1", 0, PYTHON, 310, RANK(1), "train.py"},
@@ -114,6 +116,7 @@ static struct members assigned(const struct observed *observed)
             .output = next->output,
             .is_fork = next->flags & FORK,
             .in_collective = next->flags & COLLECTIVE,
+            .spawns_ranks = next->flags & SPAWNS,
             .has_remote_ranks = next->flags & REMOTE,
             .rank = next->rank_plus_one - 1};
         snprintf(member.script, sizeof member.script, "%s", next->script ?: "");

@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "dump/python/memory.h"
+#include "proc/memory.h"
 
 /* Offsets in bytes, the same on x86-64 and aarch64. */
 enum python_field {
@@ -21,6 +21,9 @@ enum python_field {
     FRAME_INSTRUCTION,   /* an index before 3.11, then a pointer */
     FRAME_OWNER,         /* from 3.11 */
     FRAME_BYTECODE_COPY, /* free-threaded */
+    FRAME_LOCALS,        /* the variables, and after them the values that the current line works on */
+    FRAME_GLOBALS,
+    CODE_LOCAL_COUNT,
     CODE_FILE,
     CODE_NAME,
     CODE_FIRST_LINE,
@@ -40,7 +43,7 @@ enum python_field {
 struct python_layout {
     uint8_t minor; /* 12 for Python 3.12 */
     bool free_threaded;
-    uint64_t runtime; /* the address of _PyRuntime */
+    uint64_t image, runtime, int_type; /* the addresses of the ELF object, _PyRuntime and PyLong_Type */
     uint64_t at[PYTHON_FIELD_COUNT];
 };
 
@@ -48,6 +51,10 @@ enum python_match { NOT_PYTHON, UNKNOWN_PYTHON, KNOWN_PYTHON };
 
 /* Looks for an interpreter in the ELF object that is mapped at `image`. */
 enum python_match python_find_layout(struct memory *memory, uint64_t image, struct python_layout *layout);
+
+/* Looks for the interpreter that runs in a live process. */
+enum python_match python_find(pid_t pid, struct memory *memory, const struct images *images,
+                              struct python_layout *layout);
 
 /* The built-in table, for a known version. From 3.13 it gives places in _Py_DebugOffsets. */
 uint16_t python_table_entry(uint8_t minor, enum python_field field);

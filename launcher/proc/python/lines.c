@@ -1,4 +1,4 @@
-#include "dump/python/layout.h"
+#include "proc/python/layout.h"
 
 #include <stdbool.h>
 

@@ -1,0 +1,81 @@
+#include "proc/memory.h"
+
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "proc/process.h"
+
+enum { LONGEST_MAPS = 64 << 20 };
+
+int memory_open(pid_t pid)
+{
+    return open(proc_path(pid, "mem").text, O_RDONLY | O_CLOEXEC);
+}
+
+static bool read_descriptor(const void *fd, uint64_t address, void *buffer, size_t size)
+{
+    return address <= INT64_MAX && pread(*(const int *)fd, buffer, size, (off_t)address) == (ssize_t)size;
+}
+
+struct memory memory_of(const int *fd)
+{
+    return (struct memory){read_descriptor, fd, MEMORY_BUDGET};
+}
+
+bool memory_read(struct memory *memory, uint64_t address, void *buffer, size_t size)
+{
+    const size_t overhead = 64;
+    if (memory->budget < overhead || memory->budget - overhead < size)
+        return false;
+    memory->budget -= overhead + size;
+    return memory->read(memory->source, address, buffer, size);
+}
+
+uint64_t memory_word(struct memory *memory, uint64_t address)
+{
+    uint64_t word = 0;
+    return MEMORY_GET(memory, address, &word) ? word : 0;
+}
+
+/* A line is "START-END PERMISSIONS OFFSET DEVICE INODE PATH". An image starts with its file's first byte, and
+ * here ends with its last code. */
+void images_parse(char *maps, struct images *images)
+{
+    struct image first = {0};
+    while (maps) {
+        char *line = strsep(&maps, "\n"), *next = NULL, *path = strpbrk(line, "/[");
+        const uint64_t start = strtoull(line, &next, 16);
+        const uint64_t end = *next == '-' ? strtoull(next + 1, &next, 16) : 0;
+        if (!path || path - next < (ptrdiff_t)strlen(" rwxp ") || next[4] != 'p')
+            continue;
+        if (starts_with(next + 5, " 00000000 "))
+            first = (struct image){start, end, path};
+        if (next[3] != 'x' || !first.path || !equal(path, first.path))
+            continue;
+        if (images->count == 0 || images->items[images->count - 1].start != first.start)
+            LIST_APPEND(images, ((struct image){first.start, end, xstrdup(path)}));
+        images->items[images->count - 1].end = end;
+    }
+}
+
+void images_read(pid_t pid, struct images *images)
+{
+    CLEANUP(text_free) struct text maps = {0};
+    if (read_file(AT_FDCWD, proc_path(pid, "maps").text, LONGEST_MAPS, &maps))
+        images_parse(maps.data, images);
+}
+
+const struct image *image_at(const struct images *images, uint64_t address)
+{
+    for (size_t i = 0; i < images->count; i++)
+        if (address >= images->items[i].start && address < images->items[i].end)
+            return &images->items[i];
+    return NULL;
+}
+
+void images_free(struct images *images)
+{
+    for (size_t i = 0; i < images->count; i++)
+        free(images->items[i].path);
+    free(images->items);
+    *images = (struct images){0};
+}
