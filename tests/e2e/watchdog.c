@@ -87,8 +87,8 @@ Test(watchdog, a_count_that_is_out_of_date_kills_nothing)
                          "time.sleep(1.5 if sys.argv[1] == 'frees' else 60)\n"
                          "os.kill(broker, signal.SIGCONT)\n");
     CHECK_CASES(
-        {UNPRIVILEGED, "--shm 1g --memory 130m python3 ../job.py frees", "ok", 0, NULL},
-        {UNPRIVILEGED, "--shm 1g --memory 130m python3 ../job.py keeps", "out-of-memory", 137, KILLED});
+        {UNPRIVILEGED, "--shm 100m --memory 130m python3 ../job.py frees", "ok", 0, NULL},
+        {UNPRIVILEGED, "--shm 100m --memory 130m python3 ../job.py keeps", "out-of-memory", 137, KILLED});
 }
 
 Test(watchdog, too_many_tasks_end_the_job)
