@@ -1,2 +1,2 @@
-# A test compares the stack reader's table with CPython's own headers.
-$(BUILD)/tests/e2e-tests: $(addprefix $(BUILD)/launcher/proc/,python/layout.o elf.o memory.o process.o)
+# A test compares the stack reader's table with CPython's own headers. The linker drops the rest of the file.
+$(BUILD)/tests/e2e-tests: $(BUILD)/launcher/proc/python/layout.o
