@@ -258,7 +258,9 @@ static char receive_request(int client)
         recvmsg(client, &message, MSG_DONTWAIT) == 1 ? CMSG_FIRSTHDR(&message) : NULL;
     if (header && header->cmsg_type == SCM_CREDENTIALS)
         memcpy(&sender, attached + CMSG_LEN(0), sizeof sender);
-    return !is_unknown || sender.uid == geteuid() ? request : '\0';
+    if (is_unknown && sender.uid != geteuid())
+        return '\0';
+    return request;
 }
 
 bool control_serve(struct control *control, pid_t init)

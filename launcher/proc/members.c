@@ -97,7 +97,7 @@ static void read_command(struct member *member)
     /* gVisor shows no flag for a fork. There the parent's very command line has to do. */
     member->is_fork = member->process.forked_without_exec ||
                       (member->handler == HANDLER_UNKNOWN && own.length > 0 && own.length == parents.length &&
-                       memcmp(own.data, parents.data, own.length) == 0);
+                       memcmp(text_string(&own), text_string(&parents), own.length) == 0);
 }
 
 /* "" if it is not set. */
