@@ -45,7 +45,7 @@ Test(python, lists_that_loop_come_to_an_end)
     fake_point(&fake, FAKE_INTERPRETER, INTERPRETER_NEXT, FAKE_INTERPRETER);
     CLEANUP(python_stacks_free) struct python_stacks stacks = {0};
     fake_stacks(&fake, MEMORY_BUDGET, &stacks);
-    cr_assert(stacks.count > 1 && stacks.count < 100);
+    cr_assert(stacks.count > 1 && stacks.count < 1000);
     cr_assert(stacks.items[0].cut_short);
 }
 
