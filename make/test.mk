@@ -39,7 +39,7 @@ $(BUILD)/tests/unit-tests: $(UNIT_OBJECTS)
 
 $(BUILD)/tests/e2e-tests: $(E2E_OBJECTS)
 	$(call say,LD $@)
-	$(CC) -Wl,--gc-sections -o $@ $^ $(LIBS) $(CRITERION)
+	$(CC) -o $@ $^ $(LIBS) $(CRITERION)
 
 $(BUILD)/sanitized/%.o: %.c | $(AFTER_DEPS)
 	@mkdir -p $(@D)
