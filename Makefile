@@ -5,16 +5,17 @@ BUILD      ?= build
 CFLAGS     ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 
-LIBRARIES := libcgroup libseccomp libcap yaml-0.1 jansson
+LIBRARIES := libcgroup libseccomp libcap yaml-0.1 jansson libdw
 
 # Expanded late, so that `make deps test` asks pkg-config only after `deps` has run.
 LIBRARY_CFLAGS = $(shell $(PKG_CONFIG) --cflags $(LIBRARIES))
-LIBS           = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -pthread
-STATIC_LIBS    = $(shell $(PKG_CONFIG) --static --libs $(LIBRARIES)) -pthread
+LIBS           = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -liberty -pthread
+STATIC_LIBS    = $(shell $(PKG_CONFIG) --static --libs $(LIBRARIES)) -liberty -pthread
 
-# Five shared libraries would add a third to the launch time, so they are linked in where the distribution has
+# Shared libraries would add a third or more to the launch time, so they are linked in where the distribution has
 # their archives. Packagers may prefer LINK_LIBRARIES=shared.
-ARCHIVES        = $(foreach name,cgroup seccomp cap yaml jansson,$(shell $(CC) -print-file-name=lib$(name).a))
+ARCHIVES        = $(foreach name,cgroup seccomp cap yaml jansson dw elf z bz2 lzma, \
+                    $(shell $(CC) -print-file-name=lib$(name).a))
 LINK_LIBRARIES ?= $(if $(filter-out /%,$(ARCHIVES)),shared,static)
 PROGRAM_LIBS    = $(if $(filter shared,$(LINK_LIBRARIES)),$(LIBS), \
                     -Wl,-Bstatic $(STATIC_LIBS) -Wl,-Bdynamic)

@@ -31,10 +31,15 @@ static bool is_shm(const struct segments *segments, const struct caller *caller,
 {
     struct statx theirs;
     struct stat ours;
-    if (!may_be_shm(path) || statx(AT_FDCWD, caller_path(caller, dir, path).text,
-                                   AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, STATX_INO, &theirs) < 0) {
-        /* A path that the job's own file system refuses is no failure of the broker's. */
-        errno = errno == ENOMEM ? ENOMEM : 0;
+    if (!may_be_shm(path)) {
+        errno = 0;
+        return false;
+    }
+    if (statx(AT_FDCWD, caller_path(caller, dir, path).text, AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, STATX_INO,
+              &theirs) < 0) {
+        /* A path that the job's own file system refuses is no failure of the broker's. These errors are not
+         * about the path.  */
+        errno = errno == ENOMEM || errno == EPERM || errno == ENOSYS ? errno : 0;
         return false;
     }
     return fstat(segments->folder, &ours) == 0 && theirs.stx_ino == ours.st_ino &&

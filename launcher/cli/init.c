@@ -20,7 +20,7 @@ enum { THEIR_REFUSAL = 1, DUMB_INIT_EXEC_FAILED = 2 };
     "  -v         report what happens\n"
 
 /* The flags have one meaning in all three programs; each accepts some of them. */
-struct program {
+struct init_program {
     const char *name;
     const char *letters;
     const struct option *words;
@@ -28,7 +28,7 @@ struct program {
     bool answers_on_stderr;
 };
 
-static const struct program own = {
+static const struct init_program own = {
     .name = "trainbox init",
     .letters = "+:hsgp:e:wvr:",
     .words = (const struct option[]){{"help", no_argument, NULL, 'h'}, {0}},
@@ -40,7 +40,7 @@ static const struct program own = {
             "  trainbox init -g -r TERM:INT -- ./train.sh\n",
 };
 
-static const struct program tini = {
+static const struct init_program tini = {
     .name = "tini",
     .letters = ":hsgp:e:wvl", /* without the +, flags may follow the command, as tini's do */
     .words = (const struct option[]){{"version", no_argument, NULL, 'V'}, {0}},
@@ -51,7 +51,7 @@ static const struct program tini = {
             "TINI_SUBREAPER is -s, TINI_KILL_PROCESS_GROUP is -g, and TINI_VERBOSITY=2 is -v.\n",
 };
 
-static const struct program dumb_init = {
+static const struct init_program dumb_init = {
     .name = "dumb-init",
     .letters = "+:hVvcr:",
     .words = (const struct option[]){{"help", no_argument, NULL, 'h'},
@@ -115,7 +115,7 @@ static bool apply_flag(int flag, struct standalone *init, struct error *err)
     }
 }
 
-static const char *answer_to(int flag, const struct program *program)
+static const char *answer_to(int flag, const struct init_program *program)
 {
     return flag == 'h'   ? program->help
            : flag == 'V' ? program->version
@@ -125,7 +125,7 @@ static const char *answer_to(int flag, const struct program *program)
 
 /* Leaves the command NULL where a flag such as -h was answered. `words` is reordered, and the command points
  * into it. */
-static bool parse(const struct program *program, char *const *argv, struct strings *words,
+static bool parse(const struct init_program *program, char *const *argv, struct strings *words,
                   struct standalone *init, struct error *err)
 {
     for (strings_add(words, program->name); *argv; argv++)

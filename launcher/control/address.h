@@ -15,6 +15,8 @@ enum control_request {
     REQUEST_STATUS = 'j',     /* answered by a JSON object, which may gain fields: see `struct box_status` */
     REQUEST_OLD_STATUS = 'p', /* what a box of release 0.1.0 answers instead: see client.c */
     REQUEST_DUMP = 'd',       /* answered by text */
+    REQUEST_DUMP_ALL = 'a',   /* likewise */
+    REQUEST_DUMP_JSON = 'D',  /* answered by a JSON object */
     REQUEST_STOP = 's',       /* answered by the same byte */
 };
 

@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 
 #define LISTENING "00010000"
-enum { LONGEST_TABLE = 1 << 30, LONGEST_ANSWER = 4 << 20, STATUS_TIMEOUT_MS = 5000, TIMEOUT_MS = 60000 };
+enum { LONGEST_TABLE = 1 << 30, LONGEST_ANSWER = 256 << 20, STATUS_TIMEOUT_MS = 5000, TIMEOUT_MS = 60000 };
 
 static bool holds_socket(pid_t pid, uint32_t inode)
 {

@@ -1,6 +1,7 @@
 #include "control/control.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <sys/epoll.h>
 #include <sys/random.h>
@@ -18,6 +19,8 @@ struct control {
     char *name;
     const struct strings *command;
     _Atomic double latest[MOST_METRICS];
+    pthread_mutex_t lock; /* guards `progress` */
+    json_t *progress;
     int listener;
     int events; /* an epoll of the listener and of the clients that have not sent their request */
 };
@@ -29,7 +32,14 @@ struct reply {
     double values[MOST_METRICS];
     char *name;
     struct strings command;
+    json_t *progress;
 };
+
+static void write_json(const json_t *value, struct text *out)
+{
+    cleanup_free char *json = json_dumps(value, JSON_COMPACT);
+    text_printf(out, "%s", json ?: "");
+}
 
 static void write_status(const struct reply *reply, struct text *out)
 {
@@ -55,17 +65,31 @@ static void write_status(const struct reply *reply, struct text *out)
     json_auto_t *status = json_pack("{so sI so so ss}", "name", json_from_text(reply->name), "processes",
                                     (json_int_t)live, "metrics", values, "command",
                                     json_from_strings(&reply->command), "command_line", text_string(&line));
-    cleanup_free char *json = json_dumps(status, JSON_COMPACT);
-    text_printf(out, "%s", json ?: "");
+    if (reply->progress && live > 0)
+        json_object_set(status, "progress", reply->progress);
+    write_json(status, out);
 }
 
 static void write_dump(const struct reply *reply, struct text *out)
 {
     CLEANUP(dump_free) struct dump dump = {0};
+    const enum dump_form form = reply->request == REQUEST_DUMP       ? DUMP_BRIEF
+                                : reply->request == REQUEST_DUMP_ALL ? DUMP_ALL
+                                                                     : DUMP_JSON;
     if (reply->init > 0)
-        dump_job(reply->init, &dump);
+        dump_job(reply->init, form, &dump);
+    if (form == DUMP_JSON) {
+        json_auto_t *json = dump_to_json(reply->name, &dump);
+        write_json(json, out);
+        return;
+    }
     text_append_printable(out, reply->name);
     text_printf(out, ":\n%s", dump.tree.length > 0 ? dump.tree.data : "  no process is running\n");
+    if (dump.positions.count > 1) {
+        text_printf(out, "\n  ");
+        positions_describe(&dump.positions, out);
+        text_printf(out, "\n");
+    }
     if (dump.findings.length > 0)
         text_printf(out, "\n%s%s", dump.findings.data, text_string(&dump.advice));
 }
@@ -78,6 +102,7 @@ static void reply_free(void *context)
     close(reply->client);
     free(reply->name);
     strings_free(&reply->command);
+    json_decref(reply->progress);
     free(reply);
 }
 
@@ -85,16 +110,13 @@ static void send_reply(void *argument)
 {
     struct reply *reply = argument;
     CLEANUP(text_free) struct text answer = {0};
-    if (reply->request == REQUEST_DUMP)
-        write_dump(reply, &answer);
-    else
-        write_status(reply, &answer);
+    (reply->request == REQUEST_STATUS ? write_status : write_dump)(reply, &answer);
     const struct timeval timeout = {.tv_sec = SEND_TIMEOUT_SECONDS};
     if (setsockopt(reply->client, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) == 0)
         send(reply->client, answer.data, answer.length, MSG_NOSIGNAL);
 }
 
-static void reply_start(int client, enum control_request request, const struct control *control, pid_t init)
+static void reply_start(int client, enum control_request request, struct control *control, pid_t init)
 {
     struct reply *reply = xcalloc(1, sizeof *reply);
     *reply =
@@ -103,6 +125,9 @@ static void reply_start(int client, enum control_request request, const struct c
         reply->values[i] = control->latest[i];
     for (size_t i = 0; i < control->command->count; i++)
         strings_add(&reply->command, control->command->items[i]);
+    pthread_mutex_lock(&control->lock);
+    reply->progress = json_deep_copy(control->progress);
+    pthread_mutex_unlock(&control->lock);
     static struct async_kind replies = {.run = send_reply, .release = reply_free, .most = MOST_REPLIES};
     struct async *sender = async_start(&replies, reply);
     if (!sender)
@@ -178,6 +203,7 @@ struct control *control_open(const char *name, const struct strings *command, st
 {
     struct control *control = xcalloc(1, sizeof *control);
     control->command = command;
+    pthread_mutex_init(&control->lock, NULL);
     for (size_t i = 0; i < metric_count; i++)
         control->latest[i] = NAN;
     control->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -213,6 +239,14 @@ void control_publish(struct control *control, const double values[MOST_METRICS])
 {
     for (size_t i = 0; i < metric_count; i++)
         control->latest[i] = values[i];
+}
+
+void control_publish_progress(struct control *control, const json_t *progress)
+{
+    pthread_mutex_lock(&control->lock);
+    json_decref(control->progress);
+    control->progress = json_deep_copy(progress);
+    pthread_mutex_unlock(&control->lock);
 }
 
 int control_fd(const struct control *control)
@@ -275,7 +309,8 @@ bool control_serve(struct control *control, pid_t init)
     cleanup_close int client = event.data.fd;
     epoll_ctl(control->events, EPOLL_CTL_DEL, client, NULL);
     const char request = receive_request(client);
-    if (request == REQUEST_STATUS || request == REQUEST_DUMP) {
+    if (request == REQUEST_STATUS || request == REQUEST_DUMP || request == REQUEST_DUMP_ALL ||
+        request == REQUEST_DUMP_JSON) {
         reply_start(take_descriptor(&client), (enum control_request)request, control, init);
     } else if (request == REQUEST_STOP) {
         send(client, &request, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -290,6 +325,7 @@ void control_close(struct control *control)
         return;
     close_descriptor(&control->listener);
     close_descriptor(&control->events);
+    json_decref(control->progress);
     free(control->name);
     free(control);
 }

@@ -20,6 +20,10 @@ const char *control_name(const struct control *control);
 /* Notes the latest value of each metric, for `ps`. Any thread may call it. */
 void control_publish(struct control *control, const double values[MOST_METRICS]);
 
+/* Notes what other boxes of the same job may ask for: see monitor/peers.h. It takes NULL, and any thread may
+ * call it. */
+void control_publish_progress(struct control *control, const json_t *progress);
+
 /* Readable when control_serve() has something to do; -1 if the box could not be registered. */
 int control_fd(const struct control *control);
 

@@ -4,24 +4,27 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/ranges.h"
 #include "dump/snapshot.h"
 #include "proc/job.h"
 
 #include <poll.h>
+#include <stdio.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 
-enum { MOST_ENTRIES = 200, DEEPEST_INDENT = 12, PIDS_SHOWN = 4, TREE_LIMIT = 48 << 10, TIMEOUT_MS = 5000 };
+enum { MOST_ENTRIES = 200, DEEPEST_INDENT = 12, PIDS_SHOWN = 4, TIMEOUT_MS = 5000, NATIVE_TIMEOUT_MS = 3000 };
 
 /* Special values for the index of an entry's parent. */
 enum { ENTRY_TOP = -1, ENTRY_LEFT_OUT = -2 };
 
 struct entry {
     int parent;
-    const char *name;
+    const char *name, *role; /* a zombie's role is "" */
     char *body;
     size_t count;
-    pid_t pids[PIDS_SHOWN];
+    pid_t pids[PIDS_SHOWN], own_pids[PIDS_SHOWN];
+    struct numbers ranks;
 };
 
 struct entries {
@@ -29,35 +32,65 @@ struct entries {
     size_t count;
 };
 
-static int fold(struct entries *entries, int parent, const struct process *process, const char *body)
+static int fold(struct entries *entries, int parent, const struct subject *subject, enum dump_form form)
 {
+    CLEANUP(text_free) struct text body = {0};
+    describe_process(&subject->snapshot, form, &body);
+    const struct member *member = subject->member;
+    const char *name = subject->process->name, *role = member ? role_name(member->role) : "";
     size_t i = 0;
     while (i < entries->count &&
-           !(entries->items[i].parent == parent && equal(entries->items[i].name, process->name) &&
-             equal(entries->items[i].body, body)))
+           !(entries->items[i].parent == parent && equal(entries->items[i].name, name) &&
+             equal(entries->items[i].role, role) && equal(entries->items[i].body, body.data)))
         i++;
     if (parent == ENTRY_LEFT_OUT || i == MOST_ENTRIES)
         return ENTRY_LEFT_OUT;
     if (i == entries->count)
-        LIST_APPEND(entries,
-                    ((struct entry){.parent = parent, .name = process->name, .body = xstrdup(body)}));
+        LIST_APPEND(entries, ((struct entry){
+                                 .parent = parent, .name = name, .role = role, .body = xstrdup(body.data)}));
     struct entry *entry = &entries->items[i];
-    if (entry->count < PIDS_SHOWN)
-        entry->pids[entry->count] = process->pid;
+    if (entry->count < PIDS_SHOWN) {
+        entry->pids[entry->count] = subject->process->pid;
+        entry->own_pids[entry->count] = subject->own_pid;
+    }
     entry->count++;
+    if (member && member->rank != NO_RANK && member->role != ROLE_LAUNCHER)
+        numbers_add(&entry->ranks, (uint32_t)member->rank);
     return (int)i;
+}
+
+/* "[rank 2] ", "[workers of ranks 0-3] " */
+static void append_label(struct text *out, const struct entry *entry)
+{
+    if (!entry->role[0])
+        return;
+    text_printf(out, "[");
+    if (entry->ranks.count == 0 || !equal(entry->role, role_name(ROLE_TRAINER)))
+        text_printf(out, "%s%s%s", entry->role, entry->count > 1 ? "s" : "",
+                    entry->ranks.count > 0 ? " of " : "");
+    numbers_describe(&entry->ranks, "rank", out);
+    text_printf(out, "] ");
+}
+
+static void append_pids(struct text *out, const char *word, const pid_t *pids, size_t count)
+{
+    text_printf(out, "%s", word);
+    for (size_t i = 0; i < count && i < PIDS_SHOWN; i++)
+        text_printf(out, " %d", pids[i]);
+    text_printf(out, "%s", count > PIDS_SHOWN ? " ..." : "");
 }
 
 static void append_entry(struct text *out, const struct entry *entry, int indent)
 {
     text_printf(out, "%*s", indent, "");
+    append_label(out, entry);
     if (entry->count > 1)
         text_printf(out, "%zu x ", entry->count);
     text_append_printable(out, entry->name);
-    text_printf(out, entry->count > 1 ? " (pids" : " (pid");
-    for (size_t i = 0; i < entry->count && i < PIDS_SHOWN; i++)
-        text_printf(out, " %d", entry->pids[i]);
-    text_printf(out, entry->count > PIDS_SHOWN ? " ...): " : "): ");
+    append_pids(out, entry->count > 1 ? " (pids" : " (pid", entry->own_pids, entry->count);
+    if (entry->own_pids[0] != entry->pids[0])
+        append_pids(out, ", outside", entry->pids, entry->count);
+    text_printf(out, "): ");
     for (const char *line = entry->body; *line;) {
         const int length = (int)strcspn(line, "\n");
         text_printf(out, "%*s%.*s\n", line == entry->body ? 0 : indent, "", length, line);
@@ -65,15 +98,16 @@ static void append_entry(struct text *out, const struct entry *entry, int indent
     }
 }
 
-/* Returns how many processes it showed. */
-static size_t append_entries(struct text *out, const struct entries *entries, int parent, int depth)
+/* Stops once `out` has `limit` bytes. Returns how many processes it showed. */
+static size_t append_entries(struct text *out, size_t limit, const struct entries *entries, int parent,
+                             int depth)
 {
     size_t shown = 0;
-    for (size_t i = 0; i < entries->count && out->length < TREE_LIMIT; i++) {
+    for (size_t i = 0; i < entries->count && out->length < limit; i++) {
         if (entries->items[i].parent != parent)
             continue;
         append_entry(out, &entries->items[i], 2 * MIN(depth, DEEPEST_INDENT));
-        shown += entries->items[i].count + append_entries(out, entries, (int)i, depth + 1);
+        shown += entries->items[i].count + append_entries(out, limit, entries, (int)i, depth + 1);
     }
     return shown;
 }
@@ -87,49 +121,82 @@ static struct processes take_children(const struct processes *job, pid_t parent,
     return children;
 }
 
-static void inspect(const struct process *process, struct processes children, struct text *body,
-                    struct dump *dump)
+/* Native stacks cost the most, so they are the first to go when time runs short. */
+static void examine(struct subject *subject, enum dump_form form, int64_t spent_ms)
 {
-    CLEANUP(snapshot_free) struct snapshot snapshot = {0};
-    if (!process_is_dead(process))
-        snapshot_take(process->pid, true, &snapshot);
-    describe_process(&snapshot, body);
-    findings_add(process, &snapshot, children, dump);
+    if (process_is_dead(subject->process))
+        return;
+    if (spent_ms < TIMEOUT_MS)
+        snapshot_take(subject->process->pid, true, &subject->snapshot);
+    else
+        subject->snapshot.gap = GAP_NO_TIME;
+    if (spent_ms < NATIVE_TIMEOUT_MS)
+        snapshot_add_native(form, &subject->snapshot);
 }
 
-static void fold_all(pid_t init, const struct processes *job, struct entries *entries, struct dump *dump)
+/* A wait for the GPU can be in any call, such as `loss.item()`. Then only the native stack shows it. */
+static void add_position(const struct subject *trainer, struct dump *dump)
 {
-    const int64_t deadline = now_ms() + TIMEOUT_MS;
+    const struct thread *main = trainer->snapshot.threads.items;
+    const struct native_frame *call = spinning_call_of(native_stack_of(&trainer->snapshot, main));
+    struct position position =
+        position_of(trainer->member->rank, trainer->own_pid, stack_of(&trainer->snapshot, main));
+    if (call && position.awaited == AWAITS_UNKNOWN) {
+        position.awaited = AWAITS_DEVICE;
+        snprintf(position.call, sizeof position.call, "%.63s",
+                 call->function[0] ? call->function : call->library);
+    }
+    LIST_APPEND(&dump->positions, position);
+}
+
+static void examine_all(pid_t init, const struct processes *job, enum dump_form form, struct entries *entries,
+                        struct dump *dump)
+{
+    CLEANUP(members_free) struct members members = {0};
+    members_read_in_time(init, &members);
+    const int64_t began_at = now_ms();
     cleanup_free int *parent_entries = xcalloc(job->count, sizeof *parent_entries);
     size_t next = 0;
     for (size_t i = take_children(job, init, &next).count; i > 0; i--)
         parent_entries[i - 1] = ENTRY_TOP;
     for (size_t i = 0; i < job->count; i++) {
-        const struct processes children = take_children(job, job->items[i].pid, &next);
-        CLEANUP(text_free) struct text body = {0};
-        if (now_ms() < deadline)
-            inspect(&job->items[i], children, &body, dump);
-        else
-            text_printf(&body, "not examined, for lack of time\n");
-        const int entry = fold(entries, parent_entries[i], &job->items[i], text_string(&body));
+        const pid_t pid = job->items[i].pid;
+        const struct processes children = take_children(job, pid, &next);
+        struct subject subject = {
+            .process = &job->items[i], .member = member_with_pid(&members, pid), .own_pid = own_pid_of(pid)};
+        examine(&subject, form, now_ms() - began_at);
+        if (subject.snapshot.gap != GAP_NO_TIME) {
+            findings_add(&subject, children, dump);
+            if (subject.member && subject.member->role == ROLE_TRAINER)
+                add_position(&subject, dump);
+        }
+        if (form == DUMP_JSON)
+            json_array_append_new(dump->processes, subject_to_json(&subject));
+        const int entry =
+            form == DUMP_JSON ? ENTRY_LEFT_OUT : fold(entries, parent_entries[i], &subject, form);
         for (size_t child = next - children.count; child < next; child++)
             parent_entries[child] = entry;
+        snapshot_free(&subject.snapshot);
     }
 }
 
-void dump_job(pid_t init, struct dump *dump)
+void dump_job(pid_t init, enum dump_form form, struct dump *dump)
 {
     CLEANUP(processes_free) struct processes job = {0};
     job_processes(init, &job);
     if (job.count == 0)
         return;
     struct entries entries = {0};
-    fold_all(init, &job, &entries, dump);
-    const size_t shown = append_entries(&dump->tree, &entries, ENTRY_TOP, 1);
-    if (shown < job.count)
+    dump->processes = form == DUMP_JSON ? json_array() : NULL;
+    examine_all(init, &job, form, &entries, dump);
+    const size_t limit = form == DUMP_BRIEF ? 48 << 10 : 16 << 20;
+    const size_t shown = append_entries(&dump->tree, limit, &entries, ENTRY_TOP, 1);
+    if (shown < job.count && form != DUMP_JSON)
         text_printf(&dump->tree, "  ... %zu more processes\n", job.count - shown);
-    for (size_t i = 0; i < entries.count; i++)
+    for (size_t i = 0; i < entries.count; i++) {
         free(entries.items[i].body);
+        numbers_free(&entries.items[i].ranks);
+    }
     free(entries.items);
 }
 
@@ -139,7 +206,9 @@ void dump_free(struct dump *dump)
     text_free(&dump->findings);
     text_free(&dump->advice);
     text_free(&dump->location);
-    dump->finding = FINDING_NONE;
+    positions_free(&dump->positions);
+    json_decref(dump->processes);
+    *dump = (struct dump){0};
 }
 
 /* Whether more input can come on the stdin that the job shares with us. */

@@ -5,27 +5,39 @@
 #pragma once
 
 #include "base/text.h"
+#include "dump/positions.h"
 #include "proc/process.h"
 
 /* A job with several findings gets the last of them in this order. */
 enum finding_kind {
     FINDING_NONE,
     FINDING_ZOMBIES,       /* ended processes that their live parent has not collected */
+    FINDING_MAIN_ENDED,    /* a Python whose main thread has ended waits for its other threads */
     FINDING_DEAD_WORKER,   /* one that failed or was killed, while its parent waits */
     FINDING_FORK_DEADLOCK, /* a forked child waits on a lock that nobody can release */
 };
 
 struct dump {
-    struct text tree;     /* each process, what it waits on and its Python stacks; at most about 64 KiB */
+    struct text tree;     /* each process, what it waits on and its stacks; in brief, at most about 64 KiB */
     struct text findings; /* a line for each, or none */
     struct text advice;   /* what to try about `finding`, or nothing */
-    struct text location; /* "/src/train.py:42": where `finding` is, else the main process; or nothing */
+    struct text location; /* "/src/train.py:42": where `finding` is, else the first trainer; or nothing */
     enum finding_kind finding;
+    struct positions positions;
+    json_t *processes; /* only for DUMP_JSON */
+};
+
+enum dump_form {
+    DUMP_BRIEF, /* folds the frames of libraries */
+    DUMP_ALL,
+    DUMP_JSON, /* fills in `processes` instead of `tree` */
 };
 
 /* Describes the descendants of `init` in `dump`, which starts as {0}. It takes milliseconds, or a few seconds
  * at most if processes are wedged. */
-void dump_job(pid_t init, struct dump *dump);
+void dump_job(pid_t init, enum dump_form form, struct dump *dump);
+/* json.c: the answer of `trainbox dump --json`, from a dump of that form. */
+json_t *dump_to_json(const char *name, const struct dump *dump);
 void dump_free(struct dump *dump);
 
 /* Whether some thread is blocked reading, or polling, a terminal or the stdin that trainbox was given,

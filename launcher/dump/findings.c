@@ -9,6 +9,8 @@ enum { FINDINGS_LIMIT = 2048 };
 
 static const char *const advice[] = {
     [FINDING_ZOMBIES] = "",
+    [FINDING_MAIN_ENDED] = "  Look above for the main thread's error. Start such a thread with daemon=True, "
+                           "or stop it in a `finally`.\n",
     [FINDING_DEAD_WORKER] =
         "  Find out why the worker ended, and make its parent wait with a timeout, or check is_alive().\n",
     [FINDING_FORK_DEADLOCK] =
@@ -19,12 +21,18 @@ static const char *const advice[] = {
         "  (DataLoader: multiprocessing_context=\"spawn\"), or turn such pools off with --threads 1.\n",
 };
 
-/* The main thread's innermost frame in the user's own code, else its innermost; or NULL. */
-static const struct python_frame *most_relevant_frame(const struct snapshot *snapshot)
+static const struct python_frame *main_frame(const struct subject *subject)
 {
-    const struct python_stack *stack =
-        snapshot->threads.count > 0 ? stack_of(snapshot, snapshot->threads.items) : NULL;
-    return python_user_frame(stack) ?: stack ? stack->items : NULL;
+    return python_telling_frame(stack_of(&subject->snapshot, subject->snapshot.threads.items));
+}
+
+/* Python code waits on a lock with a timeout in order to sleep, through threading.py. Native code does so
+ * only to complain now and then, as JAX does. */
+static bool waits_for_sibling(const struct snapshot *snapshot, const struct thread *thread)
+{
+    const struct python_stack *stack = stack_of(snapshot, thread);
+    return thread->needs_sibling &&
+           (!thread->has_timeout || (stack && python_code_owner(stack->items) != CODE_OF_PYTHON));
 }
 
 /* Whether this is a forked child in which every thread waits on a private futex, which only another of its
@@ -32,9 +40,10 @@ static const struct python_frame *most_relevant_frame(const struct snapshot *sna
 static bool is_deadlocked_fork(const struct process *process, const struct snapshot *snapshot)
 {
     for (size_t i = 0; i < snapshot->threads.count; i++)
-        if (!snapshot->threads.items[i].needs_sibling || snapshot->threads.items[i].has_timeout)
+        if (!waits_for_sibling(snapshot, &snapshot->threads.items[i]))
             return false;
-    return snapshot->threads.count == process->threads && process->forked_without_exec;
+    return snapshot->threads.count > 0 && snapshot->threads.count == process->threads &&
+           process->forked_without_exec;
 }
 
 static void set_location(const struct python_frame *frame, struct dump *dump)
@@ -66,14 +75,52 @@ static void record(enum finding_kind finding, const struct text *line, const str
     set_location(frame, dump);
 }
 
-static void add_deadlock(const struct process *process, const struct snapshot *snapshot, struct dump *dump)
+/* "python (pid 7), a worker of rank 2," */
+static void name_subject(const struct subject *subject, struct text *line)
+{
+    const struct member *member = subject->member;
+    const bool has_rank = member && member->rank != NO_RANK;
+    name_as_in_job(subject->process, line);
+    if (has_rank && (member->role == ROLE_TRAINER || member->role == ROLE_WORKER))
+        text_printf(line, ", %srank %d,", member->role == ROLE_WORKER ? "a worker of " : "", member->rank);
+}
+
+static void add_deadlock(const struct subject *subject, struct dump *dump)
 {
     CLEANUP(text_free) struct text line = {0};
-    name_process(process, &line);
+    name_subject(subject, &line);
     text_printf(
         &line,
         " is probably deadlocked: a forked child, it waits on a lock that no thread is left to release");
-    record(FINDING_FORK_DEADLOCK, &line, most_relevant_frame(snapshot), dump);
+    record(FINDING_FORK_DEADLOCK, &line, main_frame(subject), dump);
+}
+
+/* The function that a thread was started with is its outermost one that is not Python's own. */
+static const char *thread_function(const struct python_stack *stack)
+{
+    size_t depth = stack->count - 1;
+    while (depth > 0 && python_code_owner(&stack->items[depth]) == CODE_OF_PYTHON)
+        depth--;
+    return stack->items[depth].function;
+}
+
+/* Whether a thread is a daemon cannot be seen. Libraries mostly make theirs so, which leaves the user's. */
+static void add_ended_main(const struct subject *subject, const struct python_stack *main, struct dump *dump)
+{
+    const struct python_stacks *stacks = &subject->snapshot.stacks;
+    const struct python_stack *keeper = NULL;
+    for (const struct python_stack *stack = stacks->items; stack < stacks->items + stacks->count; stack++)
+        if (stack != main && (!keeper || (python_user_frame(stack) && !python_user_frame(keeper))))
+            keeper = stack;
+    if (!keeper)
+        return;
+    CLEANUP(text_free) struct text line = {0};
+    text_printf(&line, "the main thread of ");
+    name_subject(subject, &line);
+    text_printf(&line, " has ended; the process is %skept alive by the thread that runs ",
+                stacks->count > 2 ? "probably " : "");
+    text_append_printable(&line, thread_function(keeper));
+    record(FINDING_MAIN_ENDED, &line, python_telling_frame(keeper), dump);
 }
 
 /* Whether the main thread waits on a lock, a pipe or a socket, as it would for a worker. A parent that
@@ -85,48 +132,50 @@ static bool waits_for_peer(const struct snapshot *snapshot)
            (thread->wait == WAIT_LOCK || (thread->waits_on & (ON_PIPE | ON_SOCKET)));
 }
 
-static void add_dead_worker(const struct process *parent, const struct snapshot *snapshot,
-                            const struct process *worker, struct dump *dump)
+static void add_dead_worker(const struct subject *parent, const struct process *worker, struct dump *dump)
 {
     const int status = worker->wait_status;
     CLEANUP(text_free) struct text line = {0};
-    name_process(worker, &line);
+    name_as_in_job(worker, &line);
     if (WIFSIGNALED(status))
         text_printf(&line, " died of %s", format_signal(WTERMSIG(status)).text);
     else
         text_printf(&line, " exited with status %d", WEXITSTATUS(status));
     text_printf(&line, ", and its parent ");
-    name_process(parent, &line);
+    name_subject(parent, &line);
     text_printf(&line, " probably still waits for it");
-    record(FINDING_DEAD_WORKER, &line, most_relevant_frame(snapshot), dump);
+    record(FINDING_DEAD_WORKER, &line, main_frame(parent), dump);
 }
 
-static void add_zombies(const struct process *parent, size_t count, struct dump *dump)
+static void add_zombies(const struct subject *parent, size_t count, struct dump *dump)
 {
     CLEANUP(text_free) struct text line = {0};
-    name_process(parent, &line);
+    name_subject(parent, &line);
     text_printf(&line,
                 " has not collected %zu ended %s: a zombie holds no memory, and goes when its parent does",
                 count, count == 1 ? "child" : "children");
     record(FINDING_ZOMBIES, &line, NULL, dump);
 }
 
-void findings_add(const struct process *process, const struct snapshot *snapshot, struct processes children,
-                  struct dump *dump)
+void findings_add(const struct subject *subject, struct processes children, struct dump *dump)
 {
-    if (dump->location.length == 0)
-        set_location(most_relevant_frame(snapshot), dump);
-    if (is_deadlocked_fork(process, snapshot))
-        add_deadlock(process, snapshot, dump);
+    const struct snapshot *snapshot = &subject->snapshot;
+    const struct python_stack *main = stack_of(snapshot, snapshot->threads.items);
+    if (dump->location.length == 0 && subject->member && subject->member->role != ROLE_LAUNCHER)
+        set_location(main_frame(subject), dump);
+    if (known_wait_of(main).awaited == AWAITS_EXIT)
+        add_ended_main(subject, main, dump);
+    if (is_deadlocked_fork(subject->process, snapshot))
+        add_deadlock(subject, dump);
     size_t zombies = 0;
     for (const struct process *child = children.items; child < children.items + children.count; child++) {
         if (!process_is_dead(child))
             continue;
         if (child->wait_status != 0 && waits_for_peer(snapshot))
-            add_dead_worker(process, snapshot, child, dump);
+            add_dead_worker(subject, child, dump);
         else
             zombies++;
     }
     if (zombies > 0)
-        add_zombies(process, zombies, dump);
+        add_zombies(subject, zombies, dump);
 }

@@ -2,14 +2,27 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "dump/dump.h"
 
-enum { INNER_FRAMES = 28, OUTER_FRAMES = 12, PROCESS_LIMIT = 16 << 10 };
+#include <inttypes.h>
+
+enum { INNER_FRAMES = 28, OUTER_FRAMES = 12 };
+
+static size_t process_limit(enum dump_form form)
+{
+    return form == DUMP_BRIEF ? 16 << 10 : 1 << 20;
+}
 
 void name_process(const struct process *process, struct text *out)
 {
     text_append_printable(out, process->name);
     text_printf(out, " (pid %d)", process->pid);
+}
+
+void name_as_in_job(const struct process *process, struct text *out)
+{
+    const pid_t own_pid = own_pid_of(process->pid);
+    text_append_printable(out, process->name);
+    text_printf(out, own_pid == process->pid ? " (pid %d)" : " (pid %d, outside %d)", own_pid, process->pid);
 }
 
 void append_place(struct text *out, const struct python_frame *frame)
@@ -49,7 +62,7 @@ static void append_wait(struct text *out, const struct thread *thread)
         text_printf(out, " %s %s", preposition, object);
 }
 
-static void append_activity(struct text *out, const struct thread *thread)
+void append_activity(struct text *out, const struct thread *thread)
 {
     if (thread->state == 'R') {
         text_printf(out, "running");
@@ -65,51 +78,109 @@ static void append_activity(struct text *out, const struct thread *thread)
     }
 }
 
-static void append_stack(struct text *out, const struct python_stack *stack)
+/* A newcomer needs the user's own frames, the library call that they led to, and where that ended up. */
+static void choose_frames(const struct python_stack *stack, enum dump_form form, bool *shown)
 {
+    bool met_user = false, met_library = false;
+    size_t count = 0, chosen = 0;
+    for (size_t i = 0; i < stack->count; i++) {
+        const enum code_owner owner = python_code_owner(&stack->items[i]);
+        const bool is_called_by_user =
+            i + 1 < stack->count && python_code_owner(&stack->items[i + 1]) == CODE_OF_USER;
+        met_user |= owner == CODE_OF_USER;
+        shown[i] = form != DUMP_BRIEF || i == 0 || owner == CODE_OF_USER ||
+                   (!met_user && (is_called_by_user || (owner == CODE_OF_LIBRARY && !met_library)));
+        met_library |= owner == CODE_OF_LIBRARY;
+        count += shown[i];
+    }
+    for (size_t i = 0; form == DUMP_BRIEF && i < stack->count; i++)
+        if (shown[i] && chosen++ >= INNER_FRAMES && count - chosen >= OUTER_FRAMES)
+            shown[i] = false;
+}
+
+static void append_stack(struct text *out, const struct python_stack *stack, enum dump_form form)
+{
+    cleanup_free bool *shown = xcalloc(stack->count, sizeof *shown);
+    choose_frames(stack, form, shown);
     size_t i = 0;
-    for (; i < stack->count && out->length < PROCESS_LIMIT; i++) {
-        if (i == INNER_FRAMES && stack->count > INNER_FRAMES + OUTER_FRAMES + 1) {
-            i = stack->count - OUTER_FRAMES;
-            text_printf(out, "|   ... %zu more frames\n", i - INNER_FRAMES);
+    while (i < stack->count && out->length < process_limit(form)) {
+        size_t hidden = 0;
+        while (i + hidden < stack->count && !shown[i + hidden])
+            hidden++;
+        if (hidden > 1) {
+            text_printf(out, "|   ... %zu more frames\n", hidden);
+            i += hidden;
+            continue;
         }
         text_printf(out, "|   ");
         append_place(out, &stack->items[i]);
         text_printf(out, " in ");
-        text_append_printable(out, stack->items[i].function);
+        text_append_printable(out, stack->items[i++].function);
         text_printf(out, "\n");
     }
     if (stack->cut_short || i < stack->count)
         text_printf(out, "|   ... and further frames\n");
 }
 
-/* Either may be NULL. */
-static void add_thread(const struct thread *thread, const struct python_stack *stack, struct strings *texts)
+static void append_native_frame(struct text *out, const struct native_frame *frame, enum dump_form form)
+{
+    text_printf(out, "|   [native] ");
+    text_append_printable(out, frame->library);
+    if (form != DUMP_BRIEF)
+        text_printf(out, "+0x%" PRIx64, frame->offset);
+    text_printf(out, "%s", frame->function[0] ? " in " : "");
+    text_append_printable(out, frame->function);
+    text_printf(out, "\n");
+}
+
+/* In brief each run of frames in one library gets one line, for the outermost function that has a name. */
+static void append_native_stack(struct text *out, const struct native_stack *stack, enum dump_form form)
+{
+    for (size_t i = 0; i < stack->count; i++) {
+        const struct native_frame *frame = &stack->items[i];
+        while (form == DUMP_BRIEF && i + 1 < stack->count &&
+               equal(stack->items[i + 1].library, frame->library))
+            if (stack->items[++i].function[0])
+                frame = &stack->items[i];
+        if (form != DUMP_BRIEF || !frame->is_plumbing)
+            append_native_frame(out, frame, form);
+    }
+}
+
+/* Either `thread` or `stack` may be NULL. */
+static void add_thread(const struct snapshot *snapshot, const struct thread *thread,
+                       const struct python_stack *stack, enum dump_form form, struct strings *texts)
 {
     CLEANUP(text_free) struct text text = {0};
+    const struct native_stack *native = native_stack_of(snapshot, thread);
+    const char *awaited = awaited_by(snapshot, thread);
     if (thread)
         append_activity(&text, thread);
     else
         text_printf(&text, "in Python");
     text_printf(&text, "\n");
+    if (awaited)
+        text_printf(&text, "| waits for %s\n", awaited);
+    if (native)
+        append_native_stack(&text, native, form);
     if (stack)
-        append_stack(&text, stack);
+        append_stack(&text, stack, form);
     strings_add(texts, text_string(&text));
 }
 
 /* A Python stack that cannot be matched to a thread is shown all the same. */
-static void add_threads(const struct snapshot *snapshot, struct strings *texts)
+static void add_threads(const struct snapshot *snapshot, enum dump_form form, struct strings *texts)
 {
     cleanup_free bool *shown = xcalloc(snapshot->stacks.count, sizeof *shown);
     for (size_t i = 0; i < snapshot->threads.count; i++) {
         const struct python_stack *stack = stack_of(snapshot, &snapshot->threads.items[i]);
-        add_thread(&snapshot->threads.items[i], stack, texts);
+        add_thread(snapshot, &snapshot->threads.items[i], stack, form, texts);
         if (stack)
             shown[stack - snapshot->stacks.items] = true;
     }
     for (size_t i = 0; i < snapshot->stacks.count; i++)
         if (!shown[i])
-            add_thread(NULL, &snapshot->stacks.items[i], texts);
+            add_thread(snapshot, NULL, &snapshot->stacks.items[i], form, texts);
 }
 
 static int compare_texts(const void *a, const void *b)
@@ -117,11 +188,11 @@ static int compare_texts(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-static void append_folded(struct text *out, char **texts, size_t count)
+static void append_folded(struct text *out, char **texts, size_t count, size_t limit)
 {
     qsort(texts, count, sizeof *texts, compare_texts);
     size_t first = 0;
-    for (size_t end = 0; first < count && out->length < PROCESS_LIMIT; first = end) {
+    for (size_t end = 0; first < count && out->length < limit; first = end) {
         while (end < count && equal(texts[end], texts[first]))
             end++;
         text_printf(out, "| %zu other thread%s: %s", end - first, end - first == 1 ? "" : "s", texts[first]);
@@ -130,20 +201,30 @@ static void append_folded(struct text *out, char **texts, size_t count)
         text_printf(out, "| ... %zu more threads\n", count - first);
 }
 
-void describe_process(const struct snapshot *snapshot, struct text *out)
+const char *describe_gap(enum snapshot_gap gap)
 {
     static const char *const gaps[] = {
-        [GAP_NONE] = "",
-        [GAP_NO_ACCESS] = "| no stack: its memory may not be read (another user's, or not dumpable)\n",
-        [GAP_NO_ANSWER] = "| no stack: its memory could not be read in time\n",
-        [GAP_UNKNOWN_PYTHON] = "| no stack: trainbox does not know this version of Python\n",
+        [GAP_NO_ACCESS] = "no stack: its memory may not be read (another user's, or not dumpable)",
+        [GAP_NO_ANSWER] = "no stack: its memory could not be read in time",
+        [GAP_UNKNOWN_PYTHON] = "no stack: trainbox does not know this version of Python",
+        [GAP_TOO_MANY] = "only its first 16,384 threads are shown",
+        [GAP_NO_TIME] = "not examined, for lack of time",
     };
+    _Static_assert(MOST_THREADS == 16384, "the text above names it");
+    return gaps[gap];
+}
+
+void describe_process(const struct snapshot *snapshot, enum dump_form form, struct text *out)
+{
     CLEANUP(strings_free) struct strings texts = {0};
-    add_threads(snapshot, &texts);
+    const char *gap = describe_gap(snapshot->gap);
+    add_threads(snapshot, form, &texts);
     if (texts.count == 0) {
-        text_printf(out, "ended (a zombie)\n");
+        text_printf(out, "%s\n", gap ?: "ended (a zombie)");
         return;
     }
-    text_printf(out, "%s%s", texts.items[0], gaps[snapshot->gap]);
-    append_folded(out, texts.items + 1, texts.count - 1);
+    text_printf(out, "%s", texts.items[0]);
+    if (gap)
+        text_printf(out, "| %s\n", gap);
+    append_folded(out, texts.items + 1, texts.count - 1, process_limit(form));
 }

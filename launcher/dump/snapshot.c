@@ -2,54 +2,72 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "base/clock.h"
-#include "base/file.h"
 #include "base/thread.h"
 
-enum { MOST_READERS = 32, READ_TIMEOUT_MS = 2000 };
+enum { MOST_READERS = 32, READ_TIMEOUT_MS = 2000, MOST_AWAITED = 32 };
 
 const struct python_stack *stack_of(const struct snapshot *snapshot, const struct thread *thread)
 {
     /* Early releases of 3.11 keep the parent's thread id in a forked child. */
     if (snapshot->threads.count == 1 && snapshot->stacks.count == 1)
         return &snapshot->stacks.items[0];
-    return python_stack_of(&snapshot->stacks, thread->own_id);
+    return thread ? python_stack_of(&snapshot->stacks, thread->own_id) : NULL;
+}
+
+const struct native_stack *native_stack_of(const struct snapshot *snapshot, const struct thread *thread)
+{
+    for (size_t i = 0; thread && i < snapshot->native.count; i++)
+        if (snapshot->native.items[i].thread == thread->id)
+            return &snapshot->native.items[i];
+    return NULL;
+}
+
+const char *awaited_by(const struct snapshot *snapshot, const struct thread *thread)
+{
+    const size_t index = thread ? (size_t)(thread - snapshot->threads.items) : SIZE_MAX;
+    return index < snapshot->awaited.count && snapshot->awaited.items[index][0]
+               ? snapshot->awaited.items[index]
+               : NULL;
+}
+
+pid_t own_pid_of(pid_t pid)
+{
+    struct inner_pid inner;
+    return process_inner_pid(pid, &inner) ? inner.pid : pid;
 }
 
 void snapshot_free(struct snapshot *snapshot)
 {
     free(snapshot->threads.items);
     python_stacks_free(&snapshot->stacks);
+    native_stacks_free(&snapshot->native);
+    strings_free(&snapshot->awaited);
     *snapshot = (struct snapshot){0};
-}
-
-static void read_stacks(pid_t pid, int fd, struct snapshot *snapshot)
-{
-    struct memory memory = memory_of(&fd);
-    CLEANUP(images_free) struct images images = {0};
-    images_read(pid, &images);
-    struct python_layout layout;
-    const enum python_match match = python_find(pid, &memory, &images, &layout);
-    if (match == KNOWN_PYTHON)
-        python_read_stacks((struct python){&memory, &layout}, &snapshot->stacks);
-    if (match == UNKNOWN_PYTHON)
-        snapshot->gap = GAP_UNKNOWN_PYTHON;
 }
 
 static void read_snapshot(pid_t pid, bool with_stacks, struct snapshot *snapshot)
 {
-    threads_read(pid, &snapshot->threads);
-    if (snapshot->threads.count == 0)
+    struct threads *threads = &snapshot->threads;
+    threads_read(pid, threads);
+    if (threads->count == 0)
         return;
-    /* Once the main thread has ended, the memory is found only through another. */
-    const pid_t live = snapshot->threads.items[0].id;
-    cleanup_close int memory = memory_open(live);
-    if (memory < 0 && (errno == EACCES || errno == EPERM))
-        snapshot->gap = GAP_NO_ACCESS;
-    for (size_t i = 0; i < snapshot->threads.count; i++)
-        thread_read_wait(&snapshot->threads.items[i], memory);
-    if (with_stacks && memory >= 0)
-        read_stacks(live, memory, snapshot);
+    CLEANUP(interpreter_close) struct interpreter interpreter;
+    interpreter_open(threads->items[0].id, &interpreter);
+    snapshot->gap = interpreter.is_denied                 ? GAP_NO_ACCESS
+                    : interpreter.match == UNKNOWN_PYTHON ? GAP_UNKNOWN_PYTHON
+                    : threads->count == MOST_THREADS      ? GAP_TOO_MANY
+                                                          : GAP_NONE;
+    for (size_t i = 0; i < threads->count; i++)
+        thread_read_wait(&threads->items[i], interpreter.fd);
+    if (with_stacks && interpreter.match == KNOWN_PYTHON)
+        python_read_stacks(interpreter.python, &snapshot->stacks);
+    for (size_t i = 0; with_stacks && i < threads->count && i < MOST_AWAITED; i++) {
+        CLEANUP(text_free) struct text awaited = {0};
+        const struct python_stack *stack = stack_of(snapshot, &threads->items[i]);
+        if (i == 0 || stack)
+            describe_awaited(&threads->items[i], stack, &interpreter, &awaited);
+        strings_add(&snapshot->awaited, text_string(&awaited));
+    }
 }
 
 struct reading {
@@ -87,4 +105,21 @@ void snapshot_take(pid_t pid, bool with_stacks, struct snapshot *snapshot)
         threads_read(pid, &snapshot->threads);
     }
     async_abandon(reader);
+}
+
+void snapshot_add_native(enum dump_form form, struct snapshot *snapshot)
+{
+    if (snapshot->gap == GAP_NO_ACCESS || snapshot->gap == GAP_NO_ANSWER)
+        return;
+    /* The main thread and those that run come first, in case there are too many. */
+    struct threads chosen = {0};
+    const struct thread *first = snapshot->threads.items;
+    for (size_t i = 0; i < snapshot->threads.count; i++)
+        if (i == 0 || first[i].state == 'R')
+            LIST_APPEND(&chosen, first[i]);
+    for (size_t i = 1; i < snapshot->threads.count; i++)
+        if (first[i].state != 'R' && (form != DUMP_BRIEF || stack_of(snapshot, &first[i])))
+            LIST_APPEND(&chosen, first[i]);
+    native_stacks_read(&chosen, &snapshot->native);
+    free(chosen.items);
 }

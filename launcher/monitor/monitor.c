@@ -106,6 +106,7 @@ static void drop_reference(void *context)
 }
 
 static struct async_kind samplers = {.run = sampler_run, .release = drop_reference};
+static struct async_kind stall_watches = {.run = stalls_run, .release = drop_reference};
 static struct async_kind checkpointers = {.run = checkpoint_run, .release = drop_reference};
 static struct async_kind watchdogs = {.run = watchdog_run, .release = drop_reference};
 
@@ -148,6 +149,7 @@ struct monitor *monitor_create(const struct monitor_config *request)
     monitor->init = request->box->init;
     monitor->main = request->box->job;
     monitor->started_at = now_ms();
+    monitor->timeout_at = request->timeout_at;
     monitor->memory_limit = watchdog_memory_limit(request);
     monitor->pids_limit = plan->limits[LIMIT_PIDS] == BY_WATCHDOG ? request->settings->pids_limit : 0;
     monitor->stop_event = monitor->request_event = monitor->checkpoint_event = -1;
@@ -196,7 +198,8 @@ bool monitor_start(struct monitor *monitor)
 {
     return (!monitor->checkpoint_is_due || deliver_checkpoint(monitor)) &&
            start_thread(monitor, &monitor->sampler, &samplers) &&
-           (monitor->memory_limit == 0 || start_thread(monitor, &monitor->watchdog, &watchdogs));
+           (monitor->memory_limit == 0 || start_thread(monitor, &monitor->watchdog, &watchdogs)) &&
+           start_thread(monitor, &monitor->stall_watch, &stall_watches);
 }
 
 static bool memory_may_have_run_out(const struct monitor *monitor)
@@ -251,10 +254,12 @@ void monitor_finish(struct monitor *monitor, const struct ending *ending, struct
 
     const int64_t deadline = now_ms() + JOIN_TIMEOUT_MS;
     async_wait(monitor->sampler, deadline);
+    async_wait(monitor->stall_watch, deadline);
     async_wait(monitor->watchdog, deadline);
     async_wait(monitor->checkpointer, deadline);
     async_abandon(monitor->checkpointer);
     async_abandon(monitor->sampler);
+    async_abandon(monitor->stall_watch);
     async_abandon(monitor->watchdog);
     drop_reference(monitor);
 }

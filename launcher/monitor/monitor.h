@@ -1,7 +1,7 @@
 /* Monitoring one attempt. It takes threads of the supervisor, because under Yama only an ancestor may
- * read the job. The sampler (sampler.c) takes samples and prints warnings. The watchdog (watchdog.c) measures
- * memory exactly, and enforces the limits where no cgroup does. A third thread (checkpoint.c) delivers the
- * checkpoint signal.
+ * read the job. The sampler (sampler.c) takes samples and warns of memory. Another (stalls.c) watches for
+ * progress. The watchdog (watchdog.c) measures memory exactly, and enforces the limits where no cgroup does.
+ * A fourth thread (checkpoint.c) delivers the checkpoint signal.
  *
  * The threads may block, on a wedged process or on stderr. So the event loop never waits for them, and they
  * never end the job: they send the loop a request. */
@@ -19,6 +19,7 @@ struct monitor_config {
     struct control *control;
     struct report *report; /* gets the samples; nobody else may touch it meanwhile */
     int64_t timeline_ms;   /* where on its timeline this attempt begins */
+    int64_t timeout_at;    /* or NEVER */
     uid_t job_uid;
     bool shares_node; /* with other ranks */
     bool owns_container;

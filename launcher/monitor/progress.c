@@ -1,137 +1,279 @@
 #include "monitor/progress.h"
 
 #include "base/amount.h"
-#include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/file.h"
-#include "proc/traffic.h"
+#include "base/format.h"
 
-/* A stalled job still wakes now and then, so less CPU than one part in IDLE_SHARE does not count. */
-enum { IDLE_SHARE = 100, IDLE_CPU_MS = 30, STARVED_STREAK = 3, MOST_HEARTBEAT_FILES = 10000 };
+#include <stdlib.h>
 
-/* A number that changes when the file does. The file's age is not used, since the clock may be stepped, or be
- * that of a file server. */
-static uint64_t file_digest(int dir, const char *path)
+enum { SHORTEST_INTERVAL_MS = 50, STARVED_LOOKS = 3, EXAMINATIONS_NEEDED = 4 };
+
+/* An amount counts if it is above `least`, and above `per_second` over the time that it took. */
+struct rate {
+    uint64_t least, per_second;
+};
+
+/* CPU time is in milliseconds. A stalled job still wakes now and then, and a poll takes a few percent. */
+static const struct rate more_than_idle = {30, 10}, more_than_polling = {30, 100};
+static const struct rate in_bulk = {256 * KIB, 100 * KIB}, more_than_logs = {4 * KIB, KIB};
+
+static bool exceeds(uint64_t amount, int64_t span_ms, struct rate rate)
 {
-    struct stat status;
-    if (fstatat(dir, path, &status, 0) < 0)
-        return 0;
-    return (uint64_t)status.st_ctim.tv_sec * 1000000000 + (uint64_t)status.st_ctim.tv_nsec +
-           (uint64_t)status.st_size + status.st_ino;
+    return amount > MAX(rate.least, (uint64_t)span_ms * rate.per_second / SECOND_MS);
 }
 
-static uint64_t heartbeat_digest(const char *path)
+static bool meter_exceeds(struct rate_meter *meter, int64_t at_ms, uint64_t amount, struct rate rate)
 {
-    uint64_t digest = file_digest(AT_FDCWD, path);
-    cleanup_dir DIR *folder = opendir(path);
-    const struct dirent *entry = NULL;
-    for (int i = 0; folder && i < MOST_HEARTBEAT_FILES && (entry = readdir(folder)); i++)
-        if (!equal(entry->d_name, ".."))
-            digest += file_digest(dirfd(folder), entry->d_name);
-    return digest;
+    meter->amount += amount;
+    const bool exceeded = exceeds(meter->amount, at_ms - meter->since_ms, rate);
+    if (exceeded || at_ms - meter->since_ms > MINUTE_MS)
+        *meter = (struct rate_meter){.since_ms = at_ms};
+    return exceeded;
 }
 
-/* The job may have mounts of its own, such as its /dev/shm. */
-static uint64_t heartbeat_in_both_views(const char *path, pid_t main)
+/* What happened between two looks. "Own" amounts leave out what is known to be polling. */
+struct signs {
+    int64_t span_ms;
+    uint64_t cpu_ms, own_cpu_ms, bytes, own_bytes;
+    bool has_traffic, has_own_traffic;
+    bool new_state, computes, spins, starves, worker_moved;
+    size_t trainers, unread, waiting, exiting, with_user_code;
+};
+
+enum change { SAME_CALL, SEEN_BEFORE, NEW_STATE };
+
+static enum change compare_states(struct tracked *tracked, const struct main_thread *now, bool is_busy)
 {
-    cleanup_free char *inside = xasprintf("%s%s", proc_path(main, "root").text, path);
-    return heartbeat_digest(path) + heartbeat_digest(inside);
+    const struct main_thread *last = &tracked->last.main;
+    /* A thread that has not run has not moved, whatever the others have done to its module's variables. */
+    const bool has_slept = now->switches > 0 && now->switches == last->switches && !now->was_running &&
+                           now->awaited != AWAITS_THREAD && now->awaited != AWAITS_EXIT;
+    if (last->is_read && (has_slept || now->state == last->state))
+        return SAME_CALL;
+    /* A polling loop that is caught awake can be anywhere. One that moves will show it while asleep too. */
+    if (now->was_running && !is_busy && tracked->states_seen > 0)
+        return SEEN_BEFORE;
+    for (size_t i = 0; i < MIN(tracked->states_seen, STATES_KEPT); i++)
+        if (tracked->states[i] == now->state)
+            return SEEN_BEFORE;
+    tracked->states[tracked->states_seen++ % STATES_KEPT] = now->state;
+    return NEW_STATE;
 }
 
-static bool changes(uint64_t *known, uint64_t now)
+static enum wait_proof find_proof(const struct observed *now, enum change change, bool is_busy)
 {
-    const bool changed = *known != now;
-    *known = now;
+    if (now->role != ROLE_TRAINER || change != SAME_CALL)
+        return NOT_WAITING;
+    if (now->main.awaited == AWAITS_PEERS || now->main.awaited == AWAITS_DEVICE)
+        return WAITS_BY_STACK;
+    return is_busy && now->main.may_spin ? MAY_BE_SPINNING : NOT_WAITING;
+}
+
+static void count_trainer(const struct main_thread *main, enum change change, enum wait_proof proof,
+                          struct signs *signs)
+{
+    const bool is_exiting = change != NEW_STATE && main->awaited == AWAITS_EXIT;
+    signs->trainers++;
+    signs->unread += !main->is_read;
+    signs->with_user_code += main->has_user_code;
+    signs->exiting += is_exiting;
+    signs->waiting +=
+        proof != NOT_WAITING || is_exiting || (change == SAME_CALL && main->awaited == AWAITS_GRADIENTS);
+}
+
+static void follow_process(struct tracked *tracked, const struct observed *now, struct signs *signs)
+{
+    const struct main_thread *main = &now->main;
+    const uint64_t cpu_ms = excess(now->cpu_ms, tracked->last.cpu_ms);
+    const uint64_t bytes = excess(now->bytes, tracked->last.bytes);
+    /* A process that wants the CPU and hardly gets it is slow, not stalled. */
+    tracked->runnable_looks = now->is_runnable ? tracked->runnable_looks + 1 : 0;
+    const bool starves = tracked->runnable_looks >= STARVED_LOOKS;
+    const bool is_busy =
+        exceeds(cpu_ms, signs->span_ms, more_than_polling) || (starves && !now->starts_ranks);
+    const enum change change = main->is_read ? compare_states(tracked, main, is_busy) : SEEN_BEFORE;
+    const bool polls = now->starts_ranks || main->awaited == AWAITS_FILE_LOCK || main->awaited == AWAITS_DATA;
+    /* A download that is one call still wakes its thread for each piece. */
+    const bool receives = main->on_socket && main->awaited == AWAITS_UNKNOWN && signs->has_own_traffic &&
+                          main->switches != tracked->last.main.switches;
+    tracked->proof = find_proof(now, change, is_busy);
+
+    signs->cpu_ms += cpu_ms;
+    signs->bytes += bytes;
+    signs->own_cpu_ms += polls || tracked->proof != NOT_WAITING ? 0 : cpu_ms;
+    signs->own_bytes += now->starts_ranks ? 0 : bytes;
+    signs->starves |= starves;
+    signs->computes |= is_busy && tracked->proof == NOT_WAITING;
+    signs->spins |= tracked->proof == MAY_BE_SPINNING;
+    if (now->role == ROLE_WORKER) /* workers are read only in close looks, so the first state is no news */
+        signs->worker_moved |= change == NEW_STATE && tracked->last.main.is_read;
+    else
+        signs->new_state |= change == NEW_STATE || receives;
+    if (now->role == ROLE_TRAINER)
+        count_trainer(main, change, tracked->proof, signs);
+    tracked->last = *now;
+}
+
+/* Both lists are mostly in the same order, so the search starts at the same index. */
+static struct tracked find_tracked(const struct progress *progress, const struct observed *now, size_t index)
+{
+    for (size_t i = 0; i < progress->processes.count; i++) {
+        const struct tracked *tracked = &progress->processes.items[(index + i) % progress->processes.count];
+        if (tracked->last.pid == now->pid && tracked->last.start_ticks == now->start_ticks)
+            return *tracked;
+    }
+    return (struct tracked){0};
+}
+
+static bool follow_traffic(struct traffic *last, const struct traffic *now, uint64_t *bytes)
+{
+    const bool changed = now->bytes != last->bytes || now->connections != last->connections;
+    *bytes += excess(now->bytes, last->bytes);
+    *last = *now;
     return changed;
 }
 
-static bool computes(struct progress *progress, const struct sample *sample)
+static struct signs follow_job(struct progress *progress, const struct look *look)
 {
-    const int64_t span_ms = sample->at_ms - progress->cpu_since_ms;
-    const uint64_t used_ms = excess(sample->activity.cpu_ms, progress->cpu_ms);
-    const bool busy = used_ms > (uint64_t)MAX(IDLE_CPU_MS, span_ms / IDLE_SHARE);
-    if (busy || span_ms > MINUTE_MS) {
-        progress->cpu_since_ms = sample->at_ms;
-        progress->cpu_ms = sample->activity.cpu_ms;
+    struct signs signs = {.span_ms = look->at_ms - progress->at_ms};
+    signs.has_traffic = follow_traffic(&progress->traffic, &look->traffic, &signs.bytes);
+    signs.has_own_traffic = follow_traffic(&progress->own_traffic, &look->own_traffic, &signs.own_bytes);
+    struct tracked *processes = xcalloc(look->processes.count, sizeof *processes);
+    for (size_t i = 0; i < look->processes.count; i++) {
+        processes[i] = find_tracked(progress, &look->processes.items[i], i);
+        follow_process(&processes[i], &look->processes.items[i], &signs);
     }
-    /* A job that wants the CPU and hardly gets it is slow, not stalled. */
-    progress->runnable_streak = sample->activity.runnable ? progress->runnable_streak + 1 : 0;
-    return busy || progress->runnable_streak >= STARVED_STREAK;
+    free(progress->processes.items);
+    progress->processes.items = processes;
+    progress->processes.count = look->processes.count;
+    return signs;
 }
 
-static bool shows_progress(struct progress *progress, const struct settings *settings,
-                           const struct sample *sample)
+static void note_movement(struct progress *progress, int64_t at_ms, int64_t span_ms)
 {
-    if (settings->heartbeat)
-        return changes(&progress->heartbeat, heartbeat_in_both_views(settings->heartbeat, sample->main));
-    const bool moves_data = changes(&progress->io, sample->activity.io);
-    return computes(progress, sample) || moves_data;
+    /* What the very first look finds is only the start of the job. */
+    progress->moved_ms = progress->at_ms == 0 ? 0 : at_ms;
+    progress->slack_ms = span_ms;
+    progress->examinations = 0;
 }
 
-static bool hides_io(const struct processes *job)
+/* A look that comes very late means that trainbox was paused along with the job, by Ctrl-Z or `docker pause`.
+ * That time is no stall. */
+static void skip_pause(struct progress *progress, int64_t at_ms)
 {
-    uint64_t ignored = 0;
-    for (size_t i = 0; i < job->count; i++)
-        if (!io_add_bytes(job->items[i].pid, &ignored) && process_is_alive(&job->items[i]))
-            return true;
-    return false;
+    const int64_t longest_ms = MAX(progress->stall_ms / 4, 2 * (int64_t)SHORTEST_INTERVAL_MS);
+    const int64_t paused_ms = MAX(at_ms - progress->at_ms - longest_ms, 0);
+    progress->moved_ms += paused_ms;
+    progress->spun_ms += paused_ms;
+    progress->stirred_ms += paused_ms;
+    progress->active_ms += paused_ms;
+    progress->slack_ms += paused_ms;
 }
 
-/* A sign of progress that cannot be read is not a sign that is absent. */
-static const char *find_doubt(const struct processes *job, bool shows_traffic, enum prompt prompt)
+void progress_update(struct progress *progress, const struct look *look)
 {
-    if (job->count == 0 || !shows_traffic || hides_io(job))
-        return "this host does not show whether it moves data; --heartbeat needs no such figure";
-    if (prompt == PROMPT_UNKNOWN)
-        return "this host does not show whether it waits for input; if it needs none, add </dev/null";
-    return NULL;
+    const int64_t at_ms = look->at_ms;
+    skip_pause(progress, at_ms);
+    const struct signs signs = follow_job(progress, look);
+    const bool uses_cpu = meter_exceeds(&progress->any_cpu, at_ms, signs.cpu_ms, more_than_idle);
+    const bool uses_own_cpu = meter_exceeds(&progress->own_cpu, at_ms, signs.own_cpu_ms, more_than_idle);
+    const bool moves_bulk = meter_exceeds(&progress->bulk_data, at_ms, signs.bytes, in_bulk);
+    const bool moves_data = meter_exceeds(&progress->more_than_logs, at_ms, signs.own_bytes, more_than_logs);
+    const bool is_prompt = look->prompt == PROMPT_OPEN;
+    const bool is_active = uses_cpu || signs.starves || signs.bytes > 0 || signs.has_traffic || is_prompt;
+    /* Without every trainer's stack, nothing tells work from polling. A shell or a REPL is at home at its
+     * prompt. */
+    const bool is_opaque = signs.trainers == 0 || signs.unread > 0;
+    if (signs.new_state || signs.computes || moves_bulk || look->is_suspended || (is_opaque && is_active) ||
+        (is_prompt && signs.with_user_code == 0))
+        note_movement(progress, at_ms, signs.span_ms);
+
+    /* Once all trainers are in known waits, the rest of the job can only be logging. But at the exit, a
+     * thread may be sending the results somewhere. */
+    const bool stirs =
+        signs.waiting < signs.trainers
+            ? uses_own_cpu || signs.own_bytes > 0 || signs.has_own_traffic || signs.worker_moved
+            : signs.exiting > 0 && (uses_own_cpu || moves_data || signs.worker_moved);
+    if (stirs || is_prompt)
+        progress->stirred_ms = at_ms;
+    if (signs.spins)
+        progress->spun_ms = at_ms;
+    if (is_active)
+        progress->active_ms = at_ms;
+    progress->peers = look->peers;
+    progress->at_ms = at_ms;
 }
 
-static bool traffic_digest(const struct processes *job, uint64_t *digest)
+void progress_update_by_heartbeat(struct progress *progress, int64_t at_ms, bool has_beaten)
 {
-    struct traffic traffic = {0};
-    const bool is_shown = traffic_read(job, &traffic);
-    *digest = traffic.bytes + traffic.connections;
-    return is_shown;
+    skip_pause(progress, at_ms);
+    if (has_beaten)
+        note_movement(progress, at_ms, at_ms - progress->at_ms);
+    progress->at_ms = at_ms;
 }
 
-/* Checks for network traffic and for an open prompt. These cost more than the other signs of progress, so
- * they are checked only for a job that has been idle for a while. */
-static bool is_active_otherwise(struct progress *progress, const struct settings *settings,
-                                const struct sample *sample)
+void progress_free(struct progress *progress)
 {
-    const int64_t still_ms = sample->at_ms - progress->progress_ms;
-    if (!progress->traffic_known) {
-        progress->traffic_known = still_ms >= settings->stall_ms / 5;
-        if (progress->traffic_known)
-            traffic_digest(&sample->job, &progress->traffic);
-        return false;
-    }
-    if (still_ms < settings->stall_ms)
-        return false;
-    uint64_t traffic = 0;
-    const bool shows_traffic = traffic_digest(&sample->job, &traffic);
-    if (changes(&progress->traffic, traffic))
-        return true;
-    if (progress->stalled)
-        return false;
-    const enum prompt prompt = job_find_prompt(&sample->job);
-    progress->stalled = prompt != PROMPT_OPEN;
-    progress->doubt = find_doubt(&sample->job, shows_traffic, prompt);
-    return !progress->stalled;
+    free(progress->processes.items);
 }
 
-void progress_update(struct progress *progress, const struct settings *settings, const struct sample *sample,
-                     int64_t late_ms)
+/* They are spread over --stall: after one, three, five and seven eighths of it. */
+bool progress_wants_examination(const struct progress *progress)
 {
-    /* A very late sample means that trainbox was paused along with the job, by Ctrl-Z or `docker pause`. That
-     * time is no stall. */
-    const bool was_paused = !progress->stalled && late_ms > MIN(settings->stall_ms / 2, 5 * SECOND_MS);
-    if (settings->stall_ms == 0 || shows_progress(progress, settings, sample) || sample->activity.suspended ||
-        was_paused || (!settings->heartbeat && is_active_otherwise(progress, settings, sample))) {
-        progress->progress_ms = sample->at_ms;
-        progress->stalled = progress->traffic_known = false;
-    } else if (settings->heartbeat) {
-        progress->stalled = sample->at_ms - progress->progress_ms >= settings->stall_ms;
-    }
+    bool has_waiter = false;
+    for (size_t i = 0; i < progress->processes.count; i++)
+        has_waiter |= progress->processes.items[i].proof != NOT_WAITING;
+    return has_waiter && (progress->at_ms - progress->moved_ms) / (1 + 2 * (int64_t)progress->examinations) >=
+                             progress->stall_ms / 8;
+}
+
+void progress_add_examination(struct progress *progress, uint64_t spin_state)
+{
+    if (spin_state == 0 || (progress->examinations > 0 && spin_state != progress->spin_state))
+        note_movement(progress, progress->at_ms, 0);
+    else
+        progress->examinations++;
+    progress->spin_state = spin_state;
+}
+
+bool progress_wants_close_look(const struct progress *progress)
+{
+    return progress->at_ms - progress->moved_ms >= progress->stall_ms / 4;
+}
+
+/* Looks take a small share of a CPU, and a larger one once the job has stopped moving. The last of them comes
+ * just as --stall runs out. */
+int64_t progress_next_look_ms(const struct progress *progress, int64_t cost_us)
+{
+    enum { MOVING_SHARE = 1500, STILL_SHARE = 20 };
+    const int64_t unmoved_ms = progress->at_ms - progress->moved_ms, stall_ms = progress->stall_ms;
+    const bool is_deciding = unmoved_ms > 0 && unmoved_ms < stall_ms;
+    const int64_t paced_ms = cost_us * (is_deciding ? STILL_SHARE : MOVING_SHARE) / 1000;
+    const int64_t interval_ms = MIN(MAX(paced_ms, stall_ms / 32), stall_ms / 8);
+    return progress->at_ms +
+           MAX(is_deciding ? MIN(interval_ms, stall_ms - unmoved_ms) : interval_ms, SHORTEST_INTERVAL_MS);
+}
+
+struct stillness progress_stillness(const struct progress *progress)
+{
+    const bool only_waits = progress->examinations >= EXAMINATIONS_NEEDED;
+    const int64_t moved_ms = only_waits ? progress->moved_ms : MAX(progress->moved_ms, progress->spun_ms);
+    return (struct stillness){progress->at_ms - moved_ms,
+                              progress->at_ms - MAX(moved_ms, progress->stirred_ms)};
+}
+
+enum progress_level progress_level(const struct progress *progress)
+{
+    const struct peers *peers = &progress->peers;
+    const struct stillness own = progress_stillness(progress);
+    const int64_t unmoved_ms = MIN(own.unmoved_ms, peers->are_seen ? peers->unmoved_ms : NEVER);
+    const int64_t stuck_ms = MIN(own.stuck_ms, peers->are_seen ? peers->stuck_ms : NEVER);
+    if (unmoved_ms < progress->stall_ms)
+        return PROGRESS_MOVING;
+    if (stuck_ms < progress->stall_ms)
+        return stuck_ms <= progress->stall_ms / 2 ? PROGRESS_NOT_MOVING : PROGRESS_UNDECIDED;
+    /* The ranks here may be polling for one on another node that is hard at work. */
+    return peers->are_missing && progress->at_ms - progress->active_ms < progress->stall_ms
+               ? PROGRESS_NOT_MOVING
+               : PROGRESS_STALLED;
 }

@@ -4,7 +4,6 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "proc/job.h"
-#include "proc/traffic.h"
 
 #include <sys/resource.h>
 
@@ -13,13 +12,13 @@
 enum { USUAL_SHARE = 2500, LARGEST_SHARE = 200, SHORTEST_INTERVAL_MS = 20, LONGEST_INTERVAL_MS = 15000 };
 
 /* A small job is sampled closely while it is young, so that a short life has a history too. */
-int64_t sample_interval_ms(int64_t age_ms, int64_t cost_us, int64_t stall_ms)
+int64_t sample_interval_ms(int64_t age_ms, int64_t cost_us)
 {
     const int64_t free_us = age_ms < 30 * SECOND_MS ? 1500 : 0;
     const int64_t wanted = MIN(MAX(age_ms / 16, SHORTEST_INTERVAL_MS), SECOND_MS);
     const int64_t usual = MAX(wanted, (cost_us - free_us) * USUAL_SHARE / 1000);
-    const int64_t longest = stall_ms > 0 ? MIN(stall_ms / 5, LONGEST_INTERVAL_MS) : LONGEST_INTERVAL_MS;
-    return MAX(MAX(MIN(usual, longest), SHORTEST_INTERVAL_MS), cost_us * LARGEST_SHARE / 1000);
+
+    return MAX(MAX(MIN(usual, LONGEST_INTERVAL_MS), SHORTEST_INTERVAL_MS), cost_us * LARGEST_SHARE / 1000);
 }
 
 /* Keeps the process with the fewest descriptors left. In a near tie the later one wins, since that is more
@@ -44,7 +43,7 @@ static struct footprint charged_memory(const struct usage *own, const struct foo
 
 void sample_processes(const struct sample_source *source, struct sample *sample)
 {
-    struct activity *activity = &sample->activity;
+
     struct process init;
     uint64_t ticks = process_read(source->init, &init) ? init.reaped_cpu_ticks : 0;
     sample->main = source->main;
@@ -52,15 +51,12 @@ void sample_processes(const struct sample_source *source, struct sample *sample)
     for (size_t i = 0; i < sample->job.count; i++) {
         const struct process *process = &sample->job.items[i];
         ticks += process->cpu_ticks + process->reaped_cpu_ticks;
-        io_add_bytes(process->pid, &activity->io);
-        activity->runnable |= process->state == 'R';
+
         keep_fuller(&sample->fullest, open_files_read(process));
-        if (process->pid == source->main) {
+        if (process->pid == source->main)
             sample->main_alive = process->resident_pages > 0 || process->threads > 1;
-            activity->suspended = process->state == 'T' || process->state == 't';
-        }
     }
-    activity->cpu_ms = ticks * SECOND_MS / (uint64_t)sysconf(_SC_CLK_TCK);
+    sample->cpu_ms = ticks_to_ms(ticks);
     sample->memory = meter_estimate(&source->meter, &sample->job, source->brokered);
     if (sample->counters.own.has_memory)
         sample->memory = charged_memory(&sample->counters.own, &sample->memory);

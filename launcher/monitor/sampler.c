@@ -2,7 +2,6 @@
 #include "base/amount.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "monitor/progress.h"
 #include "monitor/shared.h"
 #include "monitor/watchdog.h"
 
@@ -34,8 +33,6 @@ struct sampler {
     struct open_files fullest;
     uint64_t most_open;
     int64_t files_look_ms, follow_files_until_ms;
-
-    struct progress progress;
 };
 
 /* CPU time comes in ticks of 10 ms, which is too coarse for a short span. The last figure then stands. */
@@ -43,8 +40,8 @@ static double measure_cpus_busy(struct sampler *sampler, const struct sample *sa
 {
     const int64_t span_ms = sample->at_ms - sampler->cpu.at_ms;
     if (span_ms >= 200) {
-        sampler->cpu.busy = (double)excess(sample->activity.cpu_ms, sampler->cpu.used_ms) / (double)span_ms;
-        sampler->cpu.used_ms = MAX(sampler->cpu.used_ms, sample->activity.cpu_ms);
+        sampler->cpu.busy = (double)excess(sample->cpu_ms, sampler->cpu.used_ms) / (double)span_ms;
+        sampler->cpu.used_ms = MAX(sampler->cpu.used_ms, sample->cpu_ms);
         sampler->cpu.at_ms = sample->at_ms;
     }
     return sampler->cpu.busy;
@@ -60,8 +57,8 @@ static void ask_for_measurement(struct sampler *sampler, const struct sample *sa
         enclosing->has_memory ? enclosing->anonymous + enclosing->shared : sample->counters.host.held;
     const uint64_t moved = MAX(held, sampler->held_when_measured) - MIN(held, sampler->held_when_measured);
     if (moved > sampler->monitor->gatherer.memory.ceiling.size / 32 &&
-        sample->activity.cpu_ms > sampler->cpu_ms_when_measured) {
-        sampler->cpu_ms_when_measured = sample->activity.cpu_ms;
+        sample->cpu_ms > sampler->cpu_ms_when_measured) {
+        sampler->cpu_ms_when_measured = sample->cpu_ms;
         sampler->held_when_measured = held;
         sampler->monitor->wants_measurement = true;
     }
@@ -128,19 +125,6 @@ static void record_sample(struct sampler *sampler, struct sample *sample)
         warn_of_memory(monitor);
 }
 
-static void check_progress(struct sampler *sampler, const struct sample *sample, int64_t late_ms)
-{
-    struct monitor *monitor = sampler->monitor;
-    const bool was_stalled = sampler->progress.stalled;
-    progress_update(&sampler->progress, &monitor->settings, sample, late_ms);
-    if (sampler->progress.stalled && !was_stalled)
-        warn_of_stall(monitor, &sampler->progress, sample->at_ms);
-    if (!sampler->progress.stalled && was_stalled && !monitor->silenced && monitor_lock(monitor)) {
-        monitor->gatherer.evidence.stall.stalled = false;
-        monitor_unlock(monitor);
-    }
-}
-
 static void take_sample(struct sampler *sampler)
 {
     struct monitor *monitor = sampler->monitor;
@@ -148,13 +132,12 @@ static void take_sample(struct sampler *sampler)
     const int64_t before_us = thread_cpu_us();
     if (!read_sample(monitor, &sample))
         return;
-    const int64_t late_ms = monitor_age_ms(monitor) - sampler->sample_ms;
+
     record_sample(sampler, &sample);
     follow_open_files(sampler, sample.at_ms, &sample.fullest);
     const int64_t cost_us = thread_cpu_us() - before_us;
-    if (!monitor->silenced)
-        check_progress(sampler, &sample, late_ms);
-    sampler->sample_ms = sample.at_ms + sample_interval_ms(sample.at_ms, cost_us, monitor->settings.stall_ms);
+
+    sampler->sample_ms = sample.at_ms + sample_interval_ms(sample.at_ms, cost_us);
     if (sampler->awaits_victim)
         sampler->sample_ms = MIN(sampler->sample_ms, monitor_age_ms(monitor) + VICTIM_CHECK_MS);
 }

@@ -3,7 +3,6 @@
 
 #include "base/thread.h"
 #include "monitor/monitor.h"
-#include "monitor/progress.h"
 #include "monitor/shm_tracker.h"
 #include "monitor/watchdog.h"
 #include "proc/roles.h"
@@ -16,15 +15,15 @@ struct monitor {
     /* Constant while a thread runs. These are copies, so an abandoned thread may still read them. */
     struct settings settings;
     pid_t init, main;
-    int64_t started_at;
+    int64_t started_at, timeout_at;
     uint64_t memory_limit, pids_limit; /* for the watchdog */
     int stop_event, request_event;     /* eventfds: to the threads, and from them */
 
     int checkpoint_event; /* an eventfd, to the checkpoint thread */
 
-    struct async *sampler, *watchdog, *checkpointer; /* NULL until started */
-    bool checkpoint_is_due;                          /* a request waits for its thread to start */
-    atomic_int references;                           /* the supervisor's, and one for each thread */
+    struct async *sampler, *stall_watch, *watchdog, *checkpointer; /* NULL until started */
+    bool checkpoint_is_due; /* a request waits for its thread to start */
+    atomic_int references;  /* the supervisor's, and one for each thread */
     _Atomic enum end_reason end_request;
     atomic_bool checkpoint_request, checkpoint_may_guess, silenced, wants_measurement;
 
@@ -51,6 +50,7 @@ uint64_t monitor_brokered(const struct monitor *monitor);
 void monitor_read_counters(const struct monitor *monitor, struct counters *counters);
 
 void sampler_run(void *monitor);
+void stalls_run(void *argument);
 void watchdog_run(void *argument);
 void checkpoint_run(void *argument);
 
@@ -58,9 +58,10 @@ void checkpoint_run(void *argument);
  * rank here has a handler, since mpirun signals them all. Otherwise NULL. */
 const struct member *checkpoint_mpi_launcher(const struct members *job, const struct member *trainer);
 
-/* For the sampler, without the lock. They may block, on stderr or on a wedged process. */
+/* Without the lock. They may block on stderr. */
 void warn_of_memory(struct monitor *monitor);
-void warn_of_stall(struct monitor *monitor, const struct progress *progress, int64_t at_ms);
+/* Of the stall in the evidence. A `doubt` keeps --on-stall kill from acting. */
+void warn_of_stall(struct monitor *monitor, const char *doubt);
 
 /* sample.c */
 
@@ -75,4 +76,4 @@ void sample_processes(const struct sample_source *source, struct sample *sample)
 void sample_free(struct sample *sample);
 
 /* How long to wait after a sample that took `cost_us` of CPU time. */
-int64_t sample_interval_ms(int64_t age_ms, int64_t cost_us, int64_t stall_ms);
+int64_t sample_interval_ms(int64_t age_ms, int64_t cost_us);

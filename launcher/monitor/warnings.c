@@ -1,4 +1,4 @@
-/* What the sampler says while the job runs, when there is still time to act. */
+/* What the monitor says while the job runs, when there is still time to act. */
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/format.h"
@@ -62,27 +62,21 @@ static void warn_of_growth(struct monitor *monitor, struct alarm *alarm)
     monitor->checkpoint_asked |= checkpoints;
 }
 
-void warn_of_stall(struct monitor *monitor, const struct progress *progress, int64_t at_ms)
+void warn_of_stall(struct monitor *monitor, const char *doubt)
 {
-    struct stall_evidence stall = {.stalled = true, .since_ms = progress->progress_ms, .noticed_ms = at_ms};
-    dump_job(monitor->init, &stall.dump);
-    if (monitor->silenced || !monitor_lock(monitor)) {
-        dump_free(&stall.dump);
+    if (monitor->silenced || !monitor_lock(monitor))
         return;
-    }
-    struct evidence *evidence = &monitor->gatherer.evidence;
-    dump_free(&evidence->stall.dump);
-    evidence->stall = stall;
+    const struct evidence *evidence = &monitor->gatherer.evidence;
+    const bool is_stalled = evidence->stall.stalled;
     CLEANUP(explanation_free) struct explanation explanation = {0};
     explain_stall(&(struct facts){.settings = &monitor->settings, .evidence = evidence}, &explanation);
     monitor_unlock(monitor);
 
     const bool kills = monitor->settings.on_stall == ON_STALL_KILL;
-    struct alarm alarm = {.end = kills && !progress->doubt ? END_STALL : END_NOT_BY_TRAINBOX};
-    if (kills && progress->doubt)
-        text_printf(&explanation.advice, "  The job is left running despite --on-stall kill: %s.\n",
-                    progress->doubt);
-    else
+    struct alarm alarm = {.end = is_stalled && kills && !doubt ? END_STALL : END_NOT_BY_TRAINBOX};
+    if (is_stalled && kills && doubt)
+        text_printf(&explanation.advice, "  The job is left running despite --on-stall kill: %s.\n", doubt);
+    else if (is_stalled)
         text_printf(
             &explanation.advice, "  %s\n",
             kills

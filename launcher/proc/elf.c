@@ -17,7 +17,7 @@ enum {
 static uint64_t read_segments(struct memory *memory, uint64_t start, uint64_t count, uint64_t offset,
                               struct elf *elf)
 {
-    uint64_t dynamic = 0, frame_index = 0;
+    uint64_t dynamic = 0;
     for (size_t i = 0; i < count; i++) {
         Elf64_Phdr segment;
         if (!MEMORY_GET(memory, start + offset + i * sizeof segment, &segment))
@@ -26,10 +26,7 @@ static uint64_t read_segments(struct memory *memory, uint64_t start, uint64_t co
             elf->bias = start - segment.p_vaddr;
         if (segment.p_type == PT_DYNAMIC)
             dynamic = segment.p_vaddr;
-        if (segment.p_type == PT_GNU_EH_FRAME)
-            frame_index = segment.p_vaddr;
     }
-    elf->frame_index = frame_index ? elf->bias + frame_index : 0;
     return dynamic ? elf->bias + dynamic : 0;
 }
 

@@ -8,7 +8,6 @@
 struct elf {
     uint64_t bias; /* what the loader added to each address in the file */
     uint64_t gnu_hashes, hashes, symbols, names;
-    uint64_t frame_index; /* .eh_frame_hdr */
 };
 
 /* `start` is where the object's first byte is mapped. */

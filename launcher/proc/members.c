@@ -9,6 +9,7 @@
 #include "base/thread.h"
 #include "proc/descriptors.h"
 #include "proc/job.h"
+#include "proc/python/interpreter.h"
 #include "proc/python/stacks.h"
 #include "proc/roles.h"
 
@@ -51,7 +52,7 @@ static enum handler read_handler(const struct member *member, int signal)
     struct signal_masks masks;
     if (!process_signal_masks(member->process.pid, &masks))
         return HANDLER_UNKNOWN;
-    const uint64_t wanted = signal_bit(signal), any = signal_bit(SIGSYS);
+    const uint64_t wanted = signal ? signal_bit(signal) : 0, any = signal_bit(SIGSYS);
     const bool caught =
         (masks.caught & wanted) && !(member->program == PROGRAM_SHELL && (masks.caught & any));
     const bool awaited = (masks.blocked & wanted) && !(masks.blocked & any);
@@ -162,14 +163,11 @@ static bool has_collective_threads(pid_t pid)
 
 static bool waits_in_spawn(pid_t pid)
 {
-    cleanup_close int fd = memory_open(pid);
-    struct memory memory = memory_of(&fd);
-    CLEANUP(images_free) struct images images = {0};
+    CLEANUP(interpreter_close) struct interpreter interpreter;
     CLEANUP(python_stack_free) struct python_stack stack = {0};
-    struct python_layout layout;
-    images_read(pid, &images);
-    if (python_find(pid, &memory, &images, &layout) == KNOWN_PYTHON)
-        python_read_main_stack((struct python){&memory, &layout}, &stack);
+    interpreter_open(pid, &interpreter);
+    if (interpreter.match == KNOWN_PYTHON)
+        python_read_main_stack(interpreter.python, &stack);
     for (size_t i = 0; i < stack.count && python_code_owner(&stack.items[i]) != CODE_OF_USER; i++)
         if (strstr(stack.items[i].file, "/torch/multiprocessing/spawn.py") &&
             equal(stack.items[i].function, "join"))

@@ -45,7 +45,11 @@ void images_parse(char *maps, struct images *images)
         char *line = strsep(&maps, "\n"), *next = NULL, *path = strpbrk(line, "/[");
         const uint64_t start = strtoull(line, &next, 16);
         const uint64_t end = *next == '-' ? strtoull(next + 1, &next, 16) : 0;
-        if (!path || path - next < (ptrdiff_t)strlen(" rwxp ") || next[4] != 'p')
+        if (strnlen(next, sizeof " rwxp ") < sizeof " rwxp " || next[4] != 'p')
+            continue;
+        if (next[1] == 'r' && !(path && (starts_with(path, "/dev/") || starts_with(path, "[vvar"))))
+            LIST_APPEND(&images->ordinary, ((struct region){start, end}));
+        if (!path)
             continue;
         if (starts_with(next + 5, " 00000000 "))
             first = (struct image){start, end, path};
@@ -72,10 +76,27 @@ const struct image *image_at(const struct images *images, uint64_t address)
     return NULL;
 }
 
+static int compare_with_region(const void *key, const void *item)
+{
+    const uint64_t address = *(const uint64_t *)key;
+    const struct region *region = item;
+    return (address >= region->end) - (address < region->start);
+}
+
+uint64_t ordinary_bytes_at(const struct images *images, uint64_t address)
+{
+    if (images->ordinary.count == 0)
+        return 0;
+    const struct region *region = bsearch(&address, images->ordinary.items, images->ordinary.count,
+                                          sizeof *region, compare_with_region);
+    return region && address < region->end ? region->end - address : 0;
+}
+
 void images_free(struct images *images)
 {
     for (size_t i = 0; i < images->count; i++)
         free(images->items[i].path);
     free(images->items);
+    free(images->ordinary.items);
     *images = (struct images){0};
 }

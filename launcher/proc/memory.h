@@ -33,9 +33,17 @@ struct image {
     char *path; /* chosen by the job: any bytes */
 };
 
+struct region {
+    uint64_t start, end;
+};
+
 struct images {
     struct image *items;
     size_t count;
+    struct {
+        struct region *items;
+        size_t count;
+    } ordinary; /* all memory that is private and no device's, in order */
 };
 
 /* Lists only files with code in them. No other mapping may be touched, since reading a device's can have
@@ -44,4 +52,6 @@ void images_parse(char *maps, struct images *images);
 void images_read(pid_t pid, struct images *images);
 /* NULL if the address is in none. */
 const struct image *image_at(const struct images *images, uint64_t address);
+/* How many bytes of ordinary memory start at `address` and lie in the same mapping. */
+uint64_t ordinary_bytes_at(const struct images *images, uint64_t address);
 void images_free(struct images *images);

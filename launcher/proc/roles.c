@@ -200,3 +200,20 @@ void roles_assign(struct members *job)
             member->rank = 0;
     }
 }
+
+bool member_starts_ranks(const struct members *job, const struct member *member)
+{
+    bool starts_ranks = member->spawns_ranks;
+    for (const struct member *child = member + 1; child < job->items + job->count; child++)
+        starts_ranks |= child->parent == member && has_own_rank(child);
+    return starts_ranks && member->role == ROLE_LAUNCHER;
+}
+
+const char *role_name(enum role role)
+{
+    static const char *const names[] = {[ROLE_LAUNCHER] = "launcher",
+                                        [ROLE_TRAINER] = "trainer",
+                                        [ROLE_WORKER] = "worker",
+                                        [ROLE_HELPER] = "helper"};
+    return names[role];
+}

@@ -52,7 +52,8 @@ struct member {
 struct members {
     struct member *items;
     size_t count;
-    int signal; /* the one that the caller means to send: who handles it helps to tell the roles apart */
+    int signal; /* the one that the caller means to send, or 0: who handles it helps to tell the roles apart
+                 */
 };
 
 enum read_depth {
@@ -70,3 +71,7 @@ void members_free(struct members *job);
 bool process_is_shell(const struct process *process);
 
 void roles_assign(struct members *job);
+/* Whether it is a launcher such as torchrun, whose own children are ranks. */
+bool member_starts_ranks(const struct members *job, const struct member *member);
+/* Scripts read these words, in JSON. */
+const char *role_name(enum role role);

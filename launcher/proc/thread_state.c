@@ -11,7 +11,7 @@
 #include <sys/param.h>
 #include <sys/syscall.h>
 
-enum { MOST_THREADS = 16384, MOST_DESCRIPTORS = 256 };
+enum { MOST_DESCRIPTORS = 256 };
 
 /* /proc/TID is not listed, but it is there for every thread. Its `stat` sums up all threads of the process,
  * which would make a walk over them quadratic. Its `status` does not. */

@@ -34,6 +34,8 @@ struct thread {
     uint64_t switches;                       /* how often it has left the CPU; 0 if the kernel does not say */
 };
 
+enum { MOST_THREADS = 16384 };
+
 struct threads {
     struct thread *items;
     size_t count;
@@ -41,7 +43,7 @@ struct threads {
 
 /* Reads one live thread, as threads_read() does. */
 bool thread_read(pid_t id, struct thread *thread);
-/* Appends the live threads, with their states and kernel functions alone. It never blocks. */
+/* Appends up to MOST_THREADS live threads, with their states and kernel functions alone. It never blocks. */
 void threads_read(pid_t pid, struct threads *threads);
 /* Fills in what a sleeping thread waits for. `memory` is its open /proc/PID/mem, or -1. It may block. */
 void thread_read_wait(struct thread *thread, int memory);

@@ -109,6 +109,7 @@ void report_encode(const struct report *report, struct text *json)
         {"summary", string(report->summary ?: "")},
         {"evidence", strings(&report->evidence)},
         {"advice", strings(&report->advice)},
+        {"positions", positions_to_json(&report->positions)},
         {"name", string(report->name)},
         {"command", strings(&report->command)},
         {"host", string(report->host)},

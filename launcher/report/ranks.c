@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/format.h"
+#include "base/ranges.h"
 
 #include <signal.h>
 
@@ -11,8 +12,6 @@
 /* How far two hosts' clocks are apart: commonly, and on a cluster whose time service is broken. */
 #define USUAL_SKEW_MS (2 * SECOND_MS)
 #define WORST_SKEW_MS (30 * SECOND_MS)
-
-enum { MAX_RANGES_NAMED = 8 };
 
 /* How likely it is that a rank with this cause is where the failure began. */
 enum blame {
@@ -92,14 +91,6 @@ static int by_number(const void *left, const void *right)
 {
     const uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
     return (a > b) - (a < b);
-}
-
-static void append_range(struct text *text, size_t earlier, uint32_t first, uint32_t last)
-{
-    if (earlier < MAX_RANGES_NAMED)
-        text_printf(text, first == last ? "%s%u" : "%s%u-%u", earlier > 0 ? ", " : "", first, last);
-    else if (earlier == MAX_RANGES_NAMED)
-        text_printf(text, " and more");
 }
 
 /* Appends the likes of "2, 5-7". Returns false if a rank has several reports. */
@@ -189,17 +180,35 @@ static void add_consequences(const struct report_set *set, struct strings *lines
                      format_duration(lag).text));
 }
 
+/* Each box saw only its own ranks. Side by side, they show which one the others waited for. */
+static void add_positions(const struct report_set *set, struct strings *lines)
+{
+    CLEANUP(positions_free) struct positions all = {0};
+    for (size_t i = 0; i < set->count; i++)
+        positions_append(&all, &set->items[i].report.positions);
+    if (all.count < 2)
+        return;
+    CLEANUP(text_free) struct text line = {0};
+    positions_describe(&all, &line);
+    add_line(lines, xasprintf("In the last stacks, %s.", text_string(&line)));
+    const char *advice = positions_advice(&all);
+    if (advice)
+        strings_add(lines, advice);
+}
+
 void report_set_conclude(const struct report_set *set, struct strings *lines)
 {
     CLEANUP(text_free) struct text missing = {0};
     const bool one_job = find_missing_ranks(set, &missing) && is_one_job(set);
     add_headline(set, one_job && missing.length == 0, lines);
-    if (one_job)
+    if (one_job) {
         add_consequences(set, lines);
-    else
+        add_positions(set, lines);
+    } else {
         strings_add(
             lines,
             "These reports are probably of different jobs; put %j in --report's name to tell them apart.");
+    }
     if (missing.length > 0)
         add_line(lines,
                  xasprintf("No report from rank %s. A rank that still runs has none, nor has one that was "

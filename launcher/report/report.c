@@ -123,6 +123,7 @@ void report_end_attempt(struct report *report, int exit_code, enum cause cause, 
     replace(&report->summary, summary);
     strings_free(&report->evidence);
     strings_free(&report->advice);
+    positions_free(&report->positions);
     report->failed_at = report->ended_at = wall_clock_ms();
 }
 
@@ -149,6 +150,7 @@ void report_free(struct report *report)
     strings_free(&report->evidence);
     strings_free(&report->advice);
     strings_free(&report->command);
+    positions_free(&report->positions);
     timeline_free(&report->timeline);
     *report = (struct report){0};
 }

@@ -48,11 +48,12 @@ static pid_t collect(struct loop *loop, pid_t which, int flags)
     return pid;
 }
 
-/* As a container's PID 1, this also collects what `docker exec` leaves. */
+/* As a container's PID 1, this also collects what `docker exec` leaves. It leaves the other threads their own
+ * children, and the threads that they trace. */
 static void reap(struct loop *loop)
 {
     struct box *box = loop->box;
-    for (pid_t pid; (pid = collect(loop, -1, WNOHANG | __WALL)) > 0;) {
+    for (pid_t pid; (pid = collect(loop, -1, WNOHANG | __WALL | __WNOTHREAD)) > 0;) {
         if (pid == box->init)
             box->init = 0;
         else if (box->broker && pid == broker_pid(box->broker) && !loop->job_exited)

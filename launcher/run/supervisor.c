@@ -97,6 +97,7 @@ static bool run_job(struct supervisor *supervisor, struct box *box, struct verdi
         .control = supervisor->run.control,
         .report = &supervisor->report,
         .timeline_ms = now_ms() - supervisor->began_at,
+        .timeout_at = supervisor->run.timeout_at,
         .job_uid = sandbox_user(supervisor->sandbox)->uid,
         .shares_node = supervisor->host.rank.shares_node,
         .owns_container = getpid() == 1 && supervisor->attempt == 1,
@@ -131,6 +132,7 @@ static void record(struct supervisor *supervisor, const struct verdict *verdict,
                        started_at - supervisor->began_at, now_ms() - supervisor->began_at);
     report->failed_at = wall_clock_ms() - (now_ms() - started_at - verdict->failed_ms);
     add_lines(&report->evidence, &verdict->explanation.evidence);
+    positions_append(&report->positions, &verdict->positions);
     add_lines(&report->advice, &verdict->explanation.advice);
     for (size_t i = 0; i < verdict->notes.count; i++)
         strings_add(&report->evidence, verdict->notes.items[i]);

@@ -94,10 +94,17 @@ struct files_evidence {
     struct open_files fullest;
 };
 
+/* The last time that the job's stacks were taken: because it had stopped moving, or just before --timeout. */
 struct stall_evidence {
-    bool stalled; /* and no progress since */
-    int64_t since_ms, noticed_ms;
+    bool stalled;                 /* and no progress since */
+    int64_t since_ms, noticed_ms; /* when progress was last seen, and when it was last looked for */
     struct dump dump;
+    size_t own_positions; /* the dump's others are those of ranks in other boxes */
+    int64_t slack_ms;     /* progress may have ended this much before `since_ms` */
+    int64_t moved_on_ms;  /* 0 unless the job moved again */
+    bool is_still, was_shown;
+    bool lacks_heartbeat; /* its path has never existed */
+    bool lacks_peers;     /* some ranks could not be seen */
 };
 
 struct throttling {

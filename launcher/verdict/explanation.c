@@ -71,8 +71,6 @@ static void explain_open_files_limit(const struct facts *facts, struct explanati
                 MAX(files->limit * 4, 4096));
 }
 
-enum { FEWEST_HIGHS = 6 };
-
 static const struct {
     const char *title;
     void (*explain)(const struct facts *, struct explanation *);
@@ -83,45 +81,10 @@ static const struct {
     [CAUSE_OPEN_FILES_LIMIT] = {"too many open files", explain_open_files_limit},
 };
 
-static void add_lines(struct text *lines, const struct text *more)
+void explain_shortage(const struct facts *facts, enum cause cause, struct explanation *explanation)
 {
-    text_printf(lines, "%s", text_string(more));
-}
-
-/* Reports a process count that kept growing. Workers that all started at the beginning do not count: new
- * highs must have come until shortly before the stall. */
-static void add_pile_up(const struct trend *processes, int64_t stalled_ms, struct explanation *explanation)
-{
-    const struct trend_point last = trend_last(processes);
-    if (processes->count <= FEWEST_HIGHS || last.at_ms < stalled_ms / 4 * 3 ||
-        last.at_ms - processes->points[1].at_ms < stalled_ms / 3)
-        return;
-    text_printf(&explanation->evidence, "  processes  ");
-    trend_draw(processes, last.value, &explanation->evidence);
-    text_printf(&explanation->evidence, "  kept growing, to %" PRIu64 "\n", last.value);
-    text_printf(
-        &explanation->advice,
-        "  A Pool, Manager or Process is probably made again and again, and never closed or joined.\n");
-}
-
-void explain_stall(const struct facts *facts, struct explanation *explanation)
-{
-    const struct stall_evidence *stall = &facts->evidence->stall;
-    const enum cause root = find_shortage(facts->evidence, stall->since_ms, CAUSE_STALLED);
-    text_printf(&explanation->summary, "stalled after %s: %s for %s", format_duration(stall->since_ms).text,
-                facts->settings->heartbeat ? "no heartbeat" : "next to no CPU, I/O or output",
-                format_duration(stall->noticed_ms - stall->since_ms).text);
-    add_lines(&explanation->evidence, &stall->dump.tree);
-    add_lines(&explanation->evidence, &stall->dump.findings);
-    if (root != CAUSE_STALLED) {
-        text_printf(&explanation->summary, "; just before, %s: ", shortages[root].title);
-        shortages[root].explain(facts, explanation);
-        return;
-    }
-    if (stall->dump.location.length > 0)
-        text_printf(&explanation->summary, ", at %s", text_string(&stall->dump.location));
-    add_lines(&explanation->advice, &stall->dump.advice);
-    add_pile_up(&facts->evidence->most_processes, stall->since_ms, explanation);
+    text_printf(&explanation->summary, "%s: ", shortages[cause].title);
+    shortages[cause].explain(facts, explanation);
 }
 
 static void explain_timeout(const struct facts *facts, struct explanation *explanation)
@@ -239,8 +202,7 @@ void verdict_explain(const struct facts *facts, struct verdict *verdict)
 void explanation_join(const struct explanation *explanation, struct text *lines)
 {
     text_printf(lines, "%s\n", text_string(&explanation->summary));
-    add_lines(lines, &explanation->evidence);
-    add_lines(lines, &explanation->advice);
+    text_printf(lines, "%s%s", text_string(&explanation->evidence), text_string(&explanation->advice));
 }
 
 void explanation_free(struct explanation *explanation)

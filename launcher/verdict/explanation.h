@@ -5,6 +5,8 @@
 
 /* The cause for what ran out shortly before the job failed or stalled at `at_ms`, or else `otherwise`. */
 enum cause find_shortage(const struct evidence *evidence, int64_t at_ms, enum cause otherwise);
+/* That, or CAUSE_STALLED. */
+enum cause find_stall_shortage(const struct evidence *evidence);
 /* Whether the job died of a signal that someone meant for it, or of a closed pipe. That needs no
  * explanation. */
 bool was_ended_on_purpose(const struct ending *ending);
@@ -14,7 +16,11 @@ size_t count_unkillable(const struct ending *ending);
 
 /* These fill in the explanation and the notes of a verdict that has been reached. */
 void verdict_explain(const struct facts *facts, struct verdict *verdict);
+void verdict_add_stacks(const struct facts *facts, struct verdict *verdict);
 void verdict_add_notes(const struct facts *facts, struct verdict *verdict);
+
+/* Appends "out of memory: " and what happened to the summary, and adds evidence and advice. */
+void explain_shortage(const struct facts *facts, enum cause cause, struct explanation *explanation);
 
 enum memory_shape {
     SHAPE_SPIKE,

@@ -94,7 +94,7 @@ void gather_sample(struct gatherer *gatherer, const struct sample *sample)
 {
     set_baseline(gatherer, sample->at_ms, &sample->counters);
     gatherer->most_tasks = MAX(gatherer->most_tasks, count_tasks(&sample->job));
-    gatherer->evidence.cpu_ms = MAX(gatherer->evidence.cpu_ms, sample->activity.cpu_ms);
+    gatherer->evidence.cpu_ms = MAX(gatherer->evidence.cpu_ms, sample->cpu_ms);
     gather_oom_kills(gatherer, sample);
     take_counters(gatherer, sample->at_ms, &sample->counters);
     gather_open_files(gatherer, sample->at_ms, &sample->fullest);

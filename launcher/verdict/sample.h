@@ -11,20 +11,13 @@ struct counters {
     struct meminfo host;
 };
 
-/* Sums over all of the job's processes, including those that have ended. */
-struct activity {
-    uint64_t cpu_ms;
-    uint64_t io; /* changes with every byte that read() or write() moves, or that comes from a disk */
-    bool runnable, suspended;
-};
-
 struct sample {
     int64_t at_ms; /* since the job started */
     struct counters counters;
     struct processes job;
     pid_t main;
     bool main_alive;
-    struct activity activity;
+    uint64_t cpu_ms;  /* of all of the job's processes, including those that have ended */
     double cpus_busy; /* over the last few samples */
     struct footprint memory;
     bool shm_is_private;

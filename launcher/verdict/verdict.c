@@ -51,6 +51,11 @@ enum cause find_shortage(const struct evidence *evidence, int64_t at_ms, enum ca
     return happened_since(evidence->files.shortage, since_ms) ? CAUSE_OPEN_FILES_LIMIT : otherwise;
 }
 
+enum cause find_stall_shortage(const struct evidence *evidence)
+{
+    return find_shortage(evidence, evidence->stall.since_ms - evidence->stall.slack_ms, CAUSE_STALLED);
+}
+
 static int fatal_signal(const struct ending *ending)
 {
     return WIFSIGNALED(ending->wait_status) ? WTERMSIG(ending->wait_status) : 0;
@@ -118,7 +123,7 @@ static enum cause find_cause(const struct facts *facts)
     case END_TIMEOUT:
         return CAUSE_TIMEOUT;
     case END_STALL:
-        return find_shortage(facts->evidence, facts->evidence->stall.since_ms, CAUSE_STALLED);
+        return find_stall_shortage(facts->evidence);
     case END_MEMORY:
     case END_OOM_KILL:
         return CAUSE_OUT_OF_MEMORY;
@@ -214,6 +219,7 @@ struct verdict verdict_reach(const struct facts *all)
     verdict.worth_retrying = is_worth_retrying(facts->ending, verdict.cause);
     verdict.failed_ms = time_of_failure(facts, verdict.cause);
     verdict_explain(facts, &verdict);
+    verdict_add_stacks(facts, &verdict);
     verdict_add_notes(facts, &verdict);
     return verdict;
 }
@@ -221,5 +227,6 @@ struct verdict verdict_reach(const struct facts *all)
 void verdict_free(struct verdict *verdict)
 {
     explanation_free(&verdict->explanation);
+    positions_free(&verdict->positions);
     strings_free(&verdict->notes);
 }

@@ -54,13 +54,14 @@ struct verdict {
     int64_t failed_ms; /* when the trouble began, since the job started */
     enum verbosity verbosity;
     struct explanation explanation;
-    struct strings notes; /* lines that are worth showing though they are not why the job ended */
+    struct positions positions; /* of the trainers shortly before the end, if known */
+    struct strings notes;       /* lines that are worth showing though they are not why the job ended */
 };
 
 struct verdict verdict_reach(const struct facts *all);
 void verdict_free(struct verdict *verdict);
 
-/* For a stall while it lasts. `facts->ending` is not read. */
+/* For a job that is stalled or not moving, while that lasts. `facts->ending` is not read. */
 void explain_stall(const struct facts *facts, struct explanation *explanation);
 
 /* The explanation as log_lines() takes it. */

@@ -50,9 +50,10 @@ Test(install, from_the_tarball)
     assert_status(sh("cd " DIST " && sha256sum --check SHA256SUMS"), 0);
     assert_status(sh("tar --strip-components=1 -xf " DIST "/*-$(dpkg --print-architecture).tar.gz"), 0);
     assert_trains("bin/trainbox");
-    assert_text(sh("ls share/doc/trainbox/licenses | grep ^lib | xargs").out,
-                "libc6 libcap libcgroup libjansson libseccomp libyaml\n");
-    assert_text(sh("find bin/trainbox -size -2000000c").out, "bin/trainbox\n");
+    assert_text(
+        sh("ls share/doc/trainbox/licenses | grep ^lib | xargs").out,
+        "libbz2 libc6 libcap libcgroup libdw libelf libiberty libjansson liblzma libseccomp libyaml\n");
+    assert_text(sh("find bin/trainbox -size -3000000c").out, "bin/trainbox\n");
 }
 
 Test(install, from_a_clone)

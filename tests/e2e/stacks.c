@@ -1,8 +1,9 @@
 /* What `trainbox dump` says about real jobs. Boxes are named after the test's pid, since tests run side by
  * side. */
 #include "proc/python/layout.h"
-#include "support/shell.h"
+#include "support/cases.h"
 
+#include <signal.h>
 #include <unistd.h>
 
 static const char *box_name(void)
@@ -29,8 +30,10 @@ static void check_stacks(const char *interpreter, bool with_py_spy)
     struct child job =
         start("exec trainbox run --name %s -- %s $STAGE/bin/stack-shapes.py", box_name(), interpreter);
     await_output(&job, "ready\n");
-    const int pid = (int)strtol(
-        strstr(await_dump("", "waiting to read from stdin"), "(pid ") + strlen("(pid "), NULL, 10);
+    await_dump("", "waiting to read from stdin");
+    const int pid =
+        (int)strtol(sh("trainbox dump %s --json | jq .processes[0].outer_pid", box_name()).out, NULL, 10);
+    assert_status(sh("trainbox dump --all %s >dump", box_name()), 0);
     if (with_py_spy) {
         need("test -x $TEST_TOOLS/torch/bin/py-spy", "needs py-spy from `make deps-all`");
         assert_prints(sh("$TEST_TOOLS/torch/bin/py-spy dump --nonblocking --json --full-filenames --pid %d "
@@ -168,12 +171,6 @@ Test(stacks, a_busy_job_with_deep_stacks_is_unharmed)
     assert_prints(finish(&job), "ready\n");
 }
 
-static const char *place_of(const char *mark)
-{
-    return sh("grep -n 'mark: %s' $STAGE/bin/stuck-workers.py | sed 's/:.*//; s/^/stuck-workers.py:/'", mark)
-        .out;
-}
-
 static const char *dump_scene(const char *level, const char *scene, const char *sign)
 {
     const char *prefix = level ? textf("as-level %s", level) : "";
@@ -190,7 +187,7 @@ static void check_deadlock(const char *dump)
 {
     const char *finding = strstr(dump, "is probably deadlocked: a forked child");
     cr_assert(finding, "%s", dump);
-    assert_contains(finding, place_of("deadlock"));
+    assert_contains(finding, marked_place("stuck-workers.py", "deadlock"));
     assert_contains(finding, "spawn");
     assert_contains(dump, "): waiting for a child\n");
     assert_contains(dump, "| 1 other thread: sleeping\n");
@@ -218,9 +215,9 @@ Test(stacks, a_fork_deadlock_is_located_in_stock_docker, HEAVY)
 Test(stacks, a_fork_deadlock_is_located_under_yama, HEAVY)
 {
     need_guest();
-    write_file("steps", DUMP_DEADLOCK
-               "cat /proc/$(sed -n 's/.*(pid \\([0-9]*\\)) is probably.*/\\1/p' dump)/mem 2>&1\n"
-               "trainbox stop stuck");
+    write_file("steps",
+               DUMP_DEADLOCK "cat /proc/$(sed -n 's/.* \\([0-9]*\\)) is probably.*/\\1/p' dump)/mem 2>&1\n"
+                             "trainbox stop stuck");
     const struct outcome outcome =
         sh("guest sh -c 'echo 1 >/proc/sys/kernel/yama/ptrace_scope && as-level unprivileged sh steps'");
     assert_status(outcome, 0);
@@ -247,10 +244,74 @@ Test(stacks, a_dead_worker_is_pointed_out_with_where_its_parent_waits)
 {
     const char *finding = strstr(dump_scene(NULL, "dead-worker", "died of SIGKILL"), "died of SIGKILL");
     assert_contains(finding, "probably still waits for it");
-    assert_contains(finding, place_of("dead worker"));
+    assert_contains(finding, marked_place("stuck-workers.py", "dead worker"));
 }
 
 Test(stacks, children_that_ended_well_are_only_zombies)
 {
     assert_lacks(dump_scene(NULL, "zombies", "has not collected 3 ended children"), "probably");
+}
+
+Test(stacks, a_dump_says_what_each_wait_is_for)
+{
+    struct child job = start("exec trainbox run --name %s hangs.py wait-for-everything", box_name());
+    await_output(&job, "ready\n");
+    await_dump("", textf("waits for the peer at 127.0.0.1:%ld$", strtol(file_text(job.out_path), NULL, 10)));
+    await_dump("", "waits for the lock on /.*/model.lock, held by [a-z.3]* (pid ");
+    await_dump("", "waits for sleep (pid ");
+    await_dump("", "waits for an answer to \"Which account? \"");
+    assert_prints(
+        sh("trainbox dump %s --json | jq -c '[.processes[] | [.name, .role, (.threads | length)]][1], "
+           "(.processes[0].threads[0].python[0] | [.function, .library])'",
+           box_name()),
+        "[\"sleep\",\"helper\",1]\n[\"ask\",false]\n");
+    finish(&job);
+}
+
+Test(stacks, five_thousand_threads_all_get_their_stacks)
+{
+    struct child job = start("exec trainbox run --name %s hangs.py many-threads 5000", box_name());
+    await_output(&job, "ready\n");
+    assert_contains(await_dump("", "5000 other threads: waiting on a lock"),
+                    marked_place("hangs.py", "deadlock"));
+    assert_status(finish(&job), 0);
+}
+
+/* The job counts the signals that it sends itself, while its thread is stopped again and again. */
+Test(stacks, stopping_a_running_thread_loses_no_signal)
+{
+    write_file("job.py", "import os, signal\n"
+                         "sent = got = 0\n"
+                         "def count(*_):\n    global got; got += 1\n"
+                         "signal.signal(signal.SIGUSR1, count); print('ready', flush=True)\n"
+                         "while not os.path.exists('done'):\n"
+                         "    os.kill(os.getpid(), signal.SIGUSR1); sent += 1\n"
+                         "print(sent - got)\n");
+    struct child job = start("exec trainbox run --name %s python3 job.py", box_name());
+    await_output(&job, "ready\n");
+    assert_status(
+        sh("for i in {1..100}; do trainbox dump --all %s || exit; done >dumps; touch done", box_name()), 0);
+    assert_contains(file_text("dumps"), "[native] libc.so.6");
+    assert_prints(finish(&job), "ready\n0\n");
+}
+
+/* The library's unwinding tables are overwritten on disk, where the unwinder reads them. */
+Test(stacks, damaged_unwinding_tables_hurt_nobody)
+{
+    build_spinning_libraries(".");
+    struct child job =
+        start("exec trainbox run --name %s env LD_LIBRARY_PATH=. hangs.py collective-hang", box_name());
+    await_dump("", "libnccl.so.2 in ncclCommFinalize");
+    write_file("damage.py", "import random, sys\n"
+                            "random.seed(sys.argv[1])\n"
+                            "with open('libnccl.so.2', 'r+b') as library:\n"
+                            "    library.seek(int(sys.argv[2], 16) + random.randrange(200))\n"
+                            "    library.write(random.randbytes(4))\n");
+    assert_status(
+        sh("at=$(objdump -h libnccl.so.2 | awk '$2 == \".eh_frame_hdr\" { print $6 }'); for i in {1..30}; do "
+           "python3 damage.py $i $at && trainbox dump %1$s | grep -q collective_hang || exit; done; "
+           "trainbox stop %1$s",
+           box_name()),
+        0);
+    cr_assert_eq(finish(&job).signal, SIGTERM);
 }

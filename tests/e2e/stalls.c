@@ -41,7 +41,7 @@ Test(stalls, each_stall_is_warned_of_once)
 Test(stalls, a_prompt_and_a_suspended_job_are_no_stalls)
 {
     struct child prompt = start("exec as-level unprivileged trainbox run --stall 1s --on-stall kill "
-                                "python3 -c 'input(\"ready\")'");
+                                "sh -c 'echo ready; read answer'");
     const char *job = "trainbox run --stall 1s --on-stall kill mishaps.py write-slowly 3";
     struct child suspended = start("exec %s", job), paused = start("exec %s", job);
     await_output(&prompt, "ready");

@@ -1,6 +1,7 @@
 /* The kernel's files in which a job chooses some of the text, and the escaping of that text. */
 #include "base/file.h"
 #include "fuzz.h"
+#include "proc/memory.h"
 #include "proc/mounts.h"
 #include "proc/process.h"
 
@@ -21,6 +22,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         has_option(entry->options, "ro");
         has_option(entry->super_options, "memory");
     }
+
+    CLEANUP(text_free) struct text maps = input_text(data, size);
+    CLEANUP(images_free) struct images images = {0};
+    images_parse(maps.data, &images);
+    for (size_t i = 0; i < images.count; i++)
+        ordinary_bytes_at(&images, images.items[i].start);
 
     CLEANUP(text_free) struct text printable = {0};
     text_append_printable(&printable, text.data);

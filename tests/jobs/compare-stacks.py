@@ -10,7 +10,8 @@ from typing import List
 
 def dumped(text: str) -> List[str]:
     threads = re.split(r"^ *\| 1 other thread: waiting on a lock\n", text, flags=re.MULTILINE)
-    return [" < ".join(re.findall(r"^ *\|   (.*)$", thread, flags=re.MULTILINE)) for thread in threads]
+    return [" < ".join(re.findall(r"^ *\|   (?!\[native)(.*)$", thread, flags=re.MULTILINE))
+            for thread in threads]
 
 
 def spied(text: str) -> List[str]:

@@ -9,6 +9,23 @@ const char *report_field(const char *path, const char *filter)
     return outcome.out;
 }
 
+const char *marked_place(const char *job, const char *mark)
+{
+    const struct outcome line =
+        sh("grep -n '# mark: %s$' $STAGE/bin/%s | cut -d: -f1 | tr -d '\\n'", mark, job);
+    cr_assert_str_not_empty(line.out, "%s has no mark '%s'", job, mark);
+    return textf("%s:%s", job, line.out);
+}
+
+void build_spinning_libraries(const char *folder)
+{
+    assert_status(sh("cd %s && cc='cc -O2 -shared -fPIC '$CHECKOUT/tests/fixtures/spinning-library.c && "
+                     "$cc -o libcuda.so.1 && cp libcuda.so.1 libnccl.so.2 && "
+                     "$cc -DCALLER -o libsolver.so $PWD/libcuda.so.1",
+                     folder),
+                  0);
+}
+
 size_t count_messages(const char *err)
 {
     return occurrences(err, "trainbox: ") - occurrences(err, "trainbox: no tmpfs can be") -

@@ -27,5 +27,12 @@ void check_cases(const struct job_case *cases, size_t count);
 /* The output of a jq filter on a report, without its last newline. */
 const char *report_field(const char *path, const char *filter);
 
+/* "job.py:12" for the line of that file in tests/jobs/ that ends in "# mark: MARK". */
+const char *marked_place(const char *job, const char *mark);
+
+/* Builds stand-ins for libcuda.so.1 and libnccl.so.2, and a libsolver.so that calls the first, in `folder`.
+ */
+void build_spinning_libraries(const char *folder);
+
 /* How many messages trainbox printed, other than those that announce a weaker mechanism. */
 size_t count_messages(const char *err);

@@ -55,6 +55,9 @@ static size_t count_skipped_for_root(const struct criterion_global_stats *stats)
 
 ReportHook(POST_ALL)(struct criterion_global_stats *stats)
 {
+    /* Criterion calls a run of no tests a success, which would hide a mistyped filter or a broken build. */
+    if (stats->nb_tests == stats->tests_skipped && count_skipped_for_root(stats) == 0 && getenv("CI"))
+        errx(2, "no test ran");
     const size_t need_root = count_skipped_for_root(stats);
     const size_t heavy = getenv("HEAVY_TESTS_FOLLOW") ? 0 : heavy_left_out;
     if (need_root == 0 && heavy == 0)

@@ -50,7 +50,10 @@ static void read_real_job(struct rig *rig, int64_t at_ms)
     rig->watchdog.memory.measure_at = rig->watchdog.pids.measure_at = 0;
     const enum breach breach = watchdog_check(&rig->watchdog, 0);
     sample_processes(&(struct sample_source){getpid(), job, rig->watchdog.meter, 0}, &rig->sample);
-    progress_update(&rig->stall, &rig->settings, &rig->sample, 0);
+    CLEANUP(look_free) struct look look = {0};
+    look_take(getpid(), job, true, &look);
+    look.at_ms = at_ms;
+    progress_update(&rig->stall, &look);
     shm_tracker_look(&rig->shm, at_ms, &rig->gatherer.evidence.shm);
     trend_forecast_ms(&rig->gatherer.memory.trend, GIB);
     if (job < 0 || kill(job, SIGKILL) < 0 || waitpid(job, NULL, 0) != job || breach ||
@@ -78,7 +81,7 @@ static uint64_t own_descriptors(void)
 
 Test(monitor_soak, memory_and_descriptors_stay_flat_for_a_month)
 {
-    static struct rig rig = {.settings.stall_ms = 10 * MINUTE_MS, .gatherer.settings = &rig.settings};
+    static struct rig rig = {.stall.stall_ms = 10 * MINUTE_MS, .gatherer.settings = &rig.settings};
     rig.shm = shm_tracker_create((struct shm_folder){.fd = open("/dev/shm", O_PATH | O_CLOEXEC)}, false);
     rig.watchdog = (struct watchdog){.init = getpid(),
                                      .memory.limit = MEASURE_ONLY,
@@ -99,10 +102,10 @@ Test(monitor_soak, memory_and_descriptors_stay_flat_for_a_month)
 
 Test(monitor_soak, sampling_slows_down_as_it_gets_dearer)
 {
-    cr_expect_eq(sample_interval_ms(HOUR_MS, 300, 10 * MINUTE_MS), SECOND_MS);
-    cr_expect_eq(sample_interval_ms(HOUR_MS, 300, SECOND_MS), 200);
+    cr_expect_eq(sample_interval_ms(HOUR_MS, 300), SECOND_MS);
+
     for (int64_t cost_us = 100; cost_us < 10000000; cost_us *= 2) {
-        const double share = (double)cost_us / 1000 / (double)sample_interval_ms(HOUR_MS, cost_us, 0);
+        const double share = (double)cost_us / 1000 / (double)sample_interval_ms(HOUR_MS, cost_us);
         cr_expect_lt(share, cost_us < 10000 ? 0.001 : 0.01);
     }
 }

@@ -74,7 +74,7 @@ static bool is_prompt(wait_fn *wait, int fd, const char *activity)
     }
     for (int tries = 0;; tries++, usleep(5000)) {
         CLEANUP(dump_free) struct dump dump = {0};
-        dump_job(getpid(), &dump);
+        dump_job(getpid(), DUMP_BRIEF, &dump);
         if (strstr(dump.tree.data, activity))
             break;
         cr_assert_lt(tries, 4000, "no '%s' in:\n%s", activity, dump.tree.data);
@@ -192,9 +192,9 @@ Test(process_tree, a_wedged_process_gets_the_kernels_view, .init = make_root, .f
     wedge(10);
     fake_process(11, 10, "worker", 'S', "futex_wait_queue");
     CLEANUP(dump_free) struct dump dump = {0};
-    dump_job(1, &dump);
+    dump_job(1, DUMP_BRIEF, &dump);
     assert_has(dump.tree, "rwsem_down_write_slowpath)\n  | no stack: its memory could not be read in "
-                          "time\n    worker (pid 11): waiting on a lock\n");
+                          "time\n    [helper] worker (pid 11): waiting on a lock\n");
     cr_assert_eq(dump.finding, FINDING_NONE);
 }
 
@@ -203,7 +203,7 @@ Test(process_tree, a_deep_tree_gives_bounded_text, .init = make_root, .fini = re
     for (pid_t pid = 2; pid < 502; pid++)
         fake_process(pid, pid - 1, "sh", 'S', "do_wait");
     CLEANUP(dump_free) struct dump dump = {0};
-    dump_job(1, &dump);
+    dump_job(1, DUMP_BRIEF, &dump);
     assert_has(dump.tree, "\n  ... 300 more processes\n");
     cr_assert_lt(dump.tree.length, 64 << 10);
 }

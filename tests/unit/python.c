@@ -28,6 +28,16 @@ Test(python, an_unknown_version_gets_no_guess)
     }
 }
 
+Test(python, an_interpreter_with_only_the_older_hash_table_is_found)
+{
+    struct fake_python fake = fake_python(12);
+    FAKE_PUT(&fake, FAKE_DYNAMIC, (Elf64_Dyn){DT_HASH, {FAKE_HASHES}});
+    FAKE_PUT(&fake, FAKE_HASHES, (uint32_t[]){1, 3});
+    CLEANUP(python_stacks_free) struct python_stacks stacks = {0};
+    cr_assert_eq(fake_stacks(&fake, MEMORY_BUDGET, &stacks), KNOWN_PYTHON);
+    cr_assert_eq(stacks.count, 1);
+}
+
 Test(python, an_object_of_the_wrong_type_is_not_shown_as_a_frame)
 {
     struct fake_python fake = fake_python(12);

@@ -88,7 +88,13 @@ _trainbox() {
     config) flags[--json]='' && _trainbox_job ;;
     init) flags=([-g]='' [-w]='' [-v]='' [-p]=nothing [-e]=nothing [-r]=nothing) && _trainbox_job ;;
     doctor | ps) _trainbox_words --json --help ;;
-    stop | dump) _trainbox_offer < <(trainbox ps 2>/dev/null | sed '1d; s/  .*//') ;;
+    stop | dump)
+        if [[ ${words[1]} == dump && $current == -* ]]; then
+            _trainbox_words --all --json --help
+        else
+            _trainbox_offer < <(trainbox ps 2>/dev/null | sed '1d; s/  .*//')
+        fi
+        ;;
     report) if [[ $current == -* ]]; then _trainbox_words --html --help; else _trainbox_paths -f; fi ;;
     esac
 }

@@ -80,7 +80,8 @@ complete -c trainbox -n $init -s e -x -d 'Status that counts as 0'
 complete -c trainbox -n $init -s r -x -d 'Send one signal in place of another'
 
 complete -c trainbox -n '__trainbox_is run config init' -a '(__trainbox_complete_job)'
-complete -c trainbox -n '__trainbox_is doctor ps config' -l json -d 'Print JSON'
+complete -c trainbox -n '__trainbox_is doctor ps config dump' -l json -d 'Print JSON'
+complete -c trainbox -n '__trainbox_is dump' -l all -d 'Show the frames of libraries too'
 complete -c trainbox -n '__trainbox_is stop dump' -a "(trainbox ps 2>/dev/null | sed '1d; s/  .*//')"
 complete -c trainbox -n '__trainbox_is report' -F
 complete -c trainbox -n '__trainbox_is report' -l html -r -d 'Write one page with plots'

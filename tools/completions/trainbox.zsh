@@ -53,6 +53,7 @@ init)
         '*-r+[Send one signal in place of another]:S\:R: ' $job
     ;;
 doctor | ps) _arguments $help $json ;;
-stop | dump) _arguments $help ':box:_trainbox_boxes' ;;
+stop) _arguments $help ':box:_trainbox_boxes' ;;
+dump) _arguments $help $json '--all[Show the frames of libraries too]' ':box:_trainbox_boxes' ;;
 report) _arguments $help '--html[Write one page with plots]:page:_files' '*:report:_files' ;;
 esac

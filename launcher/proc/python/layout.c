@@ -2,10 +2,6 @@
 
 #include "base/text.h"
 #include "proc/elf.h"
-#include "proc/process.h"
-
-#include <limits.h>
-#include <unistd.h>
 
 enum { OLDEST_MINOR = 9, FIRST_SELF_DESCRIBING_MINOR = 13, NEWEST_MINOR = 15 };
 
@@ -102,25 +98,4 @@ enum python_match python_find_layout(struct memory *memory, uint64_t image, stru
         layout->at[field] = python_table_entry(layout->minor, field);
     return layout->minor < FIRST_SELF_DESCRIBING_MINOR || read_debug_offsets(memory, layout) ? KNOWN_PYTHON
                                                                                              : UNKNOWN_PYTHON;
-}
-
-enum python_match python_find(pid_t pid, struct memory *memory, const struct images *images,
-                              struct python_layout *layout)
-{
-    char program[PATH_MAX] = "";
-    if (readlink(proc_path(pid, "exe").text, program, sizeof program - 1) < 0)
-        return NOT_PYTHON;
-    enum python_match best = NOT_PYTHON;
-    for (size_t i = 0; i < images->count; i++) {
-        const struct image *image = &images->items[i];
-        if (!equal(image->path, program) && !starts_with(basename(image->path), "libpython"))
-            continue;
-        const enum python_match match = python_find_layout(memory, image->start, layout);
-        /* A program with Python linked in may load a libpython too, in which nothing runs. */
-        if (match == KNOWN_PYTHON && memory_word(memory, layout->runtime + layout->at[RUNTIME_INTERPRETERS]))
-            return match;
-        if (match == UNKNOWN_PYTHON)
-            best = match;
-    }
-    return best;
 }

@@ -52,10 +52,6 @@ enum python_match { NOT_PYTHON, UNKNOWN_PYTHON, KNOWN_PYTHON };
 /* Looks for an interpreter in the ELF object that is mapped at `image`. */
 enum python_match python_find_layout(struct memory *memory, uint64_t image, struct python_layout *layout);
 
-/* Looks for the interpreter that runs in a live process. */
-enum python_match python_find(pid_t pid, struct memory *memory, const struct images *images,
-                              struct python_layout *layout);
-
 /* The built-in table, for a known version. From 3.13 it gives places in _Py_DebugOffsets. */
 uint16_t python_table_entry(uint8_t minor, enum python_field field);
 

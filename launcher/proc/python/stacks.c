@@ -5,7 +5,7 @@
 
 enum {
     MOST_INTERPRETERS = 64,
-    MOST_THREADS = 16384,
+    MOST_STATES = 16384,
     MOST_FRAMES = 2048,
     CACHED_PLACES = 251,
     LONGEST_LINE_TABLE = 4 << 20,
@@ -163,7 +163,7 @@ static struct thread_states list_threads(struct python python)
     uint64_t interpreter = python_word(python, python.layout->runtime, RUNTIME_INTERPRETERS);
     for (size_t i = 0; interpreter && i < MOST_INTERPRETERS; i++) {
         for (uint64_t thread = python_word(python, interpreter, INTERPRETER_THREADS);
-             thread && threads.count < MOST_THREADS; thread = python_word(python, thread, THREAD_NEXT))
+             thread && threads.count < MOST_STATES; thread = python_word(python, thread, THREAD_NEXT))
             LIST_APPEND(&threads, thread);
         interpreter = python_word(python, interpreter, INTERPRETER_NEXT);
     }
@@ -220,12 +220,21 @@ enum code_owner python_code_owner(const struct python_frame *frame)
                : CODE_OF_USER;
 }
 
-const struct python_frame *python_user_frame(const struct python_stack *stack)
+/* GCC 12.2 miscompiles the more obvious form, in which this function calls the next and tests for NULL. */
+const struct python_frame *python_telling_frame(const struct python_stack *stack)
 {
-    for (size_t i = 0; stack && i < stack->count; i++)
+    if (!stack || stack->count == 0)
+        return NULL;
+    for (size_t i = 0; i < stack->count; i++)
         if (python_code_owner(&stack->items[i]) == CODE_OF_USER)
             return &stack->items[i];
-    return NULL;
+    return stack->items;
+}
+
+const struct python_frame *python_user_frame(const struct python_stack *stack)
+{
+    const struct python_frame *frame = python_telling_frame(stack);
+    return frame && python_code_owner(frame) == CODE_OF_USER ? frame : NULL;
 }
 
 void python_stacks_free(struct python_stacks *stacks)

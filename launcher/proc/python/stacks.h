@@ -38,12 +38,18 @@ enum code_owner python_code_owner(const struct python_frame *frame);
 /* The innermost frame of the user's own code, or NULL. It takes NULL too. */
 const struct python_frame *python_user_frame(const struct python_stack *stack);
 
+/* That, or else the innermost frame of all. NULL if there is none. */
+const struct python_frame *python_telling_frame(const struct python_stack *stack);
+
 /* variables.c */
 
 /* Adds to `digest` the variables that would show a loop in this frame going round. In the user's code those
- * are all of them, the module's included. In a library they are only the integers, since its polling loops
+ * are all of them. In a library they are only the integers, since its polling loops
  * keep the time in floats. Python's own modules only ever loop in order to wait. */
 void python_digest_variables(struct python python, const struct python_frame *frame, uint64_t *digest);
+
+/* Adds the variables of the frame's module. */
+void python_digest_globals(struct python python, const struct python_frame *frame, uint64_t *digest);
 
 /* These return a string for the caller to free, or NULL. */
 char *python_first_string_variable(struct python python, const struct python_frame *frame);

@@ -78,7 +78,7 @@ static struct dictionary open_dictionary(struct python python, uint64_t dictiona
 }
 
 /* A module's imports come first and its loop's variables last, so it is the last that are read. */
-static void add_globals(struct python python, const struct python_frame *frame, uint64_t *digest)
+void python_digest_globals(struct python python, const struct python_frame *frame, uint64_t *digest)
 {
     const struct dictionary globals =
         open_dictionary(python, python_word(python, frame->address, FRAME_GLOBALS));
@@ -100,8 +100,6 @@ void python_digest_variables(struct python python, const struct python_frame *fr
         if (owner == CODE_OF_USER ||
             (locals[i] && python_word(python, locals[i], OBJECT_TYPE) == python.layout->int_type))
             add_object(python, locals[i], digest);
-    if (owner == CODE_OF_USER)
-        add_globals(python, frame, digest);
 }
 
 char *python_first_string_variable(struct python python, const struct python_frame *frame)
