@@ -46,6 +46,10 @@ bool limits_confine(const struct limits *limits, struct error *err);
 /* In the supervisor, once the job is gone. A group that still holds a process stays for a later sweep. */
 void limits_destroy(struct limits *limits);
 
+/* On v2 that also leaves the caller's group as it was, but only if the supervisor has no child left. This
+ * tries again. */
+void limits_restore_own_group(void);
+
 /* What a set of groups has used. Each part is filled in only where its `has_` is true. */
 struct usage {
     bool has_memory;

@@ -198,3 +198,14 @@ void v2_restore(const struct group *group)
     }
     flock(group->parent, LOCK_UN);
 }
+
+void limits_restore_own_group(void)
+{
+    struct error ignored;
+    for (enum controller controller = 0; controller < CONTROLLER_COUNT; controller++) {
+        struct group group = {.controllers = 1U << controller, .parent = -1};
+        if (own_place(controller)->in_leaf && open_parent(&group, &ignored))
+            v2_restore(&group);
+        close_descriptor(&group.parent);
+    }
+}

@@ -75,16 +75,16 @@ static void describe_peer(const char *link, struct text *out)
         text_printf(out, "the peer at %s", text_string(&address));
 }
 
-static void describe_child(const struct thread *thread, struct text *out)
+static void describe_child(pid_t pid, const struct thread *thread, struct text *out)
 {
     CLEANUP(processes_free) struct processes children = {0};
-    process_children(thread->id, &children);
+    process_children(pid, &children);
     for (size_t i = 0; i < children.count; i++)
         if (thread->child ? own_pid_of(children.items[i].pid) == thread->child : children.count == 1)
             name_as_in_job(&children.items[i], out);
 }
 
-void describe_awaited(const struct thread *thread, const struct python_stack *stack,
+void describe_awaited(pid_t pid, const struct thread *thread, const struct python_stack *stack,
                       const struct interpreter *interpreter, struct text *out)
 {
     const struct known_wait wait = known_wait_of(stack);
@@ -96,7 +96,7 @@ void describe_awaited(const struct thread *thread, const struct python_stack *st
         cleanup_free char *link = xasprintf("%s/%d", proc_path(thread->id, "fd").text, thread->descriptor);
         describe_lock(target.text, link, out);
     } else if (thread->wait == WAIT_CHILD) {
-        describe_child(thread, out);
+        describe_child(pid, thread, out);
     } else if (stack && thread_is_at_prompt(thread)) {
         describe_prompt(interpreter->python, stack->items, out);
     } else {

@@ -65,7 +65,7 @@ static void read_snapshot(pid_t pid, bool with_stacks, struct snapshot *snapshot
         CLEANUP(text_free) struct text awaited = {0};
         const struct python_stack *stack = stack_of(snapshot, &threads->items[i]);
         if (i == 0 || stack)
-            describe_awaited(&threads->items[i], stack, &interpreter, &awaited);
+            describe_awaited(pid, &threads->items[i], stack, &interpreter, &awaited);
         strings_add(&snapshot->awaited, text_string(&awaited));
     }
 }

@@ -37,7 +37,7 @@ pid_t own_pid_of(pid_t pid);
 
 /* awaited.c: appends the locked file and its holder, the peer, the child or the prompt, where that is known.
  * `stack` may be NULL. It may block. */
-void describe_awaited(const struct thread *thread, const struct python_stack *stack,
+void describe_awaited(pid_t pid, const struct thread *thread, const struct python_stack *stack,
                       const struct interpreter *interpreter, struct text *out);
 
 /* process_text.c */

@@ -200,6 +200,7 @@ void progress_update(struct progress *progress, const struct look *look)
         progress->spun_ms = at_ms;
     if (is_active)
         progress->active_ms = at_ms;
+    progress->has_waiting_trainer = signs.waiting > signs.exiting;
     progress->peers = look->peers;
     progress->at_ms = at_ms;
 }
@@ -272,8 +273,8 @@ enum progress_level progress_level(const struct progress *progress)
         return PROGRESS_MOVING;
     if (stuck_ms < progress->stall_ms)
         return stuck_ms <= progress->stall_ms / 2 ? PROGRESS_NOT_MOVING : PROGRESS_UNDECIDED;
-    /* The ranks here may be polling for one on another node that is hard at work. */
-    return peers->are_missing && progress->at_ms - progress->active_ms < progress->stall_ms
-               ? PROGRESS_NOT_MOVING
-               : PROGRESS_STALLED;
+    /* The ranks here may be waiting for one on another node that is hard at work. */
+    const bool may_await_peer =
+        progress->has_waiting_trainer || progress->at_ms - progress->active_ms < progress->stall_ms;
+    return peers->are_missing && may_await_peer ? PROGRESS_NOT_MOVING : PROGRESS_STALLED;
 }

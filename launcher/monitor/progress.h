@@ -52,6 +52,7 @@ struct progress {
     } processes;
     struct traffic traffic, own_traffic;
     struct rate_meter any_cpu, own_cpu, bulk_data, more_than_logs;
+    bool has_waiting_trainer;
     struct peers peers;
 };
 

@@ -62,7 +62,10 @@ static bool prepare(struct supervisor *supervisor, struct error *err)
 
 static void release(struct supervisor *supervisor)
 {
-    keeper_stop(&supervisor->keeper);
+    if (supervisor->keeper.pid > 0) {
+        keeper_stop(&supervisor->keeper);
+        limits_restore_own_group();
+    }
     close_descriptor(&supervisor->run.signals);
     control_close(supervisor->run.control);
     sandbox_free(supervisor->sandbox);

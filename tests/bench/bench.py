@@ -2,6 +2,7 @@
 """Runs each case beside its peer. Usage, as root on a quiet machine: make bench [CASES='launch init']"""
 import json
 import os
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -117,9 +118,9 @@ def init() -> None:
 def own_cost(supervisor: int) -> tuple[float, float]:
     """CPU seconds and private MiB of the supervisor and of init."""
     pids = [str(supervisor), *Path(f"/proc/{supervisor}/task/{supervisor}/children").read_text().split()]
-    tasks = [task for pid in pids for task in Path(f"/proc/{pid}/task").iterdir()]
-    nanoseconds = sum(int((task / "schedstat").read_text().split()[0]) for task in tasks)
-    return nanoseconds / 1e9, sum(fields(f"/proc/{pid}/smaps_rollup")["Pss_Anon"] for pid in pids) / MIB
+    # This is what clock_getcpuclockid() gives. Unlike /proc, it is exact and counts the threads that have ended.
+    seconds = sum(time.clock_gettime(~int(pid) << 3 | 2) for pid in pids)
+    return seconds, sum(fields(f"/proc/{pid}/smaps_rollup")["Pss_Anon"] for pid in pids) / MIB
 
 
 def watch(seconds: int = 60) -> None:
@@ -134,6 +135,18 @@ def watch(seconds: int = 60) -> None:
         stop_sleepers(running)
 
 
+def ranks(seconds: int = 180) -> None:
+    tools = os.environ["TEST_TOOLS"] + "/torch/bin"
+    command = f"{tools}/torchrun --standalone --nproc-per-node 8 --no-python {job('rank', tools + '/python')}"
+    compare_rates("8 ranks with 16 workers: bare", BOX, "", f"sh -c '{command} 2>/dev/null | tail -n 1'")
+    with subprocess.Popen(f"exec env STEPS=10000000 {BOX} {command} >/dev/null 2>&1", shell=True) as box:
+        time.sleep(60)
+        before = own_cost(box.pid)[0]
+        time.sleep(seconds)
+        print(f"Watching them: {(own_cost(box.pid)[0] - before) / seconds:.3%} of a core")
+        box.terminate()
+
+
 def teardown() -> None:
     for count in (1000, 10_000):
         for flags in ("", "--stop-timeout 0"):
@@ -141,7 +154,8 @@ def teardown() -> None:
                     f"unshare -pf tini sleepers {count}", teardown_time, PAIRS, "ms")
 
 
-CASES: list[Callable[[], None]] = [loader, convnet, threads, overhead, launch, crun, init, watch, teardown]
+CASES: list[Callable[[], None]] = [loader, convnet, threads, overhead, launch, crun, init, watch, ranks,
+                                   teardown]
 
 
 def main() -> None:

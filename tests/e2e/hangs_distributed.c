@@ -84,13 +84,12 @@ Test(hangs_distributed, ranks_that_wait_for_a_busy_one_are_left_alone)
 }
 
 /* The first node has no box, so the second cannot see its rank. */
-Test(hangs_distributed, a_node_that_polls_for_another_is_not_killed)
+Test(hangs_distributed, a_node_that_waits_for_another_is_not_killed)
 {
 
-    write_file("nodes",
-               "node=\"" TORCHRUN STATIC "--nnodes 2 --monitor-interval 0.01 --no-python --node-rank\"\n"
-               "$node 0 " RANK "prepare-data 9 &\n"
-               "trainbox run " KILL_IF_STALLED "$node 1 " RANK "prepare-data 9 && wait $!\n");
+    write_file("nodes", "node=\"" TORCHRUN STATIC "--nnodes 2 --no-python --node-rank\"\n"
+                        "$node 0 " RANK "prepare-data 9 &\n"
+                        "trainbox run " KILL_IF_STALLED "$node 1 " RANK "prepare-data 9 && wait $!\n");
     const struct outcome outcome = sh("on-loopback sh nodes");
     assert_status(outcome, 0);
     assert_contains(outcome.err, "a busy rank that cannot be seen from here");

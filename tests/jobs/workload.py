@@ -48,6 +48,26 @@ def train(steps: int = 12, batch: int = 64) -> Result:
     return rate, b"".join(weights.detach().numpy().tobytes() for weights in model.parameters())
 
 
+def train_as_rank() -> Result:
+    """Only the first rank prints. STEPS sets the length."""
+    import torch
+
+    torch.distributed.init_process_group("gloo")
+    torch.manual_seed(1)
+    steps = int(os.environ.get("STEPS", "600"))
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(256, 256))
+    loader = torch.utils.data.DataLoader(range(32 * steps), batch_size=32, num_workers=2,
+                                         multiprocessing_context="fork")
+    started = time.perf_counter()
+    for indices in loader:
+        model(indices[:, None].expand(-1, 256) / 1e9).sum().backward()
+    rate, rank = steps / (time.perf_counter() - started), torch.distributed.get_rank()
+    torch.distributed.destroy_process_group()
+    if rank > 0:
+        sys.exit()
+    return rate, b""
+
+
 def read_files() -> Result:
     paths = [str(path) for path in sorted(Path("files").glob("*/*"))]
     total = 0
@@ -69,6 +89,7 @@ WORKLOADS: dict[str, Callable[[], Result]] = {
     "large-batches": lambda: load((3, 224, 224), 64, 120),
     "small-batches": lambda: load((3, 32, 32), 32, 1500),
     "convnet": train,
+    "rank": train_as_rank,
     "small-files": read_files,
     "system-calls": call_kernel,
 }

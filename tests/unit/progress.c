@@ -73,7 +73,8 @@ static const struct row {
     {"another program that idles", PROGRESS_STALLED, .habits = {TRAINER(.cpu_ms = 1)}},
     {"a busy rank in the next box", PROGRESS_MOVING, .habits = {IN_BARRIER}, .peers.are_seen = true},
     {"a rank on another node", PROGRESS_NOT_MOVING, .habits = {IN_BARRIER}, .peers.are_missing = true},
-    {"unless nothing here even polls", PROGRESS_STALLED, .habits = {DEADLOCKED}, .peers.are_missing = true},
+    {"unless nothing here waits or polls", PROGRESS_STALLED, .habits = {DEADLOCKED},
+     .peers.are_missing = true},
 };
 
 /* Until `settled_ms` every process with a stack takes steps. */
