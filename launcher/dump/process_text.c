@@ -136,15 +136,19 @@ static void append_native_frame(struct text *out, const struct native_frame *fra
 /* In brief each run of frames in one library gets one line, for the outermost function that has a name. */
 static void append_native_stack(struct text *out, const struct native_stack *stack, enum dump_form form)
 {
+    const struct native_frame *held = NULL;
     for (size_t i = 0; i < stack->count; i++) {
         const struct native_frame *frame = &stack->items[i];
-        while (form == DUMP_BRIEF && i + 1 < stack->count &&
-               equal(stack->items[i + 1].library, frame->library))
-            if (stack->items[++i].function[0])
-                frame = &stack->items[i];
-        if (form != DUMP_BRIEF || !frame->is_plumbing)
-            append_native_frame(out, frame, form);
+        if (form == DUMP_BRIEF && frame->is_plumbing)
+            continue;
+        const bool continues_run = form == DUMP_BRIEF && held && equal(held->library, frame->library);
+        if (held && !continues_run)
+            append_native_frame(out, held, form);
+        if (!continues_run || frame->function[0])
+            held = frame;
     }
+    if (held)
+        append_native_frame(out, held, form);
 }
 
 /* Either `thread` or `stack` may be NULL. */

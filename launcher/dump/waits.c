@@ -73,12 +73,13 @@ bool is_spinning_library(const char *name)
 /* The driver also calls libraries that do real work, such as its compiler. */
 const struct native_frame *spinning_call_of(const struct native_stack *stack)
 {
-    const struct native_frame *entry = NULL;
+    size_t entry = 0; /* counted from 1 */
     for (size_t i = 0; stack && i < stack->count; i++) {
-        if (is_spinning_library(stack->items[i].library))
-            entry = &stack->items[i];
-        else if (!entry && !stack->items[i].is_plumbing)
+        const bool spins = is_spinning_library(stack->items[i].library);
+        if (!spins && !entry && !stack->items[i].is_plumbing)
             break;
+        if (spins)
+            entry = i + 1;
     }
-    return entry;
+    return entry > 0 ? &stack->items[entry - 1] : NULL;
 }

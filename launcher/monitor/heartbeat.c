@@ -33,7 +33,7 @@ static bool digest_tree(const char *path, uint64_t *digest)
         cleanup_dir DIR *folder = fd >= 0 ? fdopendir(fd) : NULL;
         if (!folder)
             continue;
-        fd = -1;
+        take_descriptor(&fd);
         for (const struct dirent *entry; (entry = readdir(folder)) && files <= MOST_FILES;) {
             if (equal(entry->d_name, ".") || equal(entry->d_name, ".."))
                 continue;

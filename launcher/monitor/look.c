@@ -13,8 +13,8 @@ static void digest_frames(struct python python, const struct python_stack *stack
                           uint64_t *digest)
 {
     const char *module = "";
-    for (const struct python_frame *frame = stack->items + depth; frame < stack->items + stack->count;
-         frame++) {
+    for (; depth < stack->count; depth++) {
+        const struct python_frame *frame = &stack->items[depth];
         digest_add(digest, frame->code);
         digest_add(digest, frame->offset);
         python_digest_variables(python, frame, digest);
@@ -25,15 +25,26 @@ static void digest_frames(struct python python, const struct python_stack *stack
     }
 }
 
-/* A main thread that waits for the others has left the work to them. */
-static void digest_other_threads(struct python python, uint64_t *digest)
+static bool runs_code_of(const struct python_stack *stack, const char *part_of_path)
+{
+    for (size_t i = 0; i < stack->count; i++)
+        if (strstr(stack->items[i].file, part_of_path))
+            return true;
+    return false;
+}
+
+/* A main thread that waits for the others has left the work to them. If one of them in turn waits for a
+ * program, the exit is only waiting for that, and the program's output is no mere logging. */
+static void follow_other_threads(struct python python, struct main_thread *main)
 {
     CLEANUP(python_stacks_free) struct python_stacks stacks = {0};
     python_read_stacks(python, &stacks);
     for (size_t i = 0; i < stacks.count; i++) {
         const struct python_frame *frame = python_user_frame(&stacks.items[i]);
         if (frame)
-            digest_frames(python, &stacks.items[i], (size_t)(frame - stacks.items[i].items), digest);
+            digest_frames(python, &stacks.items[i], (size_t)(frame - stacks.items[i].items), &main->state);
+        if (runs_code_of(&stacks.items[i], "/subprocess.py"))
+            main->awaited = AWAITS_THREAD;
     }
 }
 
@@ -44,8 +55,7 @@ static uint64_t digest_state(struct python python, const struct python_stack *st
     uint64_t digest = 0;
     digest_frames(python, stack,
                   wait.depth + (wait.awaited == AWAITS_FILE_LOCK || wait.awaited == AWAITS_DATA), &digest);
-    if (wait.awaited == AWAITS_THREAD || wait.awaited == AWAITS_EXIT)
-        digest_other_threads(python, &digest);
+
     return digest;
 }
 
@@ -55,6 +65,12 @@ static bool has_spinning_library(const struct images *images)
         if (is_spinning_library(basename(images->items[i].path)))
             return true;
     return false;
+}
+
+static bool is_repl(const struct python_stack *stack)
+{
+    return !python_user_frame(stack) && (stack->count == 0 || runs_code_of(stack, "/_pyrepl/") ||
+                                         runs_code_of(stack, "/IPython/") || runs_code_of(stack, "/code.py"));
 }
 
 static void read_main_thread(const struct member *member, struct main_thread *main,
@@ -71,9 +87,12 @@ static void read_main_thread(const struct member *member, struct main_thread *ma
         python_read_main_stack(interpreter.python, &stack);
     if (member->role == ROLE_TRAINER)
         LIST_APPEND(positions, position_of(member->rank, before.own_id, stack.count > 0 ? &stack : NULL));
-    if (stack.count == 0)
+    /* A Python without a frame is tearing itself down, or is an old REPL. Another program that embeds one is
+     * simply outside it. */
+    if (stack.count == 0 && !(interpreter.match == KNOWN_PYTHON && member->program >= PROGRAM_PYTHON))
         return;
-    const struct known_wait wait = known_wait_of(&stack);
+    const struct known_wait wait =
+        stack.count > 0 ? known_wait_of(&stack) : (struct known_wait){.awaited = AWAITS_EXIT};
     const uint64_t state = digest_state(interpreter.python, &stack, wait);
     if (!thread_read(pid, &after))
         return;
@@ -84,10 +103,15 @@ static void read_main_thread(const struct member *member, struct main_thread *ma
         .awaited = wait.awaited,
         .switches = after.switches,
         .was_running = before.state == 'R' || after.state == 'R' || before.switches != after.switches,
-        .on_socket = after.waits_on & ON_SOCKET,
-        .has_user_code = python_user_frame(&stack) != NULL,
+        .written = thread_written_bytes(pid),
+        .on_socket = (after.waits_on & ON_SOCKET) || after.call_hidden,
+        .is_repl = is_repl(&stack),
         .may_spin = has_spinning_library(&interpreter.images),
-        .instruction_address = stack.items[wait.depth].address + interpreter.layout.at[FRAME_INSTRUCTION]};
+        .instruction_address =
+            stack.count > 0 ? stack.items[wait.depth].address + interpreter.layout.at[FRAME_INSTRUCTION]
+                            : interpreter.layout.runtime};
+    if (wait.awaited == AWAITS_THREAD || wait.awaited == AWAITS_EXIT)
+        follow_other_threads(interpreter.python, main);
 }
 
 /* A Python that merely started another program may still be the one that works. */
@@ -129,6 +153,7 @@ static void observe(const struct members *job, const struct member *member, stru
         look->ranks = member->ranks;
         look->group = member->group;
     }
+    look->in_collective |= member->in_collective;
     if (process->pid == request->main)
         look->is_suspended = process->state == 'T' || process->state == 't';
     LIST_APPEND(&look->processes, observed);

@@ -10,8 +10,10 @@ struct main_thread {
     uint64_t state; /* a digest of its stack and variables */
     enum awaited awaited;
     uint64_t switches; /* see `struct thread` */
+    uint64_t written;  /* bytes, by this thread alone */
     bool was_running;  /* while it was read */
-    bool on_socket, has_user_code;
+    bool on_socket;    /* or the host does not tell */
+    bool is_repl;
     bool may_spin;                /* the process has loaded a library that spins while it waits */
     uint64_t instruction_address; /* where the interpreter notes how far the waiting frame has come */
 };
@@ -45,6 +47,7 @@ struct look {
     struct positions positions;
     uint64_t group; /* see `struct member` */
     int32_t ranks;
+    bool in_collective;
 
     /* Only a close look has these. */
     enum prompt prompt;

@@ -2,7 +2,6 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/ranges.h"
 #include "control/client.h"
 
 #include <sys/param.h>
@@ -22,7 +21,8 @@ json_t *peers_offer(const struct look *look, struct stillness stillness)
                : NULL;
 }
 
-static void ask_box(const struct live_box *box, struct look *look, struct positions *positions)
+/* Returns whether the box answered at all. */
+static bool ask_box(const struct live_box *box, struct look *look, struct positions *positions)
 {
     CLEANUP(box_status_free) struct box_status status = {0};
     struct error ignored;
@@ -30,7 +30,7 @@ static void ask_box(const struct live_box *box, struct look *look, struct positi
     live_box_status(box, &status);
     const json_t *offer = field_object(&reader, status.answer, "progress");
     if (!offer || json_integer_value(field_get(offer, "group")) != group_of(look))
-        return;
+        return status.answer != NULL;
     const int64_t unmoved_ms = json_integer_value(field_get(offer, "unmoved_ms"));
     const int64_t stuck_ms = json_integer_value(field_get(offer, "stuck_ms"));
     struct peers *peers = &look->peers;
@@ -38,36 +38,43 @@ static void ask_box(const struct live_box *box, struct look *look, struct positi
     peers->stuck_ms = MIN(stuck_ms, peers->are_seen ? peers->stuck_ms : NEVER);
     peers->are_seen = true;
     positions_from_json(&reader, offer, positions);
+    return true;
 }
 
-static void add_ranks(const struct positions *positions, struct numbers *ranks)
+void peers_note_ranks(const struct positions *positions, struct numbers *seen)
 {
     for (size_t i = 0; i < positions->count; i++)
         if (positions->items[i].rank != NO_RANK)
-            numbers_add(ranks, (uint32_t)positions->items[i].rank);
+            numbers_add(seen, (uint32_t)positions->items[i].rank);
 }
 
-void peers_ask(struct look *look, struct positions *positions)
+/* For a job that sets up its ranks by itself, and has no variables that count them. A rank that is alone in
+ * its box has its peers elsewhere. */
+static bool seems_to_lack_ranks(const struct look *look)
 {
-    /* A job that sets up its ranks by itself has no variables that count them. */
+    const struct positions *own = &look->positions;
+    if (own->count > 1)
+        return look->traffic.has_remote_peer;
+    return own->count == 1 && look->traffic.connections != 0 &&
+           (look->in_collective || own->items->awaited == AWAITS_PEERS);
+}
+
+void peers_ask(struct look *look, struct numbers *seen, struct positions *positions)
+{
     if (look->ranks <= 1) {
-        for (size_t i = 0; i < look->positions.count; i++) {
-            const enum awaited awaited = look->positions.items[i].awaited;
-            look->peers.are_missing |=
-                look->traffic.has_remote_peer &&
-                (look->positions.count > 1 || awaited == AWAITS_PEERS || awaited == AWAITS_GRADIENTS);
-        }
+        look->peers.are_missing = seems_to_lack_ranks(look);
         return;
     }
-    CLEANUP(numbers_free) struct numbers seen = {0};
+    CLEANUP(numbers_free) struct numbers present = {0};
     CLEANUP(live_boxes_free) struct live_boxes boxes = {0};
     struct error ignored;
-    add_ranks(&look->positions, &seen);
-    if (seen.count < (size_t)look->ranks)
-        live_boxes_list(&boxes, &ignored);
+    peers_note_ranks(&look->positions, &present);
+    bool all_answered = present.count >= (size_t)look->ranks || live_boxes_list(&boxes, &ignored);
     for (size_t i = 0; i < boxes.count; i++)
         if (boxes.items[i].supervisor.pid != getpid())
-            ask_box(&boxes.items[i], look, positions);
-    add_ranks(positions, &seen);
-    look->peers.are_missing = seen.count < (size_t)look->ranks;
+            all_answered &= ask_box(&boxes.items[i], look, positions);
+    peers_note_ranks(positions, &present);
+    peers_note_ranks(positions, seen);
+    /* A rank that was here before has ended, unless it is in a box that did not answer. */
+    look->peers.are_missing = (all_answered ? seen->count : present.count) < (size_t)look->ranks;
 }

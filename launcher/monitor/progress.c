@@ -37,7 +37,7 @@ struct signs {
     uint64_t cpu_ms, own_cpu_ms, bytes, own_bytes;
     bool has_traffic, has_own_traffic;
     bool new_state, computes, spins, starves, worker_moved;
-    size_t trainers, unread, waiting, exiting, with_user_code;
+    size_t trainers, unread, waiting, exiting, repls;
 };
 
 enum change { SAME_CALL, SEEN_BEFORE, NEW_STATE };
@@ -49,7 +49,7 @@ static enum change compare_states(struct tracked *tracked, const struct main_thr
     const bool has_slept = now->switches > 0 && now->switches == last->switches && !now->was_running &&
                            now->awaited != AWAITS_THREAD && now->awaited != AWAITS_EXIT;
     if (last->is_read && (has_slept || now->state == last->state))
-        return SAME_CALL;
+        return now->written == last->written ? SAME_CALL : SEEN_BEFORE; /* a wait prints nothing */
     /* A polling loop that is caught awake can be anywhere. One that moves will show it while asleep too. */
     if (now->was_running && !is_busy && tracked->states_seen > 0)
         return SEEN_BEFORE;
@@ -75,7 +75,7 @@ static void count_trainer(const struct main_thread *main, enum change change, en
     const bool is_exiting = change != NEW_STATE && main->awaited == AWAITS_EXIT;
     signs->trainers++;
     signs->unread += !main->is_read;
-    signs->with_user_code += main->has_user_code;
+    signs->repls += main->is_repl;
     signs->exiting += is_exiting;
     signs->waiting +=
         proof != NOT_WAITING || is_exiting || (change == SAME_CALL && main->awaited == AWAITS_GRADIENTS);
@@ -95,7 +95,7 @@ static void follow_process(struct tracked *tracked, const struct observed *now, 
     const bool polls = now->starts_ranks || main->awaited == AWAITS_FILE_LOCK || main->awaited == AWAITS_DATA;
     /* A download that is one call still wakes its thread for each piece. */
     const bool receives = main->on_socket && main->awaited == AWAITS_UNKNOWN && signs->has_own_traffic &&
-                          main->switches != tracked->last.main.switches;
+                          (main->switches == 0 || main->switches != tracked->last.main.switches);
     tracked->proof = find_proof(now, change, is_busy);
 
     signs->cpu_ms += cpu_ms;
@@ -185,7 +185,7 @@ void progress_update(struct progress *progress, const struct look *look)
      * prompt. */
     const bool is_opaque = signs.trainers == 0 || signs.unread > 0;
     if (signs.new_state || signs.computes || moves_bulk || look->is_suspended || (is_opaque && is_active) ||
-        (is_prompt && signs.with_user_code == 0))
+        (is_prompt && signs.repls > 0))
         note_movement(progress, at_ms, signs.span_ms);
 
     /* Once all trainers are in known waits, the rest of the job can only be logging. But at the exit, a

@@ -53,12 +53,9 @@ static bool digest_native_waits(const struct observed *trainer, uint64_t *digest
     threads_read(trainer->pid, &threads);
     size_t kept = 0;
     for (size_t i = 0; i < threads.count; i++) {
-        struct thread *thread = &threads.items[i];
-        if (thread->state == 'R' ||
-            (thread->id == trainer->pid && trainer->main.awaited != AWAITS_GRADIENTS)) {
-            thread_read_wait(thread, -1);
+        const struct thread *thread = &threads.items[i];
+        if (thread->state == 'R' || (thread->id == trainer->pid && trainer->main.awaited != AWAITS_GRADIENTS))
             threads.items[kept++] = *thread;
-        }
     }
     threads.count = kept;
     CLEANUP(native_stacks_free) struct native_stacks stacks = {0};

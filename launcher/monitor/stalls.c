@@ -19,6 +19,7 @@ struct watch {
     struct progress progress;
     struct heartbeat heartbeat;
     struct positions peer_positions;
+    struct numbers ranks_seen;
     const char *doubt;
     int64_t look_ms, last_stacks_ms;
 
@@ -45,8 +46,9 @@ static void look_at_job(struct watch *watch)
     CLEANUP(look_free) struct look look = {0};
     look_take(monitor->init, monitor->main, closely, &look);
     positions_free(&watch->peer_positions);
+    peers_note_ranks(&look.positions, &watch->ranks_seen);
     if (closely)
-        peers_ask(&look, &watch->peer_positions);
+        peers_ask(&look, &watch->ranks_seen, &watch->peer_positions);
     look.at_ms = monitor_age_ms(monitor);
     progress_update(&watch->progress, &look);
     watch->doubt = look.doubt;
@@ -150,5 +152,6 @@ void stalls_run(void *argument)
         }
     }
     progress_free(&watch.progress);
+    numbers_free(&watch.ranks_seen);
     positions_free(&watch.peer_positions);
 }

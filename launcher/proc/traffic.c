@@ -38,6 +38,14 @@ bool io_add_bytes(pid_t pid, uint64_t *bytes)
            add_fields(pid, "status", (const char *const[]){"voluntary_ctxt_switches", NULL}, bytes);
 }
 
+uint64_t thread_written_bytes(pid_t id)
+{
+    uint64_t bytes = 0;
+    cleanup_free char *file = xasprintf("task/%d/io", id);
+    add_fields(id, file, (const char *const[]){"wchar", NULL}, &bytes);
+    return bytes;
+}
+
 struct connection {
     struct inet_diag_msg socket;
     uint64_t bytes;

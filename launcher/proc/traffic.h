@@ -6,6 +6,9 @@
 /* Adds to `bytes` what the process has moved through read() and write(), or taken from a disk. */
 bool io_add_bytes(pid_t pid, uint64_t *bytes);
 
+/* What one thread has passed to write(); 0 if the host does not tell. */
+uint64_t thread_written_bytes(pid_t id);
+
 /* TCP traffic, which io_add_bytes() misses where it goes through send() and recv(). */
 struct traffic {
     uint64_t bytes;       /* on the connections that are open now */

@@ -45,7 +45,7 @@ AT_EACH_LEVEL(boxes, a_box_is_listed_dumped_and_stopped_from_another_session)
         sh("%s ps --json | jq -c '.[] | [.name, .pid, .age < 180, .processes, .memory > 0, .command]'",
            other),
         textf("[\"bert\",%d,true,2,true,[\"sh\",\"job\"]]\n", box.pid));
-    await_success("%s dump bert | grep -q '^    sleep (pid [0-9]*): sleeping$'", other);
+    await_success("%s dump bert | grep -q '^    .trainer. sleep (pid [0-9, a-z]*): sleeping$'", other);
     assert_prints(sh("%s stop bert", other), "");
     assert_text(survivors(), "");
     cr_assert_eq(occurrences(finish(&box).out, "ready"), 1);
@@ -118,7 +118,7 @@ Test(boxes, odd_arguments_and_process_names_stay_text, .init = isolate)
     assert_prints(sh("trainbox ps --json | jq -c '.[] | [.name, .command[2:]]'"),
                   "[\"modèle 2\",[\"x\\n\\u001b[2J\",\"\\\\xff\"]]\n");
     assert_contains(sh("trainbox ps").out, "NAME          PID");
-    assert_contains(sh("trainbox dump 'modèle 2'").out, "  a\\n\\x1b[2J (pid ");
+    assert_contains(sh("trainbox dump 'modèle 2'").out, "] a\\n\\x1b[2J (pid ");
     finish(&box);
 }
 
@@ -157,7 +157,8 @@ Test(boxes, another_user_cannot_list_dump_or_stop, .init = isolate)
     assert_refused(sh(STRANGER "trainbox dump %d", box.pid), "none is running");
     assert_prints(sh("for request in j d s; do " STRANGER "control-peer.py ask 4242 private $request; done"),
                   "no answer\nno answer\nno answer\n");
-    assert_contains(sh("as-level user control-peer.py ask 4242 private d").out, "private:\n  sleep");
+    assert_contains(sh("as-level user control-peer.py ask 4242 private d").out,
+                    "private:\n  [trainer] sleep");
     assert_prints(sh("as-level user trainbox stop private"), "");
     finish(&box);
 }

@@ -35,14 +35,52 @@ Test(hangs, a_gpu_bound_loop_and_a_long_native_call_are_left_alone)
         {UNPRIVILEGED, KILL_IF_STALLED WITH_LIBRARIES "hangs.py long-native-call 6", "ok", 0, NULL});
     CHECK_CASES(
         {AS_ROOT, KILL_IF_STALLED WITH_LIBRARIES "hangs.py gpu-bound-without-variables 6", "ok", 0, NULL});
+    CHECK_CASES(
+        {AS_ROOT, KILL_IF_STALLED WITH_LIBRARIES "hangs.py gpu-bound-that-only-prints 7", "ok", 0, NULL});
 }
 
 Test(hangs, a_thread_that_outlives_the_main_one_is_named_unless_it_works)
 {
     CHECK_CASES({AS_ROOT, KILL_IF_STALLED "hangs.py fail-with-logger", "stalled", 124,
                  "has ended; the process is kept alive by the thread that runs log_for_ever"},
-                {UNPRIVILEGED, KILL_IF_STALLED "hangs.py steps-in-a-thread 6", "ok", 0, NULL});
+                {UNPRIVILEGED, KILL_IF_STALLED "hangs.py steps-in-a-thread 6", "ok", 0, NULL},
+                {AS_USER, KILL_IF_STALLED "hangs.py program-at-the-exit 6", "ok", 0, ""});
     assert_contains(report_field("case-0/report.json", ".summary"), "the main thread has ended");
+}
+
+Test(hangs, each_python_shows_steps_in_variables_globals_and_attributes, HEAVY)
+{
+    static const char *const versions[] = {"3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"};
+    write_file("globals.py", "import time\nfor step in range(8): time.sleep(0.5)\n");
+    for (size_t i = 0; i < sizeof versions / sizeof *versions; i++) {
+        const char *python = textf("$TEST_TOOLS/python%s/bin/python3", versions[i]);
+        need(textf("test -x %s", python), "needs the Python environments of `make deps-all`");
+        const char *run = textf("--stall 2s --on-stall kill %s", python);
+        CHECK_CASES(
+            {AS_ROOT, textf("%s ../globals.py", run), "ok", 0, NULL},
+            {AS_ROOT, textf("%s $STAGE/bin/hangs.py quiet-steps 4", run), "ok", 0, NULL},
+            {AS_ROOT, textf("%s $STAGE/bin/hangs.py steps-in-an-attribute 4", run), "ok", 0, NULL},
+            {AS_ROOT, textf("%s $STAGE/bin/hangs.py fail-with-logger", run), "stalled", 124, "has ended"});
+    }
+}
+
+/* Unlike Gloo, NCCL does not notice that a peer has gone. */
+Test(hangs, a_rank_that_has_ended_is_not_taken_for_one_on_another_node)
+{
+    build_spinning_libraries(".");
+    const char *job = KILL_IF_STALLED
+        "%s WORLD_SIZE=%d sh -c 'RANK=1 hangs.py quiet-steps 1 & RANK=0 hangs.py collective-hang'";
+    CHECK_CASES(
+        {AS_ROOT, textf(job, WITH_LIBRARIES, 2), "stalled", 124, "rank 0 waits in ncclCommFinalize"},
+        {AS_ROOT, textf(job, "--timeout 8s " WITH_LIBRARIES, 3), "timeout", 124, "cannot be seen from here"});
+}
+
+Test(hangs, a_deadlock_while_python_exits_is_a_stall_whatever_else_logs)
+{
+    CHECK_CASES({AS_ROOT,
+                 KILL_IF_STALLED
+                 "bash -c 'hangs.py deadlock-at-the-exit | while echo .; do read -t 0.2; done'",
+                 "stalled", 124, "waiting for a signal"});
 }
 
 Test(hangs, quiet_steps_and_polled_downloads_are_progress)

@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Usage: ddp-hangs.py SCENE [SECONDS]
 One rank of a job over Gloo that hangs, or only waits for a slow rank. Lines that tests look for carry a mark."""
+import os
 import sys
 import time
 
@@ -33,4 +34,4 @@ def prepare_data(seconds: str) -> None:
 
 dist.init_process_group("gloo")
 globals()[sys.argv[1].replace("-", "_")](*sys.argv[2:])
-dist.destroy_process_group()
+os._exit(0)  # PyTorch 2.10 with Gloo can deadlock as Python exits

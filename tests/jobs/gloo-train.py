@@ -2,6 +2,7 @@
 """One rank of a data-parallel job over Gloo. Checks that all ranks end with the same weights."""
 import argparse
 import itertools
+import os
 
 import torch
 import torch.distributed as dist
@@ -32,7 +33,7 @@ def main() -> None:
     assert all(torch.equal(weight, other) for other in weights), "the ranks drifted apart"
     print(f"rank {rank} of {len(weights)} learnt {weight.item():.2f}\n", end="", flush=True)
     dist.barrier()
-    dist.destroy_process_group()
+    os._exit(0)  # PyTorch 2.10 with Gloo can deadlock as Python exits
 
 
 if __name__ == "__main__":

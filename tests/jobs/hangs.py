@@ -54,6 +54,14 @@ def fail_with_logger() -> None:
     raise ValueError("no such label")
 
 
+def deadlock_at_the_exit() -> None:
+    """In a C destructor, after the last Python frame has gone."""
+    pause = ctypes.cast(ctypes.CDLL(None).pause, ctypes.c_void_p)
+    ctypes.pythonapi.PyCapsule_New.restype = ctypes.py_object
+    ctypes.pythonapi.PyCapsule_New.argtypes = [ctypes.c_void_p] * 3
+    globals()["capsule"] = ctypes.pythonapi.PyCapsule_New(1, None, pause)
+
+
 def quiet_steps(seconds: str) -> None:
     for _ in range(2 * int(seconds)):
         time.sleep(0.5)
@@ -61,6 +69,26 @@ def quiet_steps(seconds: str) -> None:
 
 def steps_in_a_thread(seconds: str) -> None:
     threading.Thread(target=quiet_steps, args=[seconds]).start()
+
+
+class Stepper(threading.Thread):
+    """Nothing changes but an attribute."""
+    def __init__(self, seconds: str) -> None:
+        super().__init__()
+        self.steps_left = 1000 + 2 * int(seconds)
+
+    def run(self) -> None:
+        while self.steps_left > 1000:
+            time.sleep(0.5)
+            self.steps_left -= 1
+
+
+def steps_in_an_attribute(seconds: str) -> None:
+    Stepper(seconds).start()
+
+
+def program_at_the_exit(seconds: str) -> None:
+    threading.Thread(target=subprocess.call, args=[["mishaps.py", "write-slowly", seconds]]).start()
 
 
 def poll_http(seconds: str) -> None:
@@ -107,6 +135,14 @@ def gpu_bound_without_variables(seconds: str) -> None:
     end_after(seconds)
     while True:
         synchronize(1)
+
+
+def gpu_bound_that_only_prints(seconds: str) -> None:
+    synchronize = ctypes.CDLL("libcuda.so.1").cuStreamSynchronize
+    end_after(seconds)
+    while True:
+        synchronize(1300)
+        os.write(1, b"step\n")
 
 
 def gpu_bound_in_native_code(seconds: str) -> None:

@@ -61,11 +61,10 @@ def train_as_rank() -> Result:
     started = time.perf_counter()
     for indices in loader:
         model(indices[:, None].expand(-1, 256) / 1e9).sum().backward()
-    rate, rank = steps / (time.perf_counter() - started), torch.distributed.get_rank()
-    torch.distributed.destroy_process_group()
-    if rank > 0:
-        sys.exit()
-    return rate, b""
+    if torch.distributed.get_rank() == 0:
+        print(steps / (time.perf_counter() - started), "-", flush=True)
+    torch.distributed.barrier()
+    os._exit(0)  # PyTorch 2.10 with Gloo can deadlock as Python exits
 
 
 def read_files() -> Result:

@@ -93,7 +93,7 @@ static void look_at(const struct row *row, int64_t at_ms, int64_t settled_ms, ui
             .cpu_ms = habit->cpu_ms * (uint64_t)at_ms / SECOND_MS,
             .bytes = habit->bytes * seconds + (uint64_t)(at_ms < settled_ms ? at_ms : settled_ms),
             .main = {.is_read = habit->states > 0,
-                     .has_user_code = habit->states > 0,
+
                      .awaited = habit->awaited,
                      .may_spin = habit->may_spin,
                      .state = at_ms < settled_ms || habit->states == 0 ? ~count : count % habit->states}};

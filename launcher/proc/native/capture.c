@@ -56,7 +56,7 @@ static void try_ptrace(const void *context, int output)
 
 /* A seccomp filter may answer ptrace() by killing the caller, as systemd's SystemCallFilter= does. The job
  * would die with the supervisor, so a child tries first. */
-static bool ptrace_is_safe(void)
+bool ptrace_is_safe(void)
 {
     CLEANUP(text_free) struct text answer = {0};
     return prctl(PR_GET_SECCOMP) == 0 ||
@@ -67,9 +67,8 @@ static bool ptrace_is_safe(void)
 static void capture_running(pid_t id, struct interpreter *process, struct capture *capture)
 {
     int status = 0;
-    if (!ptrace_is_safe() || ptrace(PTRACE_SEIZE, id, NULL, NULL) < 0 ||
-        ptrace(PTRACE_INTERRUPT, id, NULL, NULL) < 0 || waitpid(id, &status, __WALL) != id ||
-        !WIFSTOPPED(status))
+    if (ptrace(PTRACE_SEIZE, id, NULL, NULL) < 0 || ptrace(PTRACE_INTERRUPT, id, NULL, NULL) < 0 ||
+        waitpid(id, &status, __WALL) != id || !WIFSTOPPED(status))
         return;
     struct user_regs_struct user;
     struct iovec buffer = {&user, sizeof user};
@@ -82,13 +81,18 @@ static void capture_running(pid_t id, struct interpreter *process, struct captur
     ptrace(PTRACE_DETACH, id, NULL, is_our_stop ? 0L : (long)WSTOPSIG(status));
 }
 
-void capture_thread(const struct thread *thread, struct interpreter *process, struct capture *capture)
+/* The state is read afresh, so that a thread which has gone to sleep meanwhile is not disturbed. */
+void capture_thread(pid_t id, bool may_trace, struct interpreter *process, struct capture *capture)
 {
-    if (thread->state == 'R') {
-        capture_running(thread->id, process, capture);
-    } else if (thread->stack_pointer) {
-        set_register(capture, STACK_POINTER, thread->stack_pointer);
-        set_register(capture, PROGRAM_COUNTER, thread->program_counter);
+    struct thread thread;
+    if (!thread_read(id, &thread))
+        return;
+    thread_read_wait(&thread, process->fd);
+    if (thread.state == 'R' && may_trace) {
+        capture_running(id, process, capture);
+    } else if (thread.stack_pointer) {
+        set_register(capture, STACK_POINTER, thread.stack_pointer);
+        set_register(capture, PROGRAM_COUNTER, thread.program_counter);
         copy_stack(process, capture);
     }
 }

@@ -21,9 +21,12 @@ struct capture {
     uint8_t stack[STACK_COPY_BYTES];
 };
 
-/* capture.c. It may block, and must run on a thread that ends soon afterwards: that is what releases a traced
+/* capture.c */
+
+bool ptrace_is_safe(void);
+/* It may block, and must run on a thread that ends soon afterwards: that is what releases a traced
  * thread that was killed meanwhile. */
-void capture_thread(const struct thread *thread, struct interpreter *process, struct capture *capture);
+void capture_thread(pid_t id, bool may_trace, struct interpreter *process, struct capture *capture);
 
 /* What the unwinding process writes for each frame. */
 struct unwound_frame {

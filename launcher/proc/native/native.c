@@ -111,9 +111,14 @@ static void run_reading(void *context)
     interpreter_open(reading->threads[0].id, &process);
     if (process.fd < 0)
         return;
+    bool may_trace = false;
+    for (size_t i = 0; i < reading->count; i++)
+        may_trace |= reading->threads[i].state == 'R';
+    may_trace = may_trace && ptrace_is_safe();
     cleanup_free struct capture *captures = xcalloc(reading->count, sizeof *captures);
     for (size_t i = 0; i < reading->count; i++) {
-        capture_thread(&reading->threads[i], &process, &captures[i]);
+        capture_thread(reading->threads[i].id, may_trace && reading->threads[i].state == 'R', &process,
+                       &captures[i]);
         LIST_APPEND(&reading->stacks, (struct native_stack){.thread = reading->threads[i].id});
     }
     CLEANUP(text_free) struct text output = {0};

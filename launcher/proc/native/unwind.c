@@ -7,8 +7,11 @@
 #include "proc/elf.h"
 
 #include <elfutils/libdwfl.h>
-#include <libiberty/demangle.h>
 #include <stdio.h>
+
+/* From libiberty, whose header also declares an xstrdup() and others of its own. Options of 0 leave out a
+ * function's parameters, which can run to hundreds of characters. */
+char *cplus_demangle_v3(const char *mangled, int options);
 
 enum { MOST_FRAMES = 64, LONGEST_SYMBOL = 2048, ANY_THREAD = 1 };
 
@@ -81,7 +84,6 @@ static void digest_registers(Dwfl_Frame *frame, uint64_t *digest)
             digest_add(digest, value);
 }
 
-/* A C++ name loses its parameters, which can run to hundreds of characters. */
 static void name_frame(const struct interpreter *process, const struct image *image,
                        struct unwound_frame *frame)
 {
@@ -90,7 +92,7 @@ static void name_frame(const struct interpreter *process, const struct image *im
     char symbol[LONGEST_SYMBOL] = "";
     if (elf_open(&memory, image->start, &elf))
         elf_name_function(&memory, &elf, frame->address, symbol, sizeof symbol);
-    cleanup_free char *readable = cplus_demangle_v3(symbol, DMGL_NO_OPTS);
+    cleanup_free char *readable = cplus_demangle_v3(symbol, 0);
     snprintf(frame->function, sizeof frame->function, "%.*s", (int)sizeof frame->function - 1,
              readable ?: symbol);
 }

@@ -44,8 +44,8 @@ const struct python_frame *python_telling_frame(const struct python_stack *stack
 /* variables.c */
 
 /* Adds to `digest` the variables that would show a loop in this frame going round. In the user's code those
- * are all of them. In a library they are only the integers, since its polling loops
- * keep the time in floats. Python's own modules only ever loop in order to wait. */
+ * are all of them, and the attributes of the first. In a library they are only the integers, since its
+ * polling loops keep the time in floats. Python's own modules only ever loop in order to wait. */
 void python_digest_variables(struct python python, const struct python_frame *frame, uint64_t *digest);
 
 /* Adds the variables of the frame's module. */

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { MOST_LOCALS = 256, MOST_GLOBALS = 1024, OPERANDS = 16, LONGEST_BODY = 32 };
+enum { MOST_LOCALS = 256, MOST_VALUES = 1024, OPERANDS = 16, LONGEST_BODY = 32 };
 
 /* Every object starts with a header that ends in its type. Its own fields follow. */
 static uint64_t body_of(struct python python, uint64_t object)
@@ -52,8 +52,8 @@ struct dictionary {
     size_t entry_words; /* the value is the last of them */
 };
 
-/* A dict's body has its length, a version and then its PyDictKeysObject. That has a header, a hash index
- * whose width depends on its size, and the entries. */
+/* A dict's body has its length, a version its PyDictKeysObject and, if it is an instance's, its values.
+ * The keys have a header, a hash index whose width depends on their number, and the entries. */
 static struct dictionary open_dictionary(struct python python, uint64_t dictionary)
 {
     const uint64_t keys = memory_word(python.memory, body_of(python, dictionary) + 2 * sizeof(uint64_t));
@@ -65,30 +65,67 @@ static struct dictionary open_dictionary(struct python python, uint64_t dictiona
         uint8_t log2_size, log2_index_bytes, has_only_strings;
         uint64_t usable, count;
     } new;
-    if (python.layout->minor < 11 && MEMORY_GET(python.memory, keys, &old))
-        return (struct dictionary){keys + sizeof old +
-                                       old.size * (old.size < 1 << 8    ? 1
-                                                   : old.size < 1 << 16 ? 2
-                                                                        : 4),
-                                   old.count, 3};
-    if (python.layout->minor >= 11 && MEMORY_GET(python.memory, keys, &new))
-        return (struct dictionary){keys + sizeof new + ((uint64_t)1 << new.log2_index_bytes % 64), new.count,
-                                   new.has_only_strings ? 2 : 3};
-    return (struct dictionary){0};
+    struct dictionary found = {0};
+    if (python.layout->minor < 11 && MEMORY_GET(python.memory, keys, &old)) {
+        const uint64_t index_width = old.size < 1 << 8 ? 1 : old.size < 1 << 16 ? 2 : 4;
+        found = (struct dictionary){keys + sizeof old + old.size * index_width, old.count, 3};
+    } else if (python.layout->minor >= 11 && MEMORY_GET(python.memory, keys, &new)) {
+        found = (struct dictionary){keys + sizeof new + ((uint64_t)1 << new.log2_index_bytes % 64), new.count,
+                                    new.has_only_strings ? 2 : 3};
+    }
+    const uint64_t values = memory_word(python.memory, body_of(python, dictionary) + 3 * sizeof(uint64_t));
+    return values ? (struct dictionary){values + (python.layout->minor >= 13 ? sizeof values : 0),
+                                        found.count, 1}
+                  : found;
 }
 
 /* A module's imports come first and its loop's variables last, so it is the last that are read. */
-void python_digest_globals(struct python python, const struct python_frame *frame, uint64_t *digest)
+static void add_values(struct python python, struct dictionary dictionary, uint64_t *digest)
 {
-    const struct dictionary globals =
-        open_dictionary(python, python_word(python, frame->address, FRAME_GLOBALS));
-    const uint64_t count = MIN(globals.count, MOST_GLOBALS),
-                   entry_size = globals.entry_words * sizeof(uint64_t);
-    uint64_t entries[MOST_GLOBALS * 3];
-    if (memory_read(python.memory, globals.entries + (globals.count - count) * entry_size, entries,
+    const uint64_t count = MIN(dictionary.count, MOST_VALUES),
+                   entry_size = dictionary.entry_words * sizeof(uint64_t);
+    uint64_t entries[MOST_VALUES * 3];
+    if (memory_read(python.memory, dictionary.entries + (dictionary.count - count) * entry_size, entries,
                     count * entry_size))
         for (size_t i = 1; i <= count; i++)
-            add_object(python, entries[i * globals.entry_words - 1], digest);
+            add_object(python, entries[i * dictionary.entry_words - 1], digest);
+}
+
+void python_digest_globals(struct python python, const struct python_frame *frame, uint64_t *digest)
+{
+    add_values(python, open_dictionary(python, python_word(python, frame->address, FRAME_GLOBALS)), digest);
+}
+
+/* Until 3.10 an instance of a class has a dict for its attributes. Later ones have a bare array of values,
+ * until something asks for their __dict__. Returns where that array is and how long, or else the dict. */
+static struct dictionary open_attributes(struct python python, uint64_t object)
+{
+    enum {
+        WORD = sizeof(uint64_t),
+        FLAGS_AFTER_NAME = 18 * WORD,
+        HAS_INLINE_VALUES = 1 << 2,
+        HAS_MANAGED_DICT = 1 << 4
+    };
+    const uint8_t minor = python.layout->minor;
+    const uint64_t type = python_word(python, object, OBJECT_TYPE), body = body_of(python, object);
+    const uint64_t flags = memory_word(python.memory, type + python.layout->at[TYPE_NAME] + FLAGS_AFTER_NAME);
+    if (minor >= 11 && !(flags & HAS_MANAGED_DICT))
+        return (struct dictionary){0};
+    uint64_t dictionary =
+        memory_word(python.memory,
+                    minor < 11 ? body : object - (python.layout->free_threaded ? 1U : 3U) * (uint64_t)WORD);
+    /* From 3.13 the array follows the object and a word whose first byte is its length. Before, it is
+     * elsewhere, and the last byte but one before it counts the values that are set. */
+    if (minor >= 13 && (flags & HAS_INLINE_VALUES))
+        return (struct dictionary){body + WORD, (uint8_t)memory_word(python.memory, body), 1};
+    const uint64_t values = minor == 11 ? memory_word(python.memory, object - 4 * (uint64_t)WORD)
+                            : minor == 12 && (dictionary & 1) ? dictionary + 1
+                                                              : 0;
+    uint8_t count = 0;
+    if (values && MEMORY_GET(python.memory, values - 2, &count))
+        return (struct dictionary){values, count, 1};
+    return python_has_type(python, dictionary, "dict") ? open_dictionary(python, dictionary)
+                                                       : (struct dictionary){0};
 }
 
 void python_digest_variables(struct python python, const struct python_frame *frame, uint64_t *digest)
@@ -100,6 +137,9 @@ void python_digest_variables(struct python python, const struct python_frame *fr
         if (owner == CODE_OF_USER ||
             (locals[i] && python_word(python, locals[i], OBJECT_TYPE) == python.layout->int_type))
             add_object(python, locals[i], digest);
+    /* A method's loop may count in `self.step`. */
+    if (owner == CODE_OF_USER && count > 0)
+        add_values(python, open_attributes(python, locals[0]), digest);
 }
 
 char *python_first_string_variable(struct python python, const struct python_frame *frame)
