@@ -48,10 +48,11 @@ static bool fail_no_such_box(const char *name, const struct live_boxes *boxes, s
 
 bool pick_box(const char *command, char *const *argv, struct live_box *box, struct error *err)
 {
+    for (char *const *word = argv; *word && !equal(*word, "--"); word++)
+        if (**word == '-')
+            return fail(err, "unknown flag '%s'; see `trainbox %s --help`", *word, command);
     if (argv[0] && equal(argv[0], "--"))
         argv++;
-    else if (argv[0] && argv[0][0] == '-')
-        return fail(err, "unknown flag '%s'; see `trainbox %s --help`", argv[0], command);
     if (!argv[0] || argv[1])
         return fail(err, "`trainbox %s` takes the name of one box; `trainbox ps` lists them", command);
     CLEANUP(live_boxes_free) struct live_boxes boxes = {0};

@@ -265,6 +265,7 @@ Test(stacks, a_dump_says_what_each_wait_is_for)
            "(.processes[0].threads[0].python[0] | [.function, .library])'",
            box_name()),
         "[\"sleep\",\"helper\",1]\n[\"ask\",false]\n");
+    assert_contains(sh("trainbox dump %s --jsn", box_name()).err, "unknown flag '--jsn'");
     finish(&job);
 }
 

@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Trains from a DataLoader whose data set uses OpenCV: alone, or as one rank of a torchrun job on Gloo."""
 import os
+import sys
 
 import cv2
 import numpy
@@ -34,6 +35,8 @@ def main() -> None:
         optimizer.step()
         steps += 1
     print(f"trained {steps} steps on {ranks} ranks, OpenCV threads: {cv2.getNumThreads()}\n", end="")
+    sys.stdout.flush()
+    os._exit(0)  # PyTorch 2.10 with Gloo can deadlock as Python exits
 
 
 if __name__ == "__main__":
