@@ -5,9 +5,21 @@
 #include "base/digest.h"
 #include "base/thread.h"
 
+#include <sched.h>
 #include <sys/param.h>
 
-enum { MOST_EXAMINERS = 2, TIMEOUT_MS = 20000 };
+enum { MOST_EXAMINERS = 2, TIMEOUT_MS = 20000, SIDESTEP_MS = 10 };
+
+/* On the trainer's own CPU this thread would only ever see it paused. If no other is allowed, that has to do.
+ */
+static void avoid_cpu_of(pid_t pid, cpu_set_t allowed)
+{
+    struct process trainer;
+    if (process_read(pid, &trainer) && trainer.last_cpu < CPU_SETSIZE) {
+        CPU_CLR(trainer.last_cpu, &allowed);
+        sched_setaffinity(0, sizeof allowed, &allowed);
+    }
+}
 
 /* Between two calls a loop spends microseconds in Python. Reading the frame's place without a pause catches
  * that. */
@@ -15,8 +27,15 @@ static bool frame_stands_still(const struct observed *trainer, int64_t watch_ms)
 {
     cleanup_close int fd = memory_open(trainer->pid);
     const int64_t until = now_ms() + watch_ms;
+    int64_t sidestep_at = 0;
+    cpu_set_t allowed = {0};
+    sched_getaffinity(getpid(), sizeof allowed, &allowed);
     uint64_t first = 0;
     for (bool is_first = true; is_first || now_ms() < until; is_first = false) {
+        if (now_ms() >= sidestep_at) {
+            avoid_cpu_of(trainer->pid, allowed);
+            sidestep_at = now_ms() + SIDESTEP_MS;
+        }
         struct memory memory = memory_of(&fd);
         uint64_t place = 0;
         if (!MEMORY_GET(&memory, trainer->main.instruction_address, &place) || (!is_first && place != first))
@@ -98,7 +117,7 @@ uint64_t spin_examine(const struct progress *progress)
     static struct async_kind examinations = {
         .run = run_examination, .release = free_examination, .most = MOST_EXAMINERS};
     struct examination *examination = xcalloc(1, sizeof *examination);
-    examination->watch_ms = MIN(progress->stall_ms / 20, SECOND_MS);
+    examination->watch_ms = MIN(progress->stall_ms / 10, SECOND_MS);
     for (size_t i = 0; i < progress->processes.count; i++)
         if (progress->processes.items[i].proof != NOT_WAITING)
             LIST_APPEND(examination, progress->processes.items[i]);

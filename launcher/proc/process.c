@@ -25,6 +25,7 @@ enum stat_field {
     STAT_THREADS = 20,
     STAT_START_TIME = 22,
     STAT_RESIDENT = 24,
+    STAT_CPU = 39,
     STAT_EXIT_CODE = 52,
 };
 
@@ -76,6 +77,7 @@ bool process_parse(const char *stat, struct process *process)
         .minor_faults = field[STAT_MINOR_FAULTS],
         .major_faults = field[STAT_MAJOR_FAULTS],
         .resident_pages = field[STAT_RESIDENT],
+        .last_cpu = (uint32_t)field[STAT_CPU],
         .forked_without_exec = (field[STAT_FLAGS] & FLAG_FORKED_WITHOUT_EXEC) != 0,
         .wait_status = (int)field[STAT_EXIT_CODE],
     };

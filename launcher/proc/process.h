@@ -20,6 +20,7 @@ struct process {
     uint64_t cpu_ticks, reaped_cpu_ticks;
     uint64_t minor_faults, major_faults;
     uint64_t resident_pages;
+    uint32_t last_cpu; /* of the main thread */
     bool forked_without_exec;
     int wait_status; /* of a zombie, as waitpid() would give it; 0 if it may not be read */
 };

@@ -33,8 +33,11 @@ Test(hangs, a_gpu_bound_loop_and_a_long_native_call_are_left_alone)
         {AS_ROOT, KILL_IF_STALLED WITH_LIBRARIES "hangs.py gpu-bound 6", "ok", 0, NULL},
         {AS_USER, KILL_IF_STALLED WITH_LIBRARIES "hangs.py gpu-bound-in-native-code 6", "ok", 0, NULL},
         {UNPRIVILEGED, KILL_IF_STALLED WITH_LIBRARIES "hangs.py long-native-call 6", "ok", 0, NULL});
-    CHECK_CASES(
-        {AS_ROOT, KILL_IF_STALLED WITH_LIBRARIES "hangs.py gpu-bound-without-variables 6", "ok", 0, NULL});
+    /* Only watching its frame shows this one to move, and from this --stall on the watch has its full length.
+     */
+    CHECK_CASES({AS_ROOT,
+                 "--stall 10s --on-stall kill " WITH_LIBRARIES "hangs.py gpu-bound-without-variables 13",
+                 "ok", 0, NULL});
     CHECK_CASES(
         {AS_ROOT, KILL_IF_STALLED WITH_LIBRARIES "hangs.py gpu-bound-that-only-prints 7", "ok", 0, NULL});
 }
