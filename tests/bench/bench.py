@@ -118,7 +118,7 @@ def init() -> None:
 def own_cost(supervisor: int) -> tuple[float, float]:
     """CPU seconds and private MiB of the supervisor and of init."""
     pids = [str(supervisor), *Path(f"/proc/{supervisor}/task/{supervisor}/children").read_text().split()]
-    # This is what clock_getcpuclockid() gives. Unlike /proc, it is exact and counts the threads that have ended.
+    # This is what clock_getcpuclockid() gives. Unlike schedstat, it counts threads that have ended.
     seconds = sum(time.clock_gettime(~int(pid) << 3 | 2) for pid in pids)
     return seconds, sum(fields(f"/proc/{pid}/smaps_rollup")["Pss_Anon"] for pid in pids) / MIB
 

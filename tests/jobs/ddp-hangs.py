@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Usage: ddp-hangs.py SCENE [SECONDS]
-One rank of a job over Gloo that hangs, or only waits for a slow rank. Lines that tests look for carry a mark."""
+One rank of a job over Gloo that hangs, or only waits for a slow rank.
+Lines that tests look for carry a mark."""
 import os
 import sys
 import time

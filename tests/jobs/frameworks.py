@@ -54,7 +54,8 @@ def with_lightning() -> None:
 
     loaders = [torch.utils.data.DataLoader(Samples(), 2, num_workers=2, multiprocessing_context="fork")
                for _ in range(2)]
-    lightning.Trainer(max_epochs=EPOCHS, log_every_n_steps=1, enable_progress_bar=False).fit(Module(), *loaders)
+    trainer = lightning.Trainer(max_epochs=EPOCHS, log_every_n_steps=1, enable_progress_bar=False)
+    trainer.fit(Module(), *loaders)
 
 
 def with_transformers() -> None:

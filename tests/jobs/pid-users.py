@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
-"""Real libraries that depend on pids. Usage: pid-users.py NAME [ARGUMENT...], for one of the functions below."""
+"""Real libraries that depend on pids.
+Usage: pid-users.py NAME [ARGUMENT...], for one of the functions below."""
 import json
 import os
 import signal
@@ -21,7 +22,7 @@ def kernel(*wrapper):
 
 
 def lmdb_readers():
-    """Eight children each hold a read transaction until stdin ends. LMDB locks a byte at each reader's pid."""
+    """Eight children hold a read transaction until stdin ends. LMDB locks a byte at each reader's pid."""
     import lmdb
 
     results, report = os.pipe()
