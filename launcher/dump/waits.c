@@ -73,7 +73,7 @@ bool is_spinning_library(const char *name)
 /* The driver also calls libraries that do real work, such as its compiler. */
 const struct native_frame *spinning_call_of(const struct native_stack *stack)
 {
-    size_t entry = 0; /* counted from 1 */
+    size_t entry = 0; /* counted from 1; with a pointer, clang-tidy sees a null dereference */
     for (size_t i = 0; stack && i < stack->count; i++) {
         const bool spins = is_spinning_library(stack->items[i].library);
         if (!spins && !entry && !stack->items[i].is_plumbing)

@@ -55,7 +55,6 @@ static uint64_t digest_state(struct python python, const struct python_stack *st
     uint64_t digest = 0;
     digest_frames(python, stack,
                   wait.depth + (wait.awaited == AWAITS_FILE_LOCK || wait.awaited == AWAITS_DATA), &digest);
-
     return digest;
 }
 

@@ -87,7 +87,7 @@ void capture_thread(pid_t id, bool may_trace, struct interpreter *process, struc
     struct thread thread;
     if (!thread_read(id, &thread))
         return;
-    thread_read_wait(&thread, process->fd);
+    thread_read_wait(&thread, -1); /* only for its registers */
     if (thread.state == 'R' && may_trace) {
         capture_running(id, process, capture);
     } else if (thread.stack_pointer) {

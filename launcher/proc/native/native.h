@@ -26,7 +26,7 @@ struct native_stacks {
 };
 
 /* Gives a stack, which may be empty, for each of the first NATIVE_MOST_THREADS threads; or none at all. They
- * belong to one process. A thread that runs is stopped while
- * its stack is copied, and one that sleeps is not touched. It waits two seconds at most. */
+ * belong to one process. A thread that runs is stopped while its stack is copied, and one that sleeps is not
+ * touched. It waits two seconds at most. */
 void native_stacks_read(const struct threads *threads, struct native_stacks *stacks);
 void native_stacks_free(struct native_stacks *stacks);

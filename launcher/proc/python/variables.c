@@ -52,7 +52,7 @@ struct dictionary {
     size_t entry_words; /* the value is the last of them */
 };
 
-/* A dict's body has its length, a version its PyDictKeysObject and, if it is an instance's, its values.
+/* A dict's body has its length, a version, its PyDictKeysObject and, if it is an instance's, its values.
  * The keys have a header, a hash index whose width depends on their number, and the entries. */
 static struct dictionary open_dictionary(struct python python, uint64_t dictionary)
 {
