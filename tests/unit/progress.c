@@ -17,7 +17,7 @@ struct habit {
     uint64_t cpu_ms, bytes;
     enum awaited awaited;
     uint64_t states; /* how many it goes round; 0 for a process without a stack */
-    bool may_spin, starts_ranks;
+    bool may_spin, starts_ranks, is_repl;
 };
 
 #define MANY UINT64_MAX
@@ -69,6 +69,9 @@ static const struct row {
      .habits = {TRAINER(.bytes = 20 * KIB, .awaited = AWAITS_EXIT, .states = 1)}},
     {"a debugger in a collective", PROGRESS_NOT_MOVING, .habits = {IN_BARRIER}, .prompt = PROMPT_OPEN},
     {"a shell at its prompt", PROGRESS_MOVING, .habits = {TRAINER()}, .prompt = PROMPT_OPEN},
+    {"a REPL at its prompt", PROGRESS_MOVING, .habits = {TRAINER(.states = 1, .is_repl = true)},
+     .prompt = PROMPT_OPEN},
+    {"a script that asks for input", PROGRESS_NOT_MOVING, .habits = {DEADLOCKED}, .prompt = PROMPT_OPEN},
     {"another program that trickles", PROGRESS_MOVING, .habits = {TRAINER(.bytes = 1)}},
     {"another program that idles", PROGRESS_STALLED, .habits = {TRAINER(.cpu_ms = 1)}},
     {"a busy rank in the next box", PROGRESS_MOVING, .habits = {IN_BARRIER}, .peers.are_seen = true},
@@ -93,7 +96,7 @@ static void look_at(const struct row *row, int64_t at_ms, int64_t settled_ms, ui
             .cpu_ms = habit->cpu_ms * (uint64_t)at_ms / SECOND_MS,
             .bytes = habit->bytes * seconds + (uint64_t)(at_ms < settled_ms ? at_ms : settled_ms),
             .main = {.is_read = habit->states > 0,
-
+                     .is_repl = habit->is_repl,
                      .awaited = habit->awaited,
                      .may_spin = habit->may_spin,
                      .state = at_ms < settled_ms || habit->states == 0 ? ~count : count % habit->states}};
