@@ -56,9 +56,7 @@ Test(hangs, each_python_shows_steps_in_variables_globals_and_attributes, HEAVY)
     static const char *const versions[] = {"3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"};
     write_file("globals.py", "import time\nfor step in range(8): time.sleep(0.5)\n");
     for (size_t i = 0; i < sizeof versions / sizeof *versions; i++) {
-        const char *python = textf("$TEST_TOOLS/python%s/bin/python3", versions[i]);
-        need(textf("test -x %s", python), "needs the Python environments of `make deps-all`");
-        const char *run = textf("--stall 2s --on-stall kill %s", python);
+        const char *run = textf("--stall 2s --on-stall kill %s", need_python(versions[i]));
         CHECK_CASES(
             {AS_ROOT, textf("%s ../globals.py", run), "ok", 0, NULL},
             {AS_ROOT, textf("%s $STAGE/bin/hangs.py quiet-steps 4", run), "ok", 0, NULL},

@@ -11,13 +11,6 @@ static const char *box_name(void)
     return textf("stacks-%d", getpid());
 }
 
-static const char *python(const char *version)
-{
-    const char *path = textf("$TEST_TOOLS/python%s/bin/python3", version);
-    need(textf("test -x %s", path), "needs the Python environments of `make deps-all`");
-    return path;
-}
-
 /* Dumps the box until `sign` appears. */
 static const char *await_dump(const char *prefix, const char *sign)
 {
@@ -109,7 +102,7 @@ static void check_offsets(uint8_t minor)
     Test(stacks, python_3_##minor##_agrees_with_its_headers_itself_and_py_spy, HEAVY)                        \
     {                                                                                                        \
         need_root();                                                                                         \
-        check_stacks(python("3." #minor), true);                                                             \
+        check_stacks(need_python("3." #minor), true);                                                        \
         check_offsets(minor);                                                                                \
     }
 
@@ -123,13 +116,13 @@ VERSION_TEST(14)
 /* py-spy does not read this one yet. */
 Test(stacks, python_3_15_agrees_with_its_headers_and_itself, HEAVY)
 {
-    check_stacks(python("3.15"), false);
+    check_stacks(need_python("3.15"), false);
     check_offsets(15);
 }
 
 Test(stacks, free_threaded_python, HEAVY)
 {
-    check_stacks(python("3.14t"), false);
+    check_stacks(need_python("3.14t"), false);
 }
 
 Test(stacks, debians_stripped_python, HEAVY)
@@ -140,7 +133,7 @@ Test(stacks, debians_stripped_python, HEAVY)
 
 Test(stacks, python_in_a_shared_library, HEAVY)
 {
-    python("3.10");
+    need_python("3.10");
     write_file("main.c",
                "int Py_BytesMain(int, char **);\nint main(int c, char **v) { return Py_BytesMain(c, v); }\n");
     assert_status(
@@ -165,7 +158,8 @@ Test(stacks, a_busy_job_with_deep_stacks_is_unharmed)
                          "print('ready', flush=True); work()\n");
     struct child job = start("exec trainbox run --name %s -- python3 job.py", box_name());
     await_output(&job, "ready\n");
-    assert_contains(await_dump("", "more frames"), "job.py:2 in dive\n");
+    /* The few frames that start a thread are folded too, so only ten or more show a dive. */
+    assert_contains(await_dump("", "[0-9][0-9] more frames"), "job.py:2 in dive\n");
     assert_status(
         sh("for i in {1..20}; do trainbox dump %s >/dev/null || exit; done; touch done", box_name()), 0);
     assert_prints(finish(&job), "ready\n");

@@ -17,6 +17,13 @@ const char *marked_place(const char *job, const char *mark)
     return textf("%s:%s", job, line.out);
 }
 
+const char *need_python(const char *version)
+{
+    const char *path = textf("$TEST_TOOLS/python%s/bin/python3", version);
+    need(textf("test -x %s", path), "needs the Python environments of `make deps-all`");
+    return path;
+}
+
 void build_spinning_libraries(const char *folder)
 {
     assert_status(sh("cd %s && cc='cc -O2 -shared -fPIC '$CHECKOUT/tests/fixtures/spinning-library.c && "

@@ -30,6 +30,9 @@ const char *report_field(const char *path, const char *filter);
 /* "job.py:12" for the line of that file in tests/jobs/ that ends in "# mark: MARK". */
 const char *marked_place(const char *job, const char *mark);
 
+/* The path of a Python such as "3.12". Skips the test if it is not installed. */
+const char *need_python(const char *version);
+
 /* Builds stand-ins for libcuda.so.1 and libnccl.so.2, and a libsolver.so that calls the first, in `folder`.
  */
 void build_spinning_libraries(const char *folder);
