@@ -48,10 +48,11 @@ void text_append_character(struct text *text, uint32_t code)
     text_append(text, (const char *)encoded, following + 1);
 }
 
-size_t utf8_length(const char *bytes)
+static size_t utf8_decode(const char *bytes, uint32_t *character)
 {
     static const uint32_t smallest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
     const uint8_t *byte = (const uint8_t *)bytes;
+    *character = byte[0];
     if (byte[0] < 0x80)
         return 1;
     if (byte[0] < 0xc0 || byte[0] >= 0xf8)
@@ -64,7 +65,13 @@ size_t utf8_length(const char *bytes)
         code = code << 6 | (byte[i] & 0x3fU);
     }
     const bool surrogate = code >= 0xd800 && code <= 0xdfff;
+    *character = code;
     return code < smallest[length] || code > 0x10ffff || surrogate ? 0 : length;
+}
+
+size_t utf8_length(const char *bytes)
+{
+    return utf8_decode(bytes, &(uint32_t){0});
 }
 
 size_t utf8_count(const char *bytes)
@@ -75,12 +82,19 @@ size_t utf8_count(const char *bytes)
     return count;
 }
 
-/* 0 if the next character must be escaped. U+0080 to U+009F are control characters too. */
+/* Besides the control characters, those that break a line or change the direction of what follows. */
+static bool is_control(uint32_t code)
+{
+    return code < 0x20 || (code >= 0x7f && code <= 0x9f) || code == 0x61c || code == 0x200e ||
+           code == 0x200f || (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+}
+
+/* 0 if the next character must be escaped. */
 static size_t printable_length(const char *raw)
 {
-    const uint8_t *byte = (const uint8_t *)raw;
-    const bool control = byte[0] < 0x20 || byte[0] == 0x7f || (byte[0] == 0xc2 && byte[1] < 0xa0);
-    return control ? 0 : utf8_length(raw);
+    uint32_t code = 0;
+    const size_t length = utf8_decode(raw, &code);
+    return is_control(code) ? 0 : length;
 }
 
 static void append_escaped(struct text *text, const char *raw, const char *also_escaped)

@@ -18,8 +18,8 @@ void text_append(struct text *text, const char *bytes, size_t length);
 void text_printf(struct text *text, const char *format, ...) PRINTF_LIKE(2);
 /* Appends one character, as UTF-8. */
 void text_append_character(struct text *text, uint32_t code);
-/* Appends one line of valid UTF-8 that a terminal only displays: control characters and stray bytes
- * become \n, \t or \xNN. */
+/* Appends one line of valid UTF-8 that a terminal only displays: control characters, direction
+ * overrides and stray bytes become \n, \t or \xNN. */
 void text_append_printable(struct text *text, const char *raw);
 /* Appends a printable word that a shell reads back as `word`. */
 void text_append_quoted(struct text *text, const char *word);

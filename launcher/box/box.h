@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/signals.h"
+#include "box/hook/hook.h"
 #include "box/keeper.h"
 #include "box/privileges/sandbox.h"
 #include "broker/broker.h"
@@ -20,6 +21,7 @@ struct box_request {
     const char *name;
     uint32_t attempt;      /* from 1 */
     struct keeper *keeper; /* zeroed for the first attempt; keeper_stop() it after the last */
+    const struct python_hook *hook;
 };
 
 struct box {

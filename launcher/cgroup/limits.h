@@ -79,5 +79,7 @@ void limits_clear_event(const struct limits *limits);
 
 /* The same figures for the groups that the caller was started in: its container, service or Slurm job. */
 void enclosing_usage(struct usage *usage);
+/* That one figure alone, which is cheap to read. */
+uint64_t enclosing_forks_refused(void);
 /* The host's memory, or the enclosing limit if that is lower. */
 uint64_t enclosing_memory(void);

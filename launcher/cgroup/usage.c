@@ -159,6 +159,21 @@ void enclosing_usage(struct usage *usage)
     cleanup_close int dir = place_open(own);
     if (dir >= 0)
         usage->oom_kills = oom_kills(own->version, dir);
+    usage->forks_refused = enclosing_forks_refused();
+}
+
+/* Some kernels count a refused fork in the group that forked, and others in the one whose limit it hit. */
+uint64_t enclosing_forks_refused(void)
+{
+    struct place place = *own_place(CONTROLLER_PIDS);
+    uint64_t refused = 0;
+    for (bool more = place.version != CGROUP_NONE, is_own = true; more;
+         more = place_ascend(&place), is_own = false) {
+        cleanup_close int dir = place_open(&place);
+        if (is_own || number(dir, "pids.max") > 0)
+            refused += field_in(dir, "pids.events", "max");
+    }
+    return refused;
 }
 
 uint64_t enclosing_memory(void)

@@ -12,6 +12,7 @@
 #include "box/box.h"
 #include "box/privileges/voided.h"
 #include "cli/commands.h"
+#include "verdict/explanation.h"
 
 static bool file_says(const char *path, uint64_t expected)
 {
@@ -21,8 +22,7 @@ static bool file_says(const char *path, uint64_t expected)
 
 static bool in_container(void)
 {
-    return access("/.dockerenv", F_OK) == 0 || access("/run/.containerenv", F_OK) == 0 ||
-           getenv("KUBERNETES_SERVICE_HOST") || getenv("container");
+    return host_privilege() == IN_CONTAINER;
 }
 
 /* These two say what would unlock a mechanism that was refused. They guess from files and variables, which is
@@ -150,8 +150,8 @@ static bool examine(const struct trial *trial, const struct caller_signals *sign
     struct box box;
     struct error refusal;
     const bool built =
-        box_build(&(struct box_request){&settings, sandbox, signals, "doctor", 1, &(struct keeper){0}}, &host,
-                  &box, &refusal);
+        box_build(&(struct box_request){&settings, sandbox, signals, "doctor", 1, &(struct keeper){0}, NULL},
+                  &host, &box, &refusal);
     finding->mechanism = built ? feature_mechanism(&box, trial->feature) : "unavailable";
     if (built && trial->feature == FEATURE_NETWORK)
         finding->mechanism = "network namespace";
@@ -182,6 +182,20 @@ static void examine_huge_pages(struct finding *finding)
         text_printf(&finding->why, "transparent huge pages are turned off");
         finding->fix = "as root: echo madvise > /sys/kernel/mm/transparent_hugepage/enabled";
     }
+}
+
+/* RDMA pins its buffers, which takes far more than the few megabytes that Linux allows by default. */
+static void examine_memlock(struct finding *finding)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    const bool is_exempt = geteuid() == 0 && !in_container();
+    finding->mechanism = limit.rlim_max == RLIM_INFINITY || is_exempt ? "unlimited" : "limited";
+    if (equal(finding->mechanism, "unlimited") || limit.rlim_max >= GIB)
+        return;
+    text_printf(&finding->why, "the hard limit on locked memory is %s, too little for InfiniBand or RoCE",
+                format_size(limit.rlim_max).text);
+    finding->fix = memlock_fix(host_privilege());
 }
 
 /* Adds the finding to `json`, or prints it if there is none, and frees it. */
@@ -217,6 +231,9 @@ static bool examine_all(json_t *json, struct error *err)
     struct finding finding = {0};
     examine_huge_pages(&finding);
     present("thp", "--thp", &finding, json);
+    finding = (struct finding){0};
+    examine_memlock(&finding);
+    present("memlock", "--ulimit", &finding, json);
     return true;
 }
 

@@ -3,6 +3,7 @@
 #include "base/amount.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/thread.h"
 #include "monitor/watchdog.h"
 #include "proc/shm_files.h"
@@ -10,6 +11,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <stdio.h>
 #include <sys/eventfd.h>
 
 enum { START_DELAY_MS = 25, JOIN_TIMEOUT_MS = 200 };
@@ -76,6 +78,11 @@ uint64_t monitor_brokered(const struct monitor *monitor)
     return broker ? broker_named_bytes(broker) : 0;
 }
 
+int monitor_hook_pipe(const struct monitor *monitor)
+{
+    return monitor->borrowed.hook->folder ? monitor->borrowed.hook->pipe : -1;
+}
+
 void monitor_read_counters(const struct monitor *monitor, struct counters *counters)
 {
     limits_usage(monitor->borrowed.box->limits, &counters->own);
@@ -98,6 +105,7 @@ static void drop_reference(void *context)
         return;
     gatherer_free(&monitor->gatherer);
     shm_tracker_free(&monitor->shm);
+    error_watch_free(&monitor->errors);
     close_descriptor(&monitor->stop_event);
     close_descriptor(&monitor->request_event);
     close_descriptor(&monitor->checkpoint_event);
@@ -108,6 +116,7 @@ static void drop_reference(void *context)
 static struct async_kind samplers = {.run = sampler_run, .release = drop_reference};
 static struct async_kind stall_watches = {.run = stalls_run, .release = drop_reference};
 static struct async_kind checkpointers = {.run = checkpoint_run, .release = drop_reference};
+static struct async_kind shortage_watches = {.run = shortages_run, .release = drop_reference};
 static struct async_kind watchdogs = {.run = watchdog_run, .release = drop_reference};
 
 /* The thread inherits the supervisor's mask, which blocks every signal. */
@@ -125,7 +134,7 @@ static struct shm_folder open_shm_folder(const struct monitor_config *request)
         .fd = fcntl(request->box->shm, F_DUPFD_CLOEXEC, 0),
         .is_private = request->box->plan.shm.mechanism == SHM_TMPFS,
         /* Ranks that share /dev/shm have the same uid, so no file in it can be attributed to this one. */
-        .job_uid = request->shares_node ? (uid_t)-1 : request->job_uid};
+        .job_uid = request->rank->shares_node ? (uid_t)-1 : request->job_uid};
     clock_gettime(CLOCK_REALTIME_COARSE, &folder.since);
     return folder;
 }
@@ -137,6 +146,15 @@ static uint64_t watchdog_memory_limit(const struct monitor_config *request)
         return mechanism == BY_CGROUP ? 0 : MEASURE_ONLY;
     const struct meminfo host = meminfo_read();
     return MIN(memory_allowance(request->settings, &host), MEASURE_ONLY);
+}
+
+static void prepare_disks(const struct monitor_config *request, struct disks *disks)
+{
+    char *folder = disks->working_folder;
+    disks->viewer = request->box->job;
+    disks->is_root = request->job_uid == 0;
+    if (request->settings->workdir || !getcwd(folder, sizeof disks->working_folder))
+        snprintf(folder, sizeof disks->working_folder, "%s", request->settings->workdir ?: "/");
 }
 
 struct monitor *monitor_create(const struct monitor_config *request)
@@ -158,10 +176,13 @@ struct monitor *monitor_create(const struct monitor_config *request)
     monitor->borrowed = *request;
     monitor->gatherer.settings = &monitor->settings;
     monitor->gatherer.owns_container = request->owns_container;
+    monitor->gatherer.forks_refused_before = enclosing_forks_refused();
     monitor->gatherer.evidence.shm.is_private = folder.is_private;
     monitor->gatherer.evidence.shm.brokered = plan->shm.mechanism == SHM_BROKER;
     monitor->shm = shm_tracker_create(folder, folder.is_private && plan->shm.huge_pages);
     monitor->meter = meter_create(&folder);
+    prepare_disks(request, &monitor->disks);
+    error_watch_begin(&monitor->errors);
     return monitor;
 }
 
@@ -199,7 +220,8 @@ bool monitor_start(struct monitor *monitor)
     return (!monitor->checkpoint_is_due || deliver_checkpoint(monitor)) &&
            start_thread(monitor, &monitor->sampler, &samplers) &&
            (monitor->memory_limit == 0 || start_thread(monitor, &monitor->watchdog, &watchdogs)) &&
-           start_thread(monitor, &monitor->stall_watch, &stall_watches);
+           start_thread(monitor, &monitor->stall_watch, &stall_watches) &&
+           start_thread(monitor, &monitor->shortage_watch, &shortage_watches);
 }
 
 static bool memory_may_have_run_out(const struct monitor *monitor)
@@ -226,10 +248,21 @@ static void raise_peaks(const struct monitor *monitor, const struct counters *co
     metric_raise(&peak[METRIC_PIDS], counters->own.forks_refused > 0 ? (double)counters->own.pids_limit : 1);
 }
 
+static void print_last_crashes(struct monitor *monitor, const struct ending *ending)
+{
+    CLEANUP(text_free) struct text crashes = {0};
+    error_watch_look(&monitor->errors, monitor_hook_pipe(monitor), ending->duration_ms);
+    error_watch_take_crashes(&monitor->errors, &crashes);
+    log_lines(LOG_QUIET, text_string(&crashes));
+}
+
 static void take_final_sample(struct monitor *monitor, const struct ending *ending)
 {
     struct evidence *evidence = &monitor->gatherer.evidence;
     evidence->leftovers = leftovers_find(&monitor->shm.folder, monitor->shm.used_at_start);
+    print_last_crashes(monitor, ending);
+    if (ending->wait_status != 0 || ending->reason == END_STALL)
+        failure_read(monitor, ending);
     if (ending->wait_status == 0 && !monitor->sampler && !monitor->settings.report &&
         !memory_may_have_run_out(monitor))
         return;
@@ -257,6 +290,8 @@ void monitor_finish(struct monitor *monitor, const struct ending *ending, struct
     async_wait(monitor->stall_watch, deadline);
     async_wait(monitor->watchdog, deadline);
     async_wait(monitor->checkpointer, deadline);
+    async_wait(monitor->shortage_watch, deadline);
+    async_abandon(monitor->shortage_watch);
     async_abandon(monitor->checkpointer);
     async_abandon(monitor->sampler);
     async_abandon(monitor->stall_watch);

@@ -1,7 +1,8 @@
 /* Monitoring one attempt. It takes threads of the supervisor, because under Yama only an ancestor may
  * read the job. The sampler (sampler.c) takes samples and warns of memory. Another (stalls.c) watches for
  * progress. The watchdog (watchdog.c) measures memory exactly, and enforces the limits where no cgroup does.
- * A fourth thread (checkpoint.c) delivers the checkpoint signal.
+ * A fourth (shortages.c) watches disks and mappings, and a fifth (checkpoint.c) delivers the checkpoint
+ * signal.
  *
  * The threads may block, on a wedged process or on stderr. So the event loop never waits for them, and they
  * never end the job: they send the loop a request. */
@@ -21,7 +22,8 @@ struct monitor_config {
     int64_t timeline_ms;   /* where on its timeline this attempt begins */
     int64_t timeout_at;    /* or NEVER */
     uid_t job_uid;
-    bool shares_node; /* with other ranks */
+    const struct rank *rank;
+    const struct python_hook *hook;
     bool owns_container;
 };
 

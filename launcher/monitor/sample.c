@@ -58,6 +58,7 @@ void sample_processes(const struct sample_source *source, struct sample *sample)
     }
     sample->cpu_ms = ticks_to_ms(ticks);
     sample->memory = meter_estimate(&source->meter, &sample->job, source->brokered);
+    sample->measured = footprint_total(&source->meter.measured);
     if (sample->counters.own.has_memory)
         sample->memory = charged_memory(&sample->counters.own, &sample->memory);
 }

@@ -2,6 +2,9 @@
 #include "base/amount.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/format.h"
+#include "base/log.h"
+#include "monitor/growth.h"
 #include "monitor/shared.h"
 #include "monitor/watchdog.h"
 
@@ -12,19 +15,24 @@ enum {
     OOM_CHECKS = 4,
     VICTIM_CHECK_MS = 250,
     FASTEST_OPENS_PER_MS = 200,
-    FOLLOW_FILES_MS = 2000
+    FOLLOW_FILES_MS = 2000,
+    HURRIED_SAMPLE_MS = 100,
+    MARK_SHARE = 2000,
 };
 
 /* Times are since the job started. */
 struct sampler {
     struct monitor *monitor;
-    int64_t sample_ms;
+    int64_t sample_ms, longest_wait_ms;
     struct {
         int64_t at_ms;
         uint64_t used_ms;
         double busy;
     } cpu;
     uint64_t held_when_measured, cpu_ms_when_measured;
+
+    uint64_t marked, highest_marked; /* the job's memory at the last growth mark, and at the highest */
+    int64_t cheap_mark_ms;           /* earliest time for a mark that is no new high; keeps their cost low */
 
     int oom_checks_left;
     int64_t oom_check_ms;
@@ -104,6 +112,47 @@ static bool read_sample(struct monitor *monitor, struct sample *sample)
     return true;
 }
 
+/* With the lock held. A mark is due each time that the job has taken another 64th of what it can have. */
+static pid_t process_to_mark(struct sampler *sampler, const struct sample *sample)
+{
+    const struct gatherer *gatherer = &sampler->monitor->gatherer;
+    const uint64_t used = footprint_total(&sample->memory);
+    const uint64_t reachable = footprint_total(&gatherer->memory.latest) + gatherer->memory.ceiling.room;
+    sampler->marked = MIN(sampler->marked, used);
+    const uint64_t base = sample->at_ms >= sampler->cheap_mark_ms ? sampler->marked : sampler->highest_marked;
+    return reachable > 0 && used > reachable / 8 && used > base + reachable / 64
+               ? growth_find_process(&gatherer->job, &sample->job)
+               : 0;
+}
+
+static void mark_growth(struct sampler *sampler, const struct sample *sample, pid_t pid)
+{
+    struct monitor *monitor = sampler->monitor;
+    const int64_t before_ms = now_ms();
+    struct growth_mark mark;
+    sampler->marked = footprint_total(&sample->memory);
+    sampler->highest_marked = MAX(sampler->highest_marked, sampler->marked);
+    const bool is_found = growth_look(monitor->init, pid, sample->memory.huge > sampler->marked / 4, &mark);
+    sampler->cheap_mark_ms = sample->at_ms + (now_ms() - before_ms + 1) * MARK_SHARE;
+    mark.at_ms = sample->at_ms;
+    if (is_found && monitor_lock(monitor)) {
+        gather_growth(&monitor->gatherer, &mark);
+        monitor_unlock(monitor);
+    }
+}
+
+/* With the lock held. If memory rises so fast that it will run out before the next sample, the samples that
+ * show where it went must come sooner. */
+static int64_t time_to_halve_room(const struct memory_history *history)
+{
+    const struct trend *trend = &history->trend;
+    if (trend->count < 2)
+        return HOUR_MS;
+    const struct trend_point last = trend_last(trend), before = trend->points[trend->count - 2];
+    const uint64_t per_ms = excess(last.value, before.value) / (uint64_t)(last.at_ms - before.at_ms);
+    return per_ms > 0 ? pace_ms(history->ceiling.room / 2, per_ms, HURRIED_SAMPLE_MS, HOUR_MS) : HOUR_MS;
+}
+
 static void record_sample(struct sampler *sampler, struct sample *sample)
 {
     struct monitor *monitor = sampler->monitor;
@@ -115,12 +164,16 @@ static void record_sample(struct sampler *sampler, struct sample *sample)
     if (!monitor_lock(monitor))
         return;
     point.time_ms = monitor->borrowed.timeline_ms + sample->at_ms;
+    const pid_t grower = process_to_mark(sampler, sample);
     gather_sample(&monitor->gatherer, sample);
+    sampler->longest_wait_ms = grower > 0 ? time_to_halve_room(&monitor->gatherer.memory) : HOUR_MS;
     sampler->awaits_victim = monitor->gatherer.unclaimed_kill.seen;
     report_add_sample(monitor->borrowed.report, point);
     control_publish(monitor->borrowed.control, point.values);
     ask_for_measurement(sampler, sample);
     monitor_unlock(monitor);
+    if (grower > 0)
+        mark_growth(sampler, sample, grower);
     if (sample->main_alive)
         warn_of_memory(monitor);
 }
@@ -137,7 +190,8 @@ static void take_sample(struct sampler *sampler)
     follow_open_files(sampler, sample.at_ms, &sample.fullest);
     const int64_t cost_us = thread_cpu_us() - before_us;
 
-    sampler->sample_ms = sample.at_ms + sample_interval_ms(sample.at_ms, cost_us);
+    sampler->sample_ms =
+        sample.at_ms + MIN(sample_interval_ms(sample.at_ms, cost_us), sampler->longest_wait_ms);
     if (sampler->awaits_victim)
         sampler->sample_ms = MIN(sampler->sample_ms, monitor_age_ms(monitor) + VICTIM_CHECK_MS);
 }
@@ -170,14 +224,16 @@ static bool await_work(struct sampler *sampler)
     struct monitor *monitor = sampler->monitor;
     if (!monitor_lock(monitor))
         return false;
-    enum { STOP, OOM, SHM };
+    enum { STOP, OOM, SHM, HOOK };
     struct pollfd events[] = {
         [STOP] = {monitor->stop_event, POLLIN, 0},
         [OOM] = {sampler->oom_checks_left > 0 ? -1 : limits_event_fd(monitor->borrowed.box->limits),
                  POLLIN | POLLPRI, 0},
         [SHM] = {shm_tracker_fd(&monitor->shm), POLLIN, 0},
+        /* While a crash's stack arrives word by word, it is read on a timer. */
+        [HOOK] = {monitor->errors.show_ms == NEVER ? monitor_hook_pipe(monitor) : -1, POLLIN, 0},
     };
-    const int64_t next_ms = MIN(MIN(sampler->sample_ms, monitor->shm.look_ms),
+    const int64_t next_ms = MIN(MIN(MIN(sampler->sample_ms, monitor->shm.look_ms), monitor->errors.show_ms),
                                 MIN(sampler->oom_check_ms, sampler->files_look_ms));
     monitor_unlock(monitor);
     poll(events, COUNT_OF(events), ms_until(monitor->started_at + next_ms));
@@ -193,13 +249,20 @@ static bool await_work(struct sampler *sampler)
         check_for_oom_kill(sampler, at_ms);
     if (events[SHM].revents || at_ms >= MIN(monitor->shm.look_ms, sampler->sample_ms))
         look_at_shm(monitor, at_ms);
+    CLEANUP(text_free) struct text crashes = {0};
+    if (events[HOOK].revents || at_ms >= MIN(monitor->errors.show_ms, sampler->sample_ms))
+        error_watch_look(&monitor->errors, monitor_hook_pipe(monitor), at_ms);
+    if (at_ms >= monitor->errors.show_ms)
+        error_watch_take_crashes(&monitor->errors, &crashes);
     monitor_unlock(monitor);
+    log_lines(LOG_QUIET, text_string(&crashes));
     return true;
 }
 
 void sampler_run(void *monitor)
 {
-    struct sampler sampler = {.monitor = monitor, .oom_check_ms = NEVER, .files_look_ms = NEVER};
+    struct sampler sampler = {
+        .monitor = monitor, .longest_wait_ms = HOUR_MS, .oom_check_ms = NEVER, .files_look_ms = NEVER};
     while (await_work(&sampler)) {
         const int64_t at_ms = monitor_age_ms(monitor);
         if (at_ms >= sampler.sample_ms)

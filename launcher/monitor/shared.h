@@ -2,6 +2,8 @@
 #pragma once
 
 #include "base/thread.h"
+#include "monitor/disks.h"
+#include "monitor/error_watch.h"
 #include "monitor/monitor.h"
 #include "monitor/shm_tracker.h"
 #include "monitor/watchdog.h"
@@ -21,7 +23,7 @@ struct monitor {
 
     int checkpoint_event; /* an eventfd, to the checkpoint thread */
 
-    struct async *sampler, *stall_watch, *watchdog, *checkpointer; /* NULL until started */
+    struct async *sampler, *stall_watch, *watchdog, *checkpointer, *shortage_watch; /* NULL until started */
     bool checkpoint_is_due; /* a request waits for its thread to start */
     atomic_int references;  /* the supervisor's, and one for each thread */
     _Atomic enum end_reason end_request;
@@ -34,6 +36,8 @@ struct monitor {
     struct gatherer gatherer;
     bool forecast_printed, checkpoint_asked;
     struct shm_tracker shm;
+    struct error_watch errors;
+    struct disks disks; /* as of the last look */
     struct meter meter; /* as of the watchdog's last measurement */
 };
 
@@ -48,11 +52,19 @@ void monitor_ask_checkpoint(struct monitor *monitor);
 /* With the lock held. */
 uint64_t monitor_brokered(const struct monitor *monitor);
 void monitor_read_counters(const struct monitor *monitor, struct counters *counters);
+/* -1 without the hook. */
+int monitor_hook_pipe(const struct monitor *monitor);
 
 void sampler_run(void *monitor);
 void stalls_run(void *argument);
 void watchdog_run(void *argument);
 void checkpoint_run(void *argument);
+void shortages_run(void *argument);
+
+/* Once the threads are stopped. The first fills in the evidence's `error` and `context`, and calls the second
+ * for its `disk`. */
+void failure_read(struct monitor *monitor, const struct ending *ending);
+void shortages_last_look(struct monitor *monitor, int64_t at_ms, bool says_full);
 
 /* Only mpirun can signal the ranks on other nodes. Returns it if this trainer has such peers, and if every
  * rank here has a handler, since mpirun signals them all. Otherwise NULL. */
@@ -60,6 +72,8 @@ const struct member *checkpoint_mpi_launcher(const struct members *job, const st
 
 /* Without the lock. They may block on stderr. */
 void warn_of_memory(struct monitor *monitor);
+/* Returns whether there was reason to. */
+bool warn_of_disk(struct monitor *monitor, const struct disk *disk);
 /* Of the stall in the evidence. A `doubt` keeps --on-stall kill from acting. */
 void warn_of_stall(struct monitor *monitor, const char *doubt);
 

@@ -5,7 +5,9 @@
 #include "base/clock.h"
 #include "base/format.h"
 #include "proc/meminfo.h"
+#include "proc/sparse.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/inotify.h>
 
@@ -78,6 +80,30 @@ static uint64_t find_refused_segment(struct shm_tracker *tracker, int64_t at_ms,
     return largest > room ? largest : 0;
 }
 
+struct poll_of_pages {
+    int votes, probes_left;
+};
+
+static void probe_file(const struct shm_file *file, void *context)
+{
+    struct poll_of_pages *poll = context;
+    if (poll->probes_left == 0 || allocated_bytes(&file->status) < 2UL * HUGE_PAGE_BYTES)
+        return;
+    cleanup_close int fd = openat(file->parent, file->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    const off_t data = lseek(fd, 0, SEEK_DATA);
+    poll->votes += data >= 0 ? huge_page_sparseness(fd, (uint64_t)data) : 0;
+    poll->probes_left--;
+}
+
+/* Segments that have no name cannot be probed. PyTorch's are such, and it fills them whole. */
+static uint64_t wasted_huge_pages(const struct shm_tracker *tracker)
+{
+    struct poll_of_pages poll = {.probes_left = HUGE_PAGES_PROBED};
+    if (tracker->huge_pages)
+        shm_visit_new_files(&tracker->folder, MOST_SEARCHED, probe_file, &poll);
+    return poll.votes > 0 ? MIN(meminfo_read().huge_shared, tracker->used) : 0;
+}
+
 /* Records a shortage if /dev/shm is nearly full and being written. One that is full but idle, as with staged
  * data, is no shortage. Returns the free space. */
 static uint64_t inspect(struct shm_tracker *tracker, int64_t at_ms, struct shm_evidence *evidence)
@@ -93,11 +119,12 @@ static uint64_t inspect(struct shm_tracker *tracker, int64_t at_ms, struct shm_e
         tracker->busy_until_ms = at_ms + SECOND_MS;
     const uint64_t refused = find_refused_segment(tracker, at_ms, room);
     if (refused > 0 || (active && room <= MIN(space.size / 32, 32 * MIB))) {
+        if (!evidence->shortage.seen || at_ms - evidence->shortage.at_ms > LONGEST_WAIT_MS)
+            evidence->huge = wasted_huge_pages(tracker);
         evidence->shortage = (struct shortage){true, at_ms};
         evidence->size = space.size;
         evidence->used = space.used;
         evidence->refused = refused;
-        evidence->huge = tracker->huge_pages ? MIN(meminfo_read().huge_shared, space.used) : 0;
     }
     return room;
 }

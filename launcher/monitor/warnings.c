@@ -48,10 +48,12 @@ static void warn_of_growth(struct monitor *monitor, struct alarm *alarm)
     const int64_t left_ms = trend_forecast_ms(&history->trend, history->ceiling.room);
     const bool checkpoints = settings->checkpoint_signal && !monitor->checkpoint_asked &&
                              left_ms / 2 <= MAX(settings->stop_timeout_ms, 2 * MINUTE_MS);
-    if (left_ms == NEVER || history->ceiling.size == 0 || (monitor->forecast_printed && !checkpoints))
+    if (left_ms == NEVER || history->ceiling.size == 0 || is_briefly_loading(history) ||
+        (monitor->forecast_printed && !checkpoints))
         return;
     CLEANUP(explanation_free) struct explanation explanation = {0};
-    explain_forecast(settings, history, left_ms, &explanation);
+    explain_forecast(&(struct facts){.settings = settings, .evidence = &monitor->gatherer.evidence}, history,
+                     left_ms, &explanation);
     if (checkpoints) {
         monitor_ask_checkpoint(monitor);
         text_printf(&explanation.summary, "; asking for a checkpoint with %s",
@@ -84,6 +86,17 @@ void warn_of_stall(struct monitor *monitor, const char *doubt)
                 : "The job is left running: --on-stall kill would end it, and --stall off stops this check.");
     explanation_join(&explanation, &alarm.message);
     raise_alarm(monitor, &alarm);
+}
+
+bool warn_of_disk(struct monitor *monitor, const struct disk *disk)
+{
+    const int64_t left_ms = trend_forecast_ms(&disk->used, disk->now.room);
+    if (monitor->silenced || !disk->is_written || left_ms == NEVER || disk->filled.seen)
+        return false;
+    CLEANUP(text_free) struct text message = {0};
+    explain_disk_forecast(&disk->now, left_ms, &message);
+    log_lines(LOG_NORMAL, text_string(&message));
+    return true;
 }
 
 void warn_of_memory(struct monitor *monitor)

@@ -34,8 +34,7 @@ static void read_shm(struct host *host)
     host->inside_broker = broker_is_inherited();
 }
 
-/* The value that the job will see, or NULL. */
-static const char *job_variable(const struct settings *settings, const char *name)
+const char *job_variable(const struct settings *settings, const char *name)
 {
     const size_t length = strlen(name);
     for (size_t i = settings->env.count; i-- > 0;)
@@ -89,4 +88,11 @@ void host_free(struct host *host)
     for (size_t i = 0; i < ABILITY_COUNT; i++)
         free(host->refusals[i]);
     *host = (struct host){0};
+}
+
+enum privilege host_privilege(void)
+{
+    const bool in_container = access("/.dockerenv", F_OK) == 0 || access("/run/.containerenv", F_OK) == 0 ||
+                              getenv("KUBERNETES_SERVICE_HOST") || getenv("container");
+    return in_container ? IN_CONTAINER : geteuid() == 0 ? AS_ROOT : AS_USER;
 }

@@ -48,6 +48,15 @@ struct host {
 bool host_read(const struct settings *settings, struct host *host, struct error *err);
 void host_free(struct host *host);
 
+/* The value that the job will see, or NULL. */
+const char *job_variable(const struct settings *settings, const char *name);
+
+/* Who can change a limit of this machine. It is guessed from files and variables, which is good enough for
+ * advice alone. */
+enum privilege { AS_USER, AS_ROOT, IN_CONTAINER };
+
+enum privilege host_privilege(void);
+
 static inline bool host_allows(const struct host *host, enum ability ability)
 {
     return !host->refusals[ability];

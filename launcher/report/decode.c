@@ -132,6 +132,7 @@ bool report_decode(const char *json, size_t length, struct report *report, struc
     report->summary = string(&reader, root, "summary", "");
     read_strings(&reader, root, "evidence", &report->evidence);
     read_strings(&reader, root, "advice", &report->advice);
+    report->error = json_incref(field_object(&reader, root, "error"));
     positions_from_json(&reader, root, &report->positions);
     read_identity(&reader, root, report);
     read_mechanisms(&reader, root, report);

@@ -109,6 +109,7 @@ void report_encode(const struct report *report, struct text *json)
         {"summary", string(report->summary ?: "")},
         {"evidence", strings(&report->evidence)},
         {"advice", strings(&report->advice)},
+        {"error", report->error ? json_incref(report->error) : json_null()},
         {"positions", positions_to_json(&report->positions)},
         {"name", string(report->name)},
         {"command", strings(&report->command)},

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/format.h"
 #include "base/ranges.h"
+#include "verdict/errors/known_errors.h"
 
 #include <signal.h>
 
@@ -16,13 +17,29 @@
 /* How likely it is that a rank with this cause is where the failure began. */
 enum blame {
     BLAME_NONE,
-    BLAME_LITTLE, /* what a launcher does to the survivors */
+    BLAME_LITTLE, /* what a launcher does to the survivors, or what they say of a lost peer */
     BLAME_SOME,   /* what the loss of a peer also looks like */
     BLAME_ROOT,   /* no peer can have brought it about */
 };
 
+/* The loss of a peer has more texts than the table knows, but all are of these few types. */
+static enum blame blame_for_error(const json_t *error)
+{
+    const char *kind = json_string_value(json_object_get(error, "kind"));
+    const char *type = json_string_value(json_object_get(error, "type")) ?: "";
+    const struct known_error *known = kind ? known_error_of_kind(kind) : NULL;
+    if (known)
+        return known->is_result ? BLAME_LITTLE : BLAME_ROOT;
+    return !*type || strstr(type, "RuntimeError") || strstr(type, "Dist") || strstr(type, "Connection") ||
+                   strstr(type, "MPI") || strstr(type, "::") || equal(type, "SIGABRT")
+               ? BLAME_SOME
+               : BLAME_ROOT;
+}
+
 static enum blame blame(const struct report *report)
 {
+    if (report->error && (report->cause == CAUSE_FAILED || report->cause == CAUSE_CRASHED))
+        return blame_for_error(report->error);
     switch (report->cause) {
     case CAUSE_OK:
         return BLAME_NONE;

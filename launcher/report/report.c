@@ -6,7 +6,9 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/format.h"
 #include "base/text.h"
+#include "verdict/errors/known_errors.h"
 
 static bool same_step(const struct timeline *timeline, int64_t a_ms, int64_t b_ms)
 {
@@ -124,7 +126,34 @@ void report_end_attempt(struct report *report, int exit_code, enum cause cause, 
     strings_free(&report->evidence);
     strings_free(&report->advice);
     positions_free(&report->positions);
+    report_set_error(report, &(struct job_error){0});
     report->failed_at = report->ended_at = wall_clock_ms();
+}
+
+static json_t *text_or_null(const char *raw)
+{
+    return json_from_text(*raw ? raw : NULL);
+}
+
+static json_t *number_or_null(bool is_known, json_int_t number)
+{
+    return is_known ? json_integer(number) : json_null();
+}
+
+void report_set_error(struct report *report, const struct job_error *error)
+{
+    json_decref(report->error);
+    report->error = NULL;
+    if (error->form == ERROR_NONE)
+        return;
+    const struct label signal = format_signal(error->signal);
+    report->error =
+        json_pack("{ss? so so so so so so}", "kind", error->known ? error->known->kind : NULL, "type",
+                  text_or_null(error->signal && !error->type[0] ? signal.text : error->type), "message",
+                  text_or_null(error->message), "file", text_or_null(error->where.file), "line",
+                  number_or_null(error->where.line > 0, error->where.line), "rank",
+                  number_or_null(error->rank != NO_RANK, error->rank), "pid",
+                  number_or_null(error->pid > 0, error->pid));
 }
 
 const char *report_cause_name(const struct report *report)
@@ -143,6 +172,7 @@ void report_free(struct report *report)
     free(report->mechanisms.items);
     free(report->attempts.items);
     free(report->unknown_cause);
+    json_decref(report->error);
     free(report->summary);
     free(report->name);
     free(report->host);

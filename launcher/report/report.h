@@ -50,6 +50,7 @@ struct report {
     char *unknown_cause; /* its name, if `cause` is CAUSE_UNKNOWN */
     char *summary;
     struct strings evidence, advice; /* one line each */
+    json_t *error;                   /* as it is saved, or NULL */
     struct positions positions;      /* of the trainers, if their stacks were taken shortly before the end */
     int64_t failed_at;               /* of the failure itself, which may be long before the end */
     struct {
@@ -80,10 +81,11 @@ void report_begin(struct report *report, const char *name, const struct strings 
 void report_add_sample(struct report *report, struct timeline_point sample);
 /* Replaces what an earlier attempt set for that feature. */
 void report_set_mechanism(struct report *report, const char *feature, const char *mechanism);
-/* Adds the attempt and makes it the outcome of the run. It empties `evidence`, `advice` and `positions` and
- * sets `failed_at` to now, so fill those in afterwards. The two times are on the timeline. */
+/* Adds the attempt and makes it the outcome of the run. It empties `evidence`, `advice`, `error` and
+ * `positions` and sets `failed_at` to now, so fill those in afterwards. The two times are on the timeline. */
 void report_end_attempt(struct report *report, int exit_code, enum cause cause, const char *summary,
                         int64_t start_ms, int64_t end_ms);
+void report_set_error(struct report *report, const struct job_error *error);
 const char *report_cause_name(const struct report *report);
 void report_free(struct report *report);
 

@@ -9,7 +9,7 @@
 #include "box/privileges/voided.h"
 #include "report/save.h"
 #include "run/event_loop.h"
-#include "verdict/verdict.h"
+#include "verdict/repeats.h"
 
 #include <sys/param.h>
 
@@ -23,6 +23,8 @@ struct supervisor {
     struct sandbox *sandbox;
     struct host host;
     struct keeper keeper;
+    struct python_hook hook;
+    struct repeats repeats;
     struct caller_signals caller_signals;
     struct report_target *report_target;
     bool report_is_shared; /* other ranks may write the same file */
@@ -56,8 +58,14 @@ static bool prepare(struct supervisor *supervisor, struct error *err)
         return false;
     supervisor->host.voided = voided_find(sandbox_capabilities(supervisor->sandbox), settings);
     nvidia_load_uvm();
-    return signals_block_all(&supervisor->caller_signals, err) &&
-           (supervisor->run.signals = signals_open(err)) >= 0;
+    if (!signals_block_all(&supervisor->caller_signals, err))
+        return false;
+    if (settings->python_hook == HOOK_ON &&
+        !python_hook_create(sandbox_user(supervisor->sandbox)->uid, &supervisor->hook))
+        log_warning(
+            "the job runs without --python-hook, which needs to write to /var/tmp, /tmp or /dev/shm: %s",
+            strerror(errno));
+    return (supervisor->run.signals = signals_open(err)) >= 0;
 }
 
 static void release(struct supervisor *supervisor)
@@ -68,6 +76,7 @@ static void release(struct supervisor *supervisor)
     }
     close_descriptor(&supervisor->run.signals);
     control_close(supervisor->run.control);
+    python_hook_remove(&supervisor->hook);
     sandbox_free(supervisor->sandbox);
     host_free(&supervisor->host);
     report_target_free(supervisor->report_target);
@@ -102,7 +111,8 @@ static bool run_job(struct supervisor *supervisor, struct box *box, struct verdi
         .timeline_ms = now_ms() - supervisor->began_at,
         .timeout_at = supervisor->run.timeout_at,
         .job_uid = sandbox_user(supervisor->sandbox)->uid,
-        .shares_node = supervisor->host.rank.shares_node,
+        .rank = &supervisor->host.rank,
+        .hook = &supervisor->hook,
         .owns_container = getpid() == 1 && supervisor->attempt == 1,
     });
     struct ending ending;
@@ -134,6 +144,7 @@ static void record(struct supervisor *supervisor, const struct verdict *verdict,
     report_end_attempt(report, verdict->status, verdict->cause, text_string(&verdict->explanation.summary),
                        started_at - supervisor->began_at, now_ms() - supervisor->began_at);
     report->failed_at = wall_clock_ms() - (now_ms() - started_at - verdict->failed_ms);
+    report_set_error(report, &verdict->error);
     add_lines(&report->evidence, &verdict->explanation.evidence);
     positions_append(&report->positions, &verdict->positions);
     add_lines(&report->advice, &verdict->explanation.advice);
@@ -147,6 +158,7 @@ static bool attempt(struct supervisor *supervisor, struct verdict *verdict, stru
                                         .sandbox = supervisor->sandbox,
                                         .caller_signals = &supervisor->caller_signals,
                                         .keeper = &supervisor->keeper,
+                                        .hook = &supervisor->hook,
                                         .name = control_name(supervisor->run.control),
                                         .attempt = ++supervisor->attempt};
     struct box box;
@@ -156,6 +168,9 @@ static bool attempt(struct supervisor *supervisor, struct verdict *verdict, stru
     const int64_t started_at = now_ms();
     const bool started = run_job(supervisor, &box, verdict, err);
     box_destroy(&box);
+    if (started && supervisor->run.settings->restart_on == RESTART_ON_TRANSIENT &&
+        supervisor->attempt <= supervisor->run.settings->restart)
+        keep_only_transient(&supervisor->repeats, verdict);
     if (started)
         record(supervisor, verdict, started_at);
     if (now_ms() - started_at >= HEALTHY_MS)

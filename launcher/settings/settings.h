@@ -16,6 +16,7 @@ enum thp_mode { THP_AUTO, THP_ON, THP_OFF };
 enum threads_mode { THREADS_OFF, THREADS_AUTO, THREADS_FIXED };
 enum stall_action { ON_STALL_WARN, ON_STALL_KILL };
 enum oom_action { ON_OOM_CONTINUE, ON_OOM_STOP };
+enum restart_policy { RESTART_ON_ANY, RESTART_ON_TRANSIENT };
 enum seccomp_mode { SECCOMP_DEFAULT, SECCOMP_OFF, SECCOMP_FILE };
 
 #define SWAP_UNLIMITED UINT64_MAX
@@ -71,6 +72,8 @@ struct settings {
     enum oom_action on_oom;
     int checkpoint_signal;
     uint32_t restart;
+    enum restart_policy restart_on;
+    enum { HOOK_OFF, HOOK_ON } python_hook;
     char *name, *report; /* %h, %r and %j are not yet expanded */
 
     struct strings env;          /* NAME=VALUE, from env files and then from --env; a later one wins */

@@ -3,9 +3,11 @@
 
 #include "base/error.h"
 #include "dump/dump.h"
+#include "plan/host.h"
 #include "proc/descriptors.h"
 #include "proc/footprint.h"
 #include "proc/process.h"
+#include "verdict/errors/job_error.h"
 #include "verdict/trend.h"
 
 /* How an attempt ended, as the supervisor saw it. */
@@ -53,11 +55,31 @@ struct ceiling {
     uint64_t room; /* what is left under it, which neighbours use up too */
 };
 
+/* What a Python stack shows the job to be doing. Where it shows two things, the later one here counts. */
+enum activity { ACTIVITY_UNSEEN, ACTIVITY_UNCLEAR, ACTIVITY_LOADING, ACTIVITY_TRAINING };
+
+/* Where the process that grew the most was, at a moment when the job's memory had grown. */
+struct growth_mark {
+    int64_t at_ms;
+    pid_t pid, inner_pid;
+    int32_t rank;
+    bool in_worker;
+    struct source_line where;
+    enum activity activity;
+    bool is_sparse; /* its huge pages are mostly empty */
+};
+
+enum { MARKS_KEPT = 8 };
+
 struct memory_history {
     struct trend trend;
     struct footprint latest;
     struct footprint most_shared; /* from when forked processes shared the most */
     struct ceiling ceiling;
+    uint64_t neighbours; /* what other processes are known to hold under an enclosing limit */
+    struct growth_mark marks[MARKS_KEPT]; /* the latest comes last */
+    size_t mark_count;
+    bool has_trained; /* some mark, kept or not, was in a training step */
 };
 
 /* The last time that something ran out. */
@@ -79,7 +101,7 @@ struct shm_evidence {
     struct shortage shortage;
     uint64_t size, used;
     uint64_t refused; /* the size of an empty segment that did not fit, or 0 */
-    uint64_t huge;
+    uint64_t huge;    /* in huge pages, if those were seen to be mostly empty */
     bool is_private, brokered;
 };
 
@@ -92,6 +114,38 @@ struct pids_evidence {
 struct files_evidence {
     struct shortage shortage;
     struct open_files fullest;
+};
+
+struct mappings {
+    struct process process;
+    uint64_t count, limit;
+};
+
+struct maps_evidence {
+    struct shortage shortage;
+    struct mappings most;
+};
+
+struct disk_space {
+    char name[256]; /* where it is mounted: any bytes */
+    uint64_t size, room;
+    bool lacks_inodes;
+};
+
+/* The disk that is the most likely to have run out; `space.size` is 0 if there is none. */
+struct disk_evidence {
+    struct shortage shortage; /* when it became full */
+    struct disk_space space;
+    bool is_full, is_written;
+};
+
+enum framework { FRAMEWORK_PYTORCH = 1, FRAMEWORK_JAX = 2, FRAMEWORK_TENSORFLOW = 4 };
+
+/* What the advice for a failed job depends on. */
+struct error_context {
+    enum privilege privilege;
+    rlim_t memlock, user_tasks; /* `ulimit -Hl` in bytes, and `ulimit -u` */
+    bool has_variable;          /* the job has the one that its known error suggests */
 };
 
 /* The last time that the job's stacks were taken: because it had stopped moving, or just before --timeout. */
@@ -115,11 +169,16 @@ struct throttling {
 
 /* Starts as {0}, and stays so for a job that ends before its first sample. */
 struct evidence {
+    struct job_error error; /* these two only for a job that failed or stalled, once it is gone */
+    struct error_context context;
+    unsigned frameworks; /* that some process had loaded */
     struct oom_evidence oom;
     uint64_t kills_printed; /* while the job ran */
     struct shm_evidence shm;
     struct pids_evidence pids;
     struct files_evidence files;
+    struct maps_evidence maps;
+    struct disk_evidence disk;
     struct stall_evidence stall;
     struct trend most_processes; /* a point for each new high */
     struct throttling throttling;

@@ -1,91 +1,11 @@
 #include "verdict/explanation.h"
 
-#include <inttypes.h>
 #include <signal.h>
-#include <sys/param.h>
+#include <sys/wait.h>
 
+#include "base/cleanup.h"
 #include "base/format.h"
-
-static void advise_larger_shm(const struct settings *settings, const struct shm_evidence *shm,
-                              struct text *advice)
-{
-    const uint64_t size = MAX(4 * MAX(shm->size, shm->refused), GIB);
-    if (shm->brokered)
-        text_printf(
-            advice,
-            "  The broker serves only shared-memory segments; ordinary files need a larger /dev/shm.\n"
-            "  Put them elsewhere, or use `docker run --shm-size %s` or an emptyDir with "
-            "`medium: Memory`.\n",
-            format_size_flag(size).text);
-    else
-        text_printf(advice, "  Give it more with --shm %s%s, or use fewer DataLoader workers.\n",
-                    format_size_flag(size).text,
-                    settings->memory > 0 && settings->memory < size ? " (it counts against --memory)" : "");
-}
-
-static void explain_shm_full(const struct facts *facts, struct explanation *explanation)
-{
-    const struct shm_evidence *shm = &facts->evidence->shm;
-    text_printf(&explanation->summary, "the job probably needs more than its %s",
-                format_size(shm->size).text);
-    text_printf(&explanation->evidence, "  %s of %s were in use after %s", format_size(shm->used).text,
-                format_size(shm->size).text, format_duration(shm->shortage.at_ms).text);
-    if (shm->refused > 0)
-        text_printf(&explanation->evidence, ", and a new segment of %s did not fit",
-                    format_size(shm->refused).text);
-    text_printf(&explanation->evidence, "%s\n",
-                shm->is_private ? "" : "; other processes may share this /dev/shm");
-    advise_larger_shm(facts->settings, shm, &explanation->advice);
-    if (facts->settings->thp != THP_OFF && shm->huge > shm->size / 4)
-        text_printf(
-            &explanation->advice,
-            "  Huge pages held %s, and waste room in segments that are used sparsely: try --thp off.\n",
-            format_size(shm->huge).text);
-}
-
-static void explain_pids_limit(const struct facts *facts, struct explanation *explanation)
-{
-    const struct pids_evidence *pids = &facts->evidence->pids;
-    const bool own = pids->owner == OWN_LIMIT;
-    const bool by_watchdog = facts->ending && facts->ending->reason == END_PIDS;
-    text_printf(&explanation->summary, "%s the limit of %" PRIu64 "%s",
-                by_watchdog ? "the watchdog killed the job, whose processes and threads passed"
-                : own       ? "the kernel refused the job a new process or thread at"
-                            : "the kernel probably refused the job a new process or thread at",
-                pids->limit, own ? "" : " of the container or cgroup around trainbox");
-    text_printf(
-        &explanation->advice,
-        "  Raise %s, or use fewer workers. Threads count too: --threads N sizes the libraries' pools.\n",
-        own ? "--pids-limit" : "that limit (docker run --pids-limit, TasksMax)");
-}
-
-static void explain_open_files_limit(const struct facts *facts, struct explanation *explanation)
-{
-    const struct open_files *files = &facts->evidence->files.fullest;
-    name_process(&files->process, &explanation->summary);
-    text_printf(&explanation->summary, " probably ran out, with %" PRIu64 " open of the %" PRIu64 " allowed",
-                files->count, files->limit);
-    text_printf(&explanation->advice,
-                "  Close files that are done with, or raise the limit: --ulimit nofile=%" PRIu64 ".\n"
-                "  In PyTorch each tensor from a worker holds one for as long as it is kept: .clone() it.\n",
-                MAX(files->limit * 4, 4096));
-}
-
-static const struct {
-    const char *title;
-    void (*explain)(const struct facts *, struct explanation *);
-} shortages[CAUSE_COUNT] = {
-    [CAUSE_OUT_OF_MEMORY] = {"out of memory", explain_out_of_memory},
-    [CAUSE_SHM_FULL] = {"/dev/shm was full", explain_shm_full},
-    [CAUSE_PIDS_LIMIT] = {"too many processes", explain_pids_limit},
-    [CAUSE_OPEN_FILES_LIMIT] = {"too many open files", explain_open_files_limit},
-};
-
-void explain_shortage(const struct facts *facts, enum cause cause, struct explanation *explanation)
-{
-    text_printf(&explanation->summary, "%s: ", shortages[cause].title);
-    shortages[cause].explain(facts, explanation);
-}
+#include "verdict/errors/known_errors.h"
 
 static void explain_timeout(const struct facts *facts, struct explanation *explanation)
 {
@@ -115,18 +35,75 @@ static void explain_lost_helper(enum end_reason reason, struct explanation *expl
         "  It was probably killed from outside. To end a job, signal trainbox or use `trainbox stop`.\n");
 }
 
-static void explain_crash(int signal, struct explanation *explanation)
+const char *memlock_fix(enum privilege privilege)
 {
-    text_printf(&explanation->summary, "the job died of %s", format_signal(signal).text);
-    const char *advice =
-        signal == SIGBUS
-            ? "/dev/shm was not seen full; a mapped file may have been cut short, or its disk be full."
-        : signal == SIGILL  ? "A library was probably built for a newer CPU than this one."
-        : signal == SIGSYS  ? "A seccomp filter probably forbids one of its system calls: see --seccomp."
-        : signal == SIGABRT ? "It gave up by itself, and its last lines probably say why."
-                            : "The fault is in native code. If the job is Python, the stack above shows "
-                              "which call led there.";
-    text_printf(&explanation->advice, "  %s\n", advice);
+    static const char *const fixes[] = {
+        [AS_USER] = "have an administrator raise memlock in /etc/security/limits.conf, or for batch jobs set "
+                    "LimitMEMLOCK=infinity for slurmd",
+        [AS_ROOT] = "lift it with --ulimit memlock=unlimited",
+        [IN_CONTAINER] =
+            "start the container with `docker run --ulimit memlock=-1`, or give the pod IPC_LOCK",
+    };
+    return fixes[privilege];
+}
+
+void explain_error(const struct facts *facts, struct explanation *explanation)
+{
+    const struct job_error *error = &facts->evidence->error;
+    const struct error_context *context = &facts->evidence->context;
+    const struct known_error *known = error->known ?: &(struct known_error){0};
+    describe_error(error, &explanation->summary);
+    cleanup_free char *cure = xstrdup(known->cure ?: "");
+    for (char *rest = cure; rest && *rest;)
+        text_printf(&explanation->advice, "  %s\n", strsep(&rest, "\n"));
+    if (known->variable && !context->has_variable)
+        text_printf(&explanation->advice, "  -e %s %s.\n", known->variable, known->effect);
+    if (error_is_kind(error, "locked-memory"))
+        text_printf(&explanation->advice, "  Its hard limit is %s: %s.\n", format_size(context->memlock).text,
+                    facts->settings->ulimits[RLIMIT_MEMLOCK].name ? "raise the one that --ulimit sets"
+                                                                  : memlock_fix(context->privilege));
+}
+
+static const char *advice_for_crash(int signal, const struct job_error *error)
+{
+    switch (signal) {
+    case SIGBUS:
+        return "/dev/shm was not seen full; a mapped file may have been cut short, or its disk be full.";
+    case SIGILL:
+        return "A library was probably built for a newer CPU than this one.";
+    case SIGSYS:
+        return "A seccomp filter probably forbids one of its system calls: see --seccomp.";
+    case SIGABRT:
+        return "It gave up by itself, and its last lines probably say why.";
+    default:
+        return error->where.file[0] ? "The fault is in native code that this line called."
+                                    : "The fault is in native code. If the job is Python, a stack above "
+                                      "shows which call led there.";
+    }
+}
+
+static void explain_crash(const struct facts *facts, struct explanation *explanation)
+{
+    const struct job_error *error = &facts->evidence->error;
+    const int signal = crash_signal(facts);
+    const struct label name = format_signal(signal);
+    if (error->form) {
+        explain_error(facts, explanation);
+        if (error->signal != signal)
+            text_printf(&explanation->summary, ", and then died of %s", name.text);
+    } else if (WIFSIGNALED(facts->ending->wait_status)) {
+        text_printf(&explanation->summary, "the job died of %s", name.text);
+    } else {
+        text_printf(&explanation->summary,
+                    "the job exited with status %d, so its command probably died of %s",
+                    STATUS_SIGNAL_BASE + signal, name.text);
+    }
+    if (explanation->advice.length > 0)
+        return;
+    if (error->in_worker && !error->where.file[0] && facts->settings->python_hook == HOOK_OFF)
+        text_printf(&explanation->advice, "  --python-hook on shows where a DataLoader's worker crashes.\n");
+    else
+        text_printf(&explanation->advice, "  %s\n", advice_for_crash(signal, error));
 }
 
 static void explain_kill(int signal, struct explanation *explanation)
@@ -153,9 +130,7 @@ static void explain_fatal_checkpoint(int signal, struct explanation *explanation
 
 static const char *title(enum cause cause)
 {
-    return shortages[cause].title ? shortages[cause].title
-           : cause == CAUSE_OK    ? "finished"
-                                  : cause_name(cause);
+    return shortage_title(cause) ?: cause == CAUSE_OK ? "finished" : cause_name(cause);
 }
 
 static void explain_ending(const struct facts *facts, struct verdict *verdict)
@@ -164,8 +139,8 @@ static void explain_ending(const struct facts *facts, struct verdict *verdict)
     struct explanation *explanation = &verdict->explanation;
     struct text *summary = &explanation->summary;
     text_printf(summary, "%s after %s: ", title(verdict->cause), format_duration(ending->duration_ms).text);
-    if (shortages[verdict->cause].explain)
-        shortages[verdict->cause].explain(facts, explanation);
+    if (shortage_title(verdict->cause))
+        explain_shortage(facts, verdict->cause, explanation);
     else if (ending->reason == END_INIT_LOST || ending->reason == END_BROKER_LOST)
         explain_lost_helper(ending->reason, explanation);
     else if (ending->reason == END_STOP_COMMAND)
@@ -174,7 +149,7 @@ static void explain_ending(const struct facts *facts, struct verdict *verdict)
         text_printf(summary, "by %s",
                     format_signal(ending->outside_stop ? ending->outside_stop : SIGINT).text);
     else if (verdict->cause == CAUSE_CRASHED)
-        explain_crash(verdict->signal, explanation);
+        explain_crash(facts, explanation);
     else if (verdict->signal && was_ended_on_purpose(ending))
         text_printf(summary, "the job died of %s", format_signal(verdict->signal).text);
     else if (verdict->signal && verdict->signal == facts->settings->checkpoint_signal &&
@@ -182,6 +157,8 @@ static void explain_ending(const struct facts *facts, struct verdict *verdict)
         explain_fatal_checkpoint(verdict->signal, explanation);
     else if (verdict->signal)
         explain_kill(verdict->signal, explanation);
+    else if (verdict->error.form)
+        explain_error(facts, explanation);
     else
         text_printf(summary, "the job exited with status %d", verdict->status);
 }

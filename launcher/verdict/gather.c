@@ -6,6 +6,15 @@
 
 #define VICTIM_WAIT_MS SECOND_MS
 
+/* The enclosing groups count the neighbours' refusals too. One was probably the job's if the job had half of
+ * the limit, or if the others have less than half, so that only a burst can have reached it. */
+static bool may_have_reached(const struct gatherer *gatherer, const struct usage *enclosing)
+{
+    const uint64_t half = enclosing->pids_limit / 2;
+    return gatherer->owns_container || gatherer->most_tasks >= half ||
+           excess(enclosing->pids, count_tasks(&gatherer->job)) < half;
+}
+
 static void look_for_refused_forks(struct gatherer *gatherer, int64_t at_ms, const struct counters *now)
 {
     const struct usage *own = &now->own, *enclosing = &now->enclosing;
@@ -15,7 +24,7 @@ static void look_for_refused_forks(struct gatherer *gatherer, int64_t at_ms, con
             shortage, own->pids_limit < gatherer->settings->pids_limit ? ENCLOSING_LIMIT : OWN_LIMIT,
             own->pids_limit};
     else if (enclosing->forks_refused > gatherer->last.enclosing.forks_refused && enclosing->pids_limit > 0 &&
-             (gatherer->owns_container || gatherer->most_tasks >= enclosing->pids_limit / 2))
+             may_have_reached(gatherer, enclosing))
         gatherer->evidence.pids = (struct pids_evidence){shortage, ENCLOSING_LIMIT, enclosing->pids_limit};
 }
 
@@ -35,8 +44,10 @@ static void note_throttling(struct gatherer *gatherer, const struct counters *no
  * was another job's. */
 static void set_baseline(struct gatherer *gatherer, int64_t at_ms, const struct counters *now)
 {
-    if (!gatherer->has_counters && !gatherer->owns_container)
+    if (!gatherer->has_counters && !gatherer->owns_container) {
         gatherer->first.enclosing = gatherer->last.enclosing = now->enclosing;
+        gatherer->last.enclosing.forks_refused = gatherer->forks_refused_before;
+    }
     gatherer->has_counters = true;
     if (!now->own.has_memory && at_ms - gatherer->unclaimed_kill.at_ms > VICTIM_WAIT_MS)
         gatherer->unclaimed_kill.seen = false;
@@ -90,12 +101,44 @@ void gather_open_files(struct gatherer *gatherer, int64_t at_ms, const struct op
         gatherer->evidence.files = (struct files_evidence){{true, at_ms}, *files};
 }
 
+/* Mappings are counted seldom, so a count that would reach the limit within two more looks is a shortage. */
+void gather_mappings(struct gatherer *gatherer, int64_t at_ms, const struct mappings *most)
+{
+    const uint64_t foreseen = most->count + 2 * excess(most->count, gatherer->mappings.count);
+    if (most->limit > 0 && most->count > most->limit / 2 && foreseen >= most->limit - most->limit / 50)
+        gatherer->evidence.maps = (struct maps_evidence){{true, at_ms}, *most};
+    gatherer->mappings = *most;
+}
+
+void gather_growth(struct gatherer *gatherer, const struct growth_mark *mark)
+{
+    struct memory_history *history = &gatherer->memory;
+    if (history->mark_count == MARKS_KEPT)
+        memmove(history->marks, history->marks + 1, --history->mark_count * sizeof *mark);
+    history->marks[history->mark_count++] = *mark;
+    history->has_trained |= mark->activity == ACTIVITY_TRAINING;
+}
+
+/* An estimate misses the pages that forked workers have copied since the last exact measurement. So only a
+ * fresh measurement shows that the rest is the neighbours', and only as much of it as was there before. */
+static void note_neighbours(struct gatherer *gatherer, const struct sample *sample)
+{
+    const struct usage *before = &gatherer->last.enclosing;
+    if (gatherer->memory.trend.count == 0 || sample->measured != gatherer->measured ||
+        sample->counters.own.has_memory)
+        gatherer->memory.neighbours =
+            excess(before->anonymous + before->shared, footprint_total(&sample->memory));
+    gatherer->measured = sample->measured;
+}
+
 void gather_sample(struct gatherer *gatherer, const struct sample *sample)
 {
     set_baseline(gatherer, sample->at_ms, &sample->counters);
     gatherer->most_tasks = MAX(gatherer->most_tasks, count_tasks(&sample->job));
     gatherer->evidence.cpu_ms = MAX(gatherer->evidence.cpu_ms, sample->cpu_ms);
     gather_oom_kills(gatherer, sample);
+    if (!gatherer->unclaimed_kill.seen)
+        note_neighbours(gatherer, sample);
     take_counters(gatherer, sample->at_ms, &sample->counters);
     gather_open_files(gatherer, sample->at_ms, &sample->fullest);
     /* Once the job is dying, its shrinking would spoil the history that shows how it grew. */

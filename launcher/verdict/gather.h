@@ -5,10 +5,11 @@
 #include "verdict/evidence.h"
 #include "verdict/sample.h"
 
-/* The caller sets the first two fields, and leaves the rest 0. */
+/* The caller sets the first three fields, and leaves the rest 0. */
 struct gatherer {
     const struct settings *settings;
-    bool owns_container; /* trainbox is PID 1, so the enclosing groups' counters are this job's */
+    bool owns_container;           /* trainbox is PID 1, so the enclosing groups' counters are this job's */
+    uint64_t forks_refused_before; /* in the enclosing groups, as the job started */
 
     struct evidence evidence;
     struct memory_history memory;
@@ -19,11 +20,14 @@ struct gatherer {
     struct shortage unclaimed_kill;
     struct counters settled; /* the last without such a kill */
     struct processes job;    /* at the last sample */
-    uint64_t most_tasks;
+    uint64_t most_tasks, measured;
+    struct mappings mappings; /* at the last look */
 };
 
 void gather_sample(struct gatherer *gatherer, const struct sample *sample);
 void gather_open_files(struct gatherer *gatherer, int64_t at_ms, const struct open_files *files);
+void gather_mappings(struct gatherer *gatherer, int64_t at_ms, const struct mappings *most);
+void gather_growth(struct gatherer *gatherer, const struct growth_mark *mark);
 
 /* The watchdog found the job over a limit. */
 void gather_memory_breach(struct gatherer *gatherer, int64_t at_ms, const struct footprint *memory);

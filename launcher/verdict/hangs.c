@@ -82,12 +82,16 @@ void explain_stall(const struct facts *facts, struct explanation *explanation)
     add_headline(facts, &explanation->summary);
     add_stacks(&stall->dump, explanation);
     if (root != CAUSE_STALLED) {
-        text_printf(&explanation->summary, "; just before, ");
+        text_printf(&explanation->summary, "; just before, %s: ", shortage_title(root));
         explain_shortage(facts, root, explanation);
     } else {
         add_where(&stall->dump, &explanation->summary);
         add_likely_cause(&stall->dump, explanation);
         add_pile_up(&facts->evidence->most_processes, stall->since_ms, explanation);
+        if (facts->evidence->error.form) {
+            text_printf(&explanation->summary, "; just before, ");
+            explain_error(facts, explanation);
+        }
     }
     if (!stall->stalled)
         text_printf(

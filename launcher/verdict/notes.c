@@ -42,9 +42,14 @@ static void note_throttling(const struct facts *facts, bool timed_out, struct st
     strings_add(notes, text_string(&line));
 }
 
-static void note_leftovers(const struct leftovers *leftovers, struct strings *notes)
+/* A name that a failed job left defeats the next attempt to make it, however small the file is. One with a
+ * digit in it is probably made up anew for each run. */
+static void note_leftovers(const struct evidence *evidence, bool has_failed, struct strings *notes)
 {
-    if (leftovers->bytes < MIB)
+    const struct leftovers *leftovers = &evidence->leftovers;
+    const bool is_in_the_way =
+        has_failed && leftovers->count > 0 && !strpbrk(leftovers->largest, "0123456789");
+    if (leftovers->bytes < MIB && !is_in_the_way)
         return;
     CLEANUP(text_free) struct text line = {0};
     cleanup_free char *path = xasprintf("/dev/shm/%s", leftovers->largest);
@@ -52,8 +57,9 @@ static void note_leftovers(const struct leftovers *leftovers, struct strings *no
     text_append_quoted(&line, path);
     if (leftovers->count > 1)
         text_printf(&line, " (%" PRIu64 " new files in all)", leftovers->count);
-    text_printf(&line, ", holding %s of memory until deleted; with --shm SIZE such files end with the job",
-                format_size(leftovers->bytes).text);
+    text_printf(&line, ", holding %s of memory until deleted%s%s", format_size(leftovers->bytes).text,
+                is_in_the_way ? "; the next run may fail to make it anew" : "",
+                evidence->shm.brokered ? "" : "; with --shm SIZE such files end with the job");
     strings_add(notes, text_string(&line));
 }
 
@@ -101,5 +107,5 @@ void verdict_add_notes(const struct facts *facts, struct verdict *verdict)
         return;
     note_broker_failure(facts->ending->broker_errnum, &verdict->notes);
     note_throttling(facts, verdict->cause == CAUSE_TIMEOUT, &verdict->notes);
-    note_leftovers(&evidence->leftovers, &verdict->notes);
+    note_leftovers(evidence, verdict->cause != CAUSE_OK, &verdict->notes);
 }

@@ -2,10 +2,13 @@
 #include "verdict/explanation.h"
 
 #include "base/amount.h"
+#include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/format.h"
+#include "verdict/errors/known_errors.h"
 
 #include <inttypes.h>
+#include <signal.h>
 
 /* Growth that is briefer or faster than this is one large allocation being filled. */
 enum { SHORTEST_LEAK_MS = 1500, FASTEST_LEAK_PER_SECOND = 512 * MIB };
@@ -21,11 +24,26 @@ static uint64_t reachable_size(const struct memory_history *history)
     return footprint_total(&history->latest) + history->ceiling.room;
 }
 
+/* What an enclosing limit holds that is known to be neither the job's nor its neighbours'. As far as forked
+ * workers had pages left to copy, it is probably their copies, which no sample can see. */
+static uint64_t unmeasured_copies(const struct memory_history *history)
+{
+    const uint64_t unclaimed = excess(history->ceiling.size, reachable_size(history) + history->neighbours);
+    const uint64_t still_shared = excess(history->latest.heap_apart, history->latest.heap);
+    return history->ceiling.owner == ENCLOSING_LIMIT ? MIN(unclaimed, still_shared) : 0;
+}
+
+static uint64_t copied_by_workers(const struct memory_history *history)
+{
+    return excess(history->latest.heap, history->most_shared.heap) + unmeasured_copies(history);
+}
+
 static bool has_unshared(const struct memory_history *history)
 {
     const struct footprint *then = &history->most_shared, *now = &history->latest;
-    const uint64_t copied = excess(now->heap, then->heap);
-    return copied > reachable_size(history) / 5 && then->heap_apart > then->heap + copied / 2 &&
+    const uint64_t copied = copied_by_workers(history);
+    return copied > (reachable_size(history) + unmeasured_copies(history)) / 5 &&
+           then->heap_apart > then->heap + copied / 2 &&
            excess(now->heap_apart, then->heap_apart) < copied / 2;
 }
 
@@ -74,7 +92,8 @@ static enum memory_shape shape_of_the_end(const struct memory_history *history, 
 
 enum memory_shape memory_shape(const struct memory_history *history, int64_t at_ms)
 {
-    if (history->ceiling.owner != OWN_LIMIT && reachable_size(history) < history->ceiling.size / 2)
+    if (history->ceiling.owner != OWN_LIMIT &&
+        reachable_size(history) + unmeasured_copies(history) < history->ceiling.size / 2)
         return SHAPE_CROWDED;
     if (has_unshared(history))
         return SHAPE_UNSHARING;
@@ -83,6 +102,84 @@ enum memory_shape memory_shape(const struct memory_history *history, int64_t at_
     if (has_leaked(history, at_ms))
         return SHAPE_LEAK;
     return shape_of_the_end(history, at_ms);
+}
+
+/* Loading is trusted only if every mark shows it, since a training loop loads things too. */
+static enum activity activity_in(const struct memory_history *history)
+{
+    enum activity activity = history->mark_count > 0 ? ACTIVITY_LOADING : ACTIVITY_UNSEEN;
+    for (size_t i = 0; i < history->mark_count; i++)
+        activity = MIN(activity, history->marks[i].activity);
+    return history->has_trained ? ACTIVITY_TRAINING : activity;
+}
+
+static bool is_brief(const struct memory_history *history)
+{
+    return trend_steady_growth(&history->trend).span_ms < 10 * MINUTE_MS;
+}
+
+bool is_briefly_loading(const struct memory_history *history)
+{
+    return activity_in(history) == ACTIVITY_LOADING && is_brief(history) && !has_unshared(history);
+}
+
+static bool is_same_place(const struct growth_mark *a, const struct growth_mark *b)
+{
+    return a->pid == b->pid && a->where.line == b->where.line && equal(a->where.file, b->where.file);
+}
+
+/* Where the process that grew last was found most often during the rise that ended at `at_ms`, or NULL. In a
+ * tie it is the later one. */
+static const struct growth_mark *place_of_growth(const struct memory_history *history,
+                                                 enum memory_shape shape, int64_t at_ms)
+{
+    const int64_t from_ms = shape == SHAPE_LEAK    ? at_ms - trend_steady_growth(&history->trend).span_ms
+                            : shape == SHAPE_SPIKE ? before_the_rise(history, at_ms).at_ms
+                            : shape == SHAPE_CLIMB ? before_the_climb(history, at_ms).at_ms
+                                                   : NEVER;
+    /* A rise may begin within that time, after other work. What came last is what ran into the limit. */
+    const size_t oldest = shape == SHAPE_LEAK ? 0 : excess(history->mark_count, 2);
+    const struct growth_mark *const end = history->marks + history->mark_count, *best = NULL;
+    size_t most = 0;
+    for (const struct growth_mark *mark = history->marks + oldest; mark < end; mark++) {
+        size_t count = 0;
+        for (const struct growth_mark *other = history->marks + oldest; other < end; other++)
+            count += other->at_ms > from_ms && is_same_place(mark, other);
+        if (mark->pid == end[-1].pid && count > 0 && count >= most) {
+            most = count;
+            best = mark;
+        }
+    }
+    return best;
+}
+
+struct job_error out_of_memory_error(const struct evidence *evidence)
+{
+    const struct memory_history *history = &evidence->oom.before;
+    const int64_t at_ms = evidence->oom.shortage.at_ms;
+    const struct growth_mark *mark = place_of_growth(history, memory_shape(history, at_ms), at_ms);
+    /* A launcher or a DataLoader may have told whom it lost. */
+    struct job_error error =
+        evidence->error.signal == SIGKILL ? evidence->error : (struct job_error){.rank = NO_RANK};
+    if (mark && (!error.form || error.pid == mark->inner_pid))
+        error = (struct job_error){
+            .where = mark->where, .rank = mark->rank, .pid = mark->inner_pid, .in_worker = mark->in_worker};
+    error.form = ERROR_EXIT;
+    error.signal = SIGKILL;
+    error.known = known_error_of_kind("out-of-memory");
+    return error;
+}
+
+static void add_place(const struct memory_history *history, enum memory_shape shape, int64_t at_ms,
+                      struct text *summary)
+{
+    const struct growth_mark *mark = place_of_growth(history, shape, at_ms);
+    if (!mark || !mark->where.file[0])
+        return;
+    text_printf(summary, "; ");
+    describe_who(mark->rank, mark->in_worker, summary);
+    text_printf(summary, " grew");
+    describe_where(&mark->where, summary);
 }
 
 static void describe_ceiling(const struct ceiling *ceiling, struct text *line)
@@ -98,7 +195,7 @@ static void describe_ceiling(const struct ceiling *ceiling, struct text *line)
         text_printf(line, "the %s %s", format_size(ceiling->size).text, whose[ceiling->owner]);
 }
 
-void describe_oom_kill(const struct oom_evidence *oom, struct text *line)
+static void describe_killing(const struct oom_evidence *oom, struct text *line)
 {
     if (oom->kills == 0) {
         text_printf(line, "the watchdog killed the job at %s, over ",
@@ -115,6 +212,12 @@ void describe_oom_kill(const struct oom_evidence *oom, struct text *line)
         text_printf(line, " and %" PRIu64 " more", oom->kills - 1);
     text_printf(line, " at ");
     describe_ceiling(&oom->before.ceiling, line);
+}
+
+void describe_oom_kill(const struct oom_evidence *oom, struct text *line)
+{
+    describe_killing(oom, line);
+    add_place(&oom->before, memory_shape(&oom->before, oom->shortage.at_ms), oom->shortage.at_ms, line);
 }
 
 static void describe_growth(const struct memory_history *history, struct text *line)
@@ -138,7 +241,7 @@ static void describe_shape(const struct memory_history *history, enum memory_sha
                     format_size(before.value).text, format_duration(at_ms - before.at_ms).text);
     else if (shape == SHAPE_UNSHARING)
         text_printf(line, "forked processes copied %s that they had shared",
-                    format_size(history->latest.heap - history->most_shared.heap).text);
+                    format_size(copied_by_workers(history)).text);
     else if (shape == SHAPE_CROWDED)
         text_printf(line, "other processes held %s",
                     format_size(history->ceiling.size - reachable_size(history)).text);
@@ -163,8 +266,7 @@ static void add_history(const struct memory_history *history, enum memory_shape 
 
 static const char *const advice_for[] = {
     [SHAPE_LEAK] = "  Steady growth probably means that something is kept from every step, and more memory "
-                   "only delays it.\n"
-                   "  In PyTorch, look for a summed or stored loss that lacks .item() or .detach().\n",
+                   "only delays it.\n",
     [SHAPE_CLIMB] =
         "  The job was either still loading or leaking fast. If it fills a higher limit too, look for "
         "something that is kept from every step.\n",
@@ -174,9 +276,9 @@ static const char *const advice_for[] = {
         "  A forked worker probably copies the data set page by page, since Python writes to each object it "
         "reads.\n"
         "  Keep it in NumPy arrays or tensors in place of lists and dicts, or use fewer workers.\n",
-    [SHAPE_SHARED] = "  Shared memory counts against the limit, and so do files in /dev/shm.\n"
-                     "  Use fewer DataLoader workers or a lower prefetch_factor, and delete the files that "
-                     "are done with.\n",
+    [SHAPE_SHARED] =
+        "  Shared memory counts against the limit, and so do files in /dev/shm.\n"
+        "  Use fewer workers or fewer batches in flight, and delete the files that are done with.\n",
     [SHAPE_CROWDED] = "  Most of the memory was not this job's: `ps aux --sort=-rss` shows who has it.\n",
     [SHAPE_LEVEL] = "  The job probably just needs more than it has.\n",
 };
@@ -193,14 +295,42 @@ static void advise_more_memory(const struct ceiling *ceiling, struct text *advic
         text_printf(advice, "a machine with more memory.\n");
 }
 
-static void advise(const struct settings *settings, const struct memory_history *history,
-                   enum memory_shape shape, struct text *advice)
+static void advise_on_leak(unsigned frameworks, struct text *advice)
 {
-    text_printf(advice, "%s", advice_for[shape]);
-    if (shape == SHAPE_SPIKE || shape == SHAPE_CLIMB || shape == SHAPE_LEVEL)
+    static const struct {
+        enum framework framework;
+        const char *line;
+    } lines[] = {
+        {FRAMEWORK_PYTORCH, "In PyTorch, look for a summed or stored loss that lacks .item() or .detach()."},
+        {FRAMEWORK_JAX,
+         "In JAX, look for stored arrays, and for a function that is compiled anew at every step."},
+        {FRAMEWORK_TENSORFLOW,
+         "In TensorFlow, look for a model, a tf.function or a Dataset that is made anew inside the loop."},
+    };
+    for (size_t i = 0; i < COUNT_OF(lines); i++)
+        if (frameworks & lines[i].framework)
+            text_printf(advice, "  %s\n", lines[i].line);
+}
+
+static void advise(const struct facts *facts, const struct memory_history *history, enum memory_shape shape,
+                   struct text *advice)
+{
+    const bool is_loading =
+        (shape == SHAPE_LEAK || shape == SHAPE_CLIMB) && activity_in(history) == ACTIVITY_LOADING;
+    const bool is_sparse = history->mark_count > 0 && history->marks[history->mark_count - 1].is_sparse;
+    if (is_loading)
+        text_printf(advice,
+                    "  The stacks show it loading, and not yet training. Load less at a time, or map the "
+                    "files into memory.\n");
+    else
+        text_printf(advice, "%s", advice_for[shape]);
+    if (shape == SHAPE_LEAK && !is_loading)
+        advise_on_leak(facts->evidence->frameworks, advice);
+    else if (is_loading || shape == SHAPE_SPIKE || shape == SHAPE_CLIMB || shape == SHAPE_LEVEL)
         advise_more_memory(&history->ceiling, advice);
-    if (settings->thp != THP_OFF && history->latest.huge > reachable_size(history) / 4)
-        text_printf(advice, "  Huge pages held %s, and waste memory that is used sparsely: try --thp off.\n",
+    if (facts->settings->thp != THP_OFF && is_sparse && history->latest.huge > reachable_size(history) / 4)
+        text_printf(advice,
+                    "  Huge pages held %s, and those that were looked at were mostly empty: try --thp off.\n",
                     format_size(history->latest.huge).text);
 }
 
@@ -209,19 +339,34 @@ void explain_out_of_memory(const struct facts *facts, struct explanation *explan
     const struct oom_evidence *oom = &facts->evidence->oom;
     const struct memory_history *history = &oom->before;
     const enum memory_shape shape = memory_shape(history, oom->shortage.at_ms);
+    const struct job_error victim = out_of_memory_error(facts->evidence);
     describe_oom_kill(oom, &explanation->summary);
+    if (victim.rank != NO_RANK && !victim.where.file[0]) {
+        text_printf(&explanation->summary, "; that was ");
+        describe_who(victim.rank, victim.in_worker, &explanation->summary);
+    }
     if (history->trend.count > 0)
         add_history(history, shape, oom->shortage.at_ms, &explanation->evidence);
-    advise(facts->settings, history, shape, &explanation->advice);
+    advise(facts, history, shape, &explanation->advice);
 }
 
-void explain_forecast(const struct settings *settings, const struct memory_history *history, int64_t left_ms,
+/* A job that has not been seen to train may be loading its data, and stop short of the limit. */
+void explain_forecast(const struct facts *facts, const struct memory_history *history, int64_t left_ms,
                       struct explanation *explanation)
 {
     const enum memory_shape shape = has_unshared(history) ? SHAPE_UNSHARING : SHAPE_LEAK;
+    const bool may_be_loading =
+        shape == SHAPE_LEAK && activity_in(history) == ACTIVITY_UNCLEAR && is_brief(history);
+    const int64_t at_ms = trend_last(&history->trend).at_ms;
     text_printf(&explanation->summary, "memory will probably reach ");
     describe_ceiling(&history->ceiling, &explanation->summary);
     text_printf(&explanation->summary, " in about %s", format_duration(left_ms).text);
-    add_history(history, shape, trend_last(&history->trend).at_ms, &explanation->evidence);
-    advise(settings, history, shape, &explanation->advice);
+    add_place(history, shape, at_ms, &explanation->summary);
+    add_history(history, shape, at_ms, &explanation->evidence);
+    if (may_be_loading)
+        text_printf(&explanation->advice,
+                    "  The stacks show no training step. If that line only loads data, all is "
+                    "well as long as it ends in time.\n");
+    else
+        advise(facts, history, shape, &explanation->advice);
 }

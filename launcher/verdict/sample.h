@@ -20,6 +20,7 @@ struct sample {
     uint64_t cpu_ms;  /* of all of the job's processes, including those that have ended */
     double cpus_busy; /* over the last few samples */
     struct footprint memory;
+    uint64_t measured; /* the last exact total, from which `memory` is estimated */
     bool shm_is_private;
     uint64_t shm_used;         /* of the whole /dev/shm */
     struct open_files fullest; /* the process with the fewest descriptors left */

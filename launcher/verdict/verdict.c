@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/signals.h"
+#include "verdict/errors/known_errors.h"
 #include "verdict/explanation.h"
 
 const char *cause_name(enum cause cause)
@@ -17,6 +18,8 @@ const char *cause_name(enum cause cause)
         [CAUSE_SHM_FULL] = "shm-full",
         [CAUSE_PIDS_LIMIT] = "pids-limit",
         [CAUSE_OPEN_FILES_LIMIT] = "open-files-limit",
+        [CAUSE_DISK_FULL] = "disk-full",
+        [CAUSE_MAP_LIMIT] = "map-limit",
         [CAUSE_CRASHED] = "crashed",
         [CAUSE_KILLED] = "killed",
         [CAUSE_STOPPED] = "stopped",
@@ -39,6 +42,33 @@ static bool happened_since(struct shortage shortage, int64_t since_ms)
     return shortage.seen && shortage.at_ms >= since_ms;
 }
 
+/* No counter shows a refusal under `ulimit -u`. By default it is far higher than this. */
+bool reached_user_tasks(const struct evidence *evidence)
+{
+    enum { LOWERED = 16384 };
+    return error_is_kind(&evidence->error, "thread-limit") && evidence->context.user_tasks <= LOWERED;
+}
+
+/* A disk may fill, or a process have many mappings, without any harm. So these count only if the job's error
+ * is of the right kind, or if it left none that says otherwise. */
+static enum cause find_silent_shortage(const struct evidence *evidence, int64_t since_ms,
+                                       enum cause otherwise)
+{
+    const struct job_error *error = &evidence->error;
+    const bool says_nothing = error->form != ERROR_EXCEPTION || error_is_result(error);
+    const bool disk_filled = happened_since(evidence->disk.shortage, since_ms) &&
+                             (evidence->disk.is_written || otherwise != CAUSE_STALLED);
+    if (error_is_kind(error, "disk-full") ? evidence->disk.space.size > 0 : says_nothing && disk_filled)
+        return CAUSE_DISK_FULL;
+    if (happened_since(evidence->maps.shortage, since_ms) &&
+        (says_nothing || error_is_kind(error, "memory-refused") || error_is_kind(error, "thread-limit") ||
+         error_is_kind(error, "allocation-too-large")))
+        return CAUSE_MAP_LIMIT;
+    if (reached_user_tasks(evidence))
+        return CAUSE_PIDS_LIMIT;
+    return error->known && error->known->cause ? error->known->cause : otherwise;
+}
+
 enum cause find_shortage(const struct evidence *evidence, int64_t at_ms, enum cause otherwise)
 {
     const int64_t since_ms = at_ms - FALL_MS;
@@ -48,7 +78,9 @@ enum cause find_shortage(const struct evidence *evidence, int64_t at_ms, enum ca
         return CAUSE_SHM_FULL;
     if (happened_since(evidence->pids.shortage, since_ms))
         return CAUSE_PIDS_LIMIT;
-    return happened_since(evidence->files.shortage, since_ms) ? CAUSE_OPEN_FILES_LIMIT : otherwise;
+    if (happened_since(evidence->files.shortage, since_ms))
+        return CAUSE_OPEN_FILES_LIMIT;
+    return find_silent_shortage(evidence, since_ms, otherwise);
 }
 
 enum cause find_stall_shortage(const struct evidence *evidence)
@@ -64,6 +96,22 @@ static int fatal_signal(const struct ending *ending)
 static bool was_forwarded(const struct ending *ending, int signal)
 {
     return signal > 0 && (ending->forwarded & signal_bit(signal));
+}
+
+static bool is_crash(int signal)
+{
+    return signal == SIGSEGV || signal == SIGBUS || signal == SIGABRT || signal == SIGILL ||
+           signal == SIGFPE || signal == SIGTRAP || signal == SIGSYS;
+}
+
+/* A shell exits with 128+N when its command dies of signal N. Python has no such habit. */
+int crash_signal(const struct facts *facts)
+{
+    const struct strings *command = &facts->settings->command;
+    const bool is_python = command->count > 0 && starts_with(basename(command->items[0]), "python");
+    const int passed_on = is_python ? 0 : WEXITSTATUS(facts->ending->wait_status) - STATUS_SIGNAL_BASE;
+    const int signal = fatal_signal(facts->ending) ?: facts->evidence->error.signal ?: passed_on;
+    return is_crash(signal) ? signal : 0;
 }
 
 static enum cause cause_of_signal(const struct facts *facts, int signal)
@@ -83,15 +131,11 @@ static enum cause cause_of_signal(const struct facts *facts, int signal)
                                                                                      : CAUSE_CRASHED;
     case SIGABRT: /* C++ and OpenMP abort when a call fails */
         return find_shortage(evidence, ending->duration_ms, CAUSE_CRASHED);
-    case SIGSEGV:
-    case SIGILL:
-    case SIGFPE:
-    case SIGTRAP:
-    case SIGSYS:
-        return CAUSE_CRASHED;
     case SIGPIPE:
         return CAUSE_FAILED;
     default:
+        if (is_crash(signal))
+            return CAUSE_CRASHED;
         return ending->outside_stop || signal == SIGINT ? CAUSE_STOPPED : CAUSE_KILLED;
     }
 }
@@ -101,7 +145,10 @@ static enum cause cause_of_exit(const struct facts *facts, int status)
     /* While the job has the terminal, its status is the only sign of a Ctrl-C that it caught. */
     if (facts->ending->outside_stop || status == STATUS_SIGNAL_BASE + SIGINT)
         return CAUSE_STOPPED;
-    return status == 0 ? CAUSE_OK : find_shortage(facts->evidence, facts->ending->duration_ms, CAUSE_FAILED);
+    if (status == 0)
+        return CAUSE_OK;
+    return find_shortage(facts->evidence, facts->ending->duration_ms,
+                         crash_signal(facts) ? CAUSE_CRASHED : CAUSE_FAILED);
 }
 
 size_t count_unkillable(const struct ending *ending)
@@ -162,11 +209,21 @@ bool was_ended_on_purpose(const struct ending *ending)
            was_forwarded(ending, signal);
 }
 
-static enum verbosity choose_verbosity(const struct ending *ending, enum cause cause)
+/* The job has printed its own error. That is worth repeating only if others buried it, or with a cure. A rank
+ * that only lost a peer keeps quiet, or it would help to bury the peer's error. */
+static bool adds_to_error(const struct verdict *verdict)
 {
+    return verdict->error.is_buried ||
+           (verdict->explanation.advice.length > 0 && !error_is_kind(&verdict->error, "peer-lost"));
+}
+
+static enum verbosity choose_verbosity(const struct ending *ending, const struct verdict *verdict)
+{
+    const enum cause cause = verdict->cause;
     if (cause == CAUSE_UNKILLABLE || ending->reason == END_INIT_LOST || ending->reason == END_BROKER_LOST)
         return PRINT_AS_ERROR;
-    if (cause == CAUSE_OK || cause == CAUSE_FAILED || cause == CAUSE_STOPPED || was_ended_on_purpose(ending))
+    if (cause == CAUSE_OK || (cause == CAUSE_FAILED && !adds_to_error(verdict)) || cause == CAUSE_STOPPED ||
+        was_ended_on_purpose(ending))
         return PRINT_NOTHING;
     return ending->reason == END_STALL ? PRINT_SUMMARY : PRINT_ALL;
 }
@@ -178,10 +235,32 @@ static bool is_worth_retrying(const struct ending *ending, enum cause cause)
            !was_ended_on_purpose(ending);
 }
 
+static bool is_bound_to_recur(const struct evidence *evidence, const struct verdict *verdict)
+{
+    const struct known_error *known = verdict->error.known;
+    if (verdict->cause == CAUSE_DISK_FULL && evidence->disk.is_full)
+        return true;
+    return known && known->restart == RESTART_IS_FUTILE && !verdict->error.is_inferred;
+}
+
+/* What a job prints as it is being ended is not why it ended. */
+static struct job_error error_behind(const struct facts *facts, enum cause cause)
+{
+    if (cause == CAUSE_OUT_OF_MEMORY)
+        return out_of_memory_error(facts->evidence);
+    if (cause == CAUSE_STOPPED || cause == CAUSE_TIMEOUT || cause == CAUSE_KILLED)
+        return (struct job_error){0};
+    struct job_error error = facts->evidence->error;
+    if (cause == CAUSE_MAP_LIMIT && error.form) /* its text blames memory or threads */
+        error.known = known_error_of_kind("map-limit");
+    return error;
+}
+
 static int64_t time_of_failure(const struct facts *facts, enum cause cause)
 {
     const struct evidence *evidence = facts->evidence;
-    const int64_t end_ms = evidence->stall.stalled ? evidence->stall.since_ms : facts->ending->duration_ms;
+    const int64_t still_ms = evidence->stall.stalled ? evidence->stall.since_ms : facts->ending->duration_ms;
+    const int64_t end_ms = evidence->error.form ? MIN(evidence->error.at_ms, still_ms) : still_ms;
     return cause == CAUSE_OUT_OF_MEMORY ? MIN(evidence->oom.shortage.at_ms, end_ms)
            : cause == CAUSE_SHM_FULL    ? MIN(evidence->shm.shortage.at_ms, end_ms)
                                         : end_ms;
@@ -215,10 +294,12 @@ struct verdict verdict_reach(const struct facts *all)
     const struct facts *facts = &(struct facts){all->settings, &ending, all->evidence};
     struct verdict verdict = {.cause = find_cause(facts)};
     set_status(facts->ending, &verdict);
-    verdict.verbosity = choose_verbosity(facts->ending, verdict.cause);
+    verdict.error = error_behind(facts, verdict.cause);
+    verdict.is_bound_to_recur = is_bound_to_recur(facts->evidence, &verdict);
     verdict.worth_retrying = is_worth_retrying(facts->ending, verdict.cause);
     verdict.failed_ms = time_of_failure(facts, verdict.cause);
     verdict_explain(facts, &verdict);
+    verdict.verbosity = choose_verbosity(facts->ending, &verdict);
     verdict_add_stacks(facts, &verdict);
     verdict_add_notes(facts, &verdict);
     return verdict;

@@ -15,6 +15,8 @@ enum cause {
     CAUSE_SHM_FULL,
     CAUSE_PIDS_LIMIT,
     CAUSE_OPEN_FILES_LIMIT,
+    CAUSE_DISK_FULL,
+    CAUSE_MAP_LIMIT,
     CAUSE_CRASHED,
     CAUSE_KILLED,
     CAUSE_STOPPED,
@@ -51,6 +53,8 @@ struct verdict {
     int status; /* 128+N for signal N */
     int signal; /* to die of, or 0 */
     bool worth_retrying;
+    bool is_bound_to_recur; /* for --restart-on transient */
+    struct job_error error;
     int64_t failed_ms; /* when the trouble began, since the job started */
     enum verbosity verbosity;
     struct explanation explanation;

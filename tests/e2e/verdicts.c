@@ -123,7 +123,7 @@ Test(verdicts, shared_memory)
 Test(verdicts, processes_descriptors_and_cpu)
 {
     need_cgroups();
-    CHECK_CASES({AS_ROOT, "--pids-limit 10 mishaps.py forks 20", "pids-limit", 1, "the limit of 10\n"},
+    CHECK_CASES({AS_ROOT, "--pids-limit 10 mishaps.py forks 20", "pids-limit", 1, "the limit of 10;"},
                 {AS_ROOT, "--pids-limit 1 sh -c '/bin/true; /bin/true'", "pids-limit", 2, "refused"},
                 {AS_ROOT, "--pids-limit 5 mishaps.py threads 9 1", "pids-limit", 1, "Threads count too"},
                 {AS_ROOT, "--cpus 0.1 mishaps.py threads 4 6", "ok", 0, "--threads auto"},

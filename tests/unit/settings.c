@@ -111,6 +111,8 @@ static const char *const layers[][8] = {
     {"heartbeat", "null", "a", "'@/a'", "~/b", "'@/b'", "/c//./d", "'/c/d'"},
     {"on-oom", "'continue'", "stop", "'stop'", "continue", "'continue'", "stop", "'stop'"},
     {"checkpoint-signal", "null", "USR1", "'SIGUSR1'", "off", "null", "USR2", "'SIGUSR2'"},
+    {"restart-on", "'any'", "transient", "'transient'", "any", "'any'", "transient", "'transient'"},
+    {"python-hook", "'off'", "on", "'on'", "off", "'off'", "true", "'on'"},
     {"restart", "0", "on-failure:2", "2", "no", "0", "3", "3"},
     {"name", "null", "a", "'a'", "b-%r", "'b-%r'", "c%%", "'c%%'"},
     {"report", "null", "a", "'@/a'", "/dev/stdout", "'/dev/stdout'", "%h.json", "'@/%h.json'"},

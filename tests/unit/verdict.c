@@ -174,6 +174,14 @@ Test(verdict, the_shapes_of_running_out_of_memory)
     struct memory_history crowded = history_of(stays_low);
     crowded.ceiling = (struct ceiling){HOST_LIMIT, 1000 * MIB, 10 * MIB};
     cr_expect_eq(shape_of(crowded), SHAPE_CROWDED);
+
+    crowded.ceiling.owner = ENCLOSING_LIMIT;
+    crowded.latest.heap_apart = 1200 * MIB;
+    crowded.most_shared = crowded.latest;
+    cr_expect_eq(shape_of(crowded), SHAPE_UNSHARING,
+                 "no neighbour was seen, and the workers had pages to copy");
+    crowded.neighbours = 680 * MIB;
+    cr_expect_eq(shape_of(crowded), SHAPE_CROWDED);
 }
 
 /* Start-up takes `ready_ms`; then 180 MiB/s up to the limit, where the job lasts for `thrash_ms`. */
@@ -238,7 +246,7 @@ Test(verdict, advice_goes_to_whoever_set_the_limit)
     cr_expect(says(&settings, &evidence, SIGKILL, "that this machine has"));
 }
 
-Test(verdict, thp_off_is_advised_where_huge_pages_are_a_large_part)
+Test(verdict, thp_off_is_advised_where_mostly_empty_huge_pages_are_a_large_part)
 {
     const struct settings automatic = {0}, off = {.thp = THP_OFF};
     struct evidence memory = {.oom = {{true, 601 * SECOND_MS}, .kills = 1, .before = history_of(stays_high)}};
@@ -247,6 +255,8 @@ Test(verdict, thp_off_is_advised_where_huge_pages_are_a_large_part)
     cr_expect(!says(&automatic, &memory, SIGKILL, "--thp off") &&
               !says(&automatic, &shm, SIGBUS, "--thp off"));
     memory.oom.before.latest.huge = shm.shm.huge = 600 * MIB;
+    cr_expect(!says(&automatic, &memory, SIGKILL, "--thp off"), "they were not seen to be empty");
+    memory.oom.before.marks[memory.oom.before.mark_count++].is_sparse = true;
     cr_expect(says(&automatic, &memory, SIGKILL, "--thp off") && says(&automatic, &shm, SIGBUS, "--thp off"));
     cr_expect(!says(&off, &memory, SIGKILL, "--thp off") && !says(&off, &shm, SIGBUS, "--thp off"));
 }

@@ -208,16 +208,23 @@ const struct python_stack *python_stack_of(const struct python_stacks *stacks, p
                              : NULL;
 }
 
-enum code_owner python_code_owner(const struct python_frame *frame)
+enum code_owner python_file_owner(const char *file)
 {
-    const char *file = frame->file, *name = basename(file);
+    const char *name = basename(file);
     /* The scripts that pip installs, such as bin/torchrun, have no extension. */
     const bool is_command = !strchr(name, '.') && name - file >= 5 && starts_with(name - 5, "/bin/");
-    if (strstr(file, "-packages/") || is_command)
+    /* Cython's frames have the path that the library was built with. */
+    const bool is_cython = file[0] != '/' && (strstr(name, ".pyx") || strstr(name, ".pxi"));
+    if (strstr(file, "-packages/") || is_command || is_cython)
         return CODE_OF_LIBRARY;
     return strstr(file, "/lib/python3") || strstr(file, "/lib64/python3") || starts_with(file, "<frozen ")
                ? CODE_OF_PYTHON
                : CODE_OF_USER;
+}
+
+enum code_owner python_code_owner(const struct python_frame *frame)
+{
+    return python_file_owner(frame->file);
 }
 
 /* GCC 12.2 miscompiles the more obvious form, in which this function calls the next and tests for NULL. */

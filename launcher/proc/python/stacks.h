@@ -34,6 +34,7 @@ void python_stack_free(struct python_stack *stack);
 
 enum code_owner { CODE_OF_PYTHON, CODE_OF_LIBRARY, CODE_OF_USER };
 
+enum code_owner python_file_owner(const char *file);
 enum code_owner python_code_owner(const struct python_frame *frame);
 /* The innermost frame of the user's own code, or NULL. It takes NULL too. */
 const struct python_frame *python_user_frame(const struct python_stack *stack);

@@ -1,0 +1,64 @@
+# Tells trainbox and torchrun of an uncaught exception. _trainbox_hook.py runs this as the process exits, perhaps twice.
+import os
+import sys
+import time
+import traceback
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Callable
+
+PIPE_BUF = 4096
+LONGEST_LINE = 2000
+
+
+def label() -> str:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return f"[pid{os.getpid()}]: [rank{distributed.get_rank()}]: "
+    names = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "LOCAL_RANK")
+    ranks = [os.environ[name] for name in names if os.environ.get(name, "").isdigit()]
+    return f"[pid{os.getpid()}]: " + (f"[rank{ranks[0]}]: " if ranks else "")
+
+
+# Writes of whole lines, up to PIPE_BUF at a time, cannot be mixed with those of other processes.
+def send(text: str, pipe: int) -> None:
+    prefix = label().encode()
+    chunk = b""
+    for line in text.encode(errors="backslashreplace").splitlines():
+        if len(chunk) + len(prefix) + min(len(line), LONGEST_LINE) >= PIPE_BUF:
+            os.write(pipe, chunk)
+            chunk = b""
+        chunk += prefix + line[:LONGEST_LINE] + b"\n"
+    os.write(pipe, chunk)
+
+
+# torchrun shows this file in its summary. One that is already there is from the job's own @record.
+def fill_error_file(error: BaseException, text: str) -> None:
+    import json
+    details = {"py_callstack": text, "timestamp": str(int(time.time()))}
+    with open(os.environ["TORCHELASTIC_ERROR_FILE"], "x") as file:
+        json.dump({"message": {"message": f"{type(error).__name__}: {error}", "extraInfo": details}}, file)
+
+
+# A rank's children inherit the variable, but the rank may survive their errors. A shell or trainbox in between is fine.
+def is_child_of_python_rank() -> bool:
+    parent = f"/proc/{os.getppid()}"
+    try:
+        with open(f"{parent}/environ", "rb") as variables:
+            return b"TORCHELASTIC_ERROR_FILE=" in variables.read() and "/python" in os.readlink(f"{parent}/exe")
+    except OSError:
+        return False
+
+
+def report(error: BaseException, open_pipe: "Callable[[], int]") -> None:
+    text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
+    try:
+        pipe = open_pipe()
+        try:
+            send(text, pipe)
+        finally:
+            os.close(pipe)
+    finally:
+        if os.environ.get("TORCHELASTIC_ERROR_FILE") and not is_child_of_python_rank():
+            fill_error_file(error, text)

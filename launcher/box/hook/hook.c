@@ -1,0 +1,95 @@
+#include "box/hook/hook.h"
+
+#include "base/cleanup.h"
+#include "base/file.h"
+
+#include <sys/stat.h>
+
+#define PIPE_NAME "errors"
+
+/* Room for the tracebacks of many ranks, in case the sampler is slow to read them. */
+enum { PIPE_BYTES = 256 << 10 };
+
+static const struct {
+    const char *name, *content;
+} files[] = {
+#include "hook.inc"
+    /* A file of this name keeps Python from leaving compiled modules here. */
+    {"__pycache__", ""},
+};
+
+static bool write_files(int folder)
+{
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        cleanup_close int fd = openat(folder, files[i].name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0);
+        if (fd < 0 || !write_all(fd, files[i].content, strlen(files[i].content)) || fchmod(fd, 0444) < 0)
+            return false;
+    }
+    return true;
+}
+
+/* We hold both ends, so the pipe never reads as ended and the job never gets SIGPIPE from it. */
+static bool open_pipe(int folder, uid_t job_uid, struct python_hook *hook)
+{
+    if (mkfifoat(folder, PIPE_NAME, 0600) < 0 ||
+        (hook->pipe = openat(folder, PIPE_NAME, O_RDWR | O_NONBLOCK | O_CLOEXEC)) < 0)
+        return false;
+    fcntl(hook->pipe, F_SETPIPE_SZ, PIPE_BYTES);
+    return job_uid == geteuid() || fchown(hook->pipe, job_uid, (gid_t)-1) == 0;
+}
+
+/* Launchers copy PYTHONPATH to other nodes, where another user could make a folder of the same name and fill
+ * it with code. So the name is a secret: it is random, and lies in a folder that nobody else can list. */
+static bool create_in(const char *place, uid_t job_uid, struct python_hook *hook)
+{
+    cleanup_free char *outer = xasprintf("%s/trainbox-hook.XXXXXX", place);
+    if (!mkdtemp(outer))
+        return false;
+    *hook = (struct python_hook){xasprintf("%s/XXXXXX", outer), -1};
+    cleanup_close int folder = mkdtemp(hook->folder) ? open(hook->folder, O_DIRECTORY | O_CLOEXEC) : -1;
+    if (folder >= 0 && write_files(folder) && open_pipe(folder, job_uid, hook) && fchmod(folder, 0755) == 0 &&
+        chmod(outer, 0711) == 0)
+        return true;
+    const int saved = errno;
+    python_hook_remove(hook);
+    errno = saved;
+    return false;
+}
+
+/* /tmp comes late because --read-only hides it. Root goes by no variable, which sudo may have kept. */
+bool python_hook_create(uid_t job_uid, struct python_hook *hook)
+{
+    const char *const places[] = {geteuid() == 0 ? "/run" : getenv("XDG_RUNTIME_DIR"), "/var/tmp", "/tmp",
+                                  "/dev/shm"};
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        if (places[i] && places[i][0] == '/' && !strchr(places[i], ':') &&
+            create_in(places[i], job_uid, hook))
+            return true;
+    return false;
+}
+
+void python_hook_remove(struct python_hook *hook)
+{
+    if (!hook->folder)
+        return;
+    cleanup_close int folder = open(hook->folder, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        unlinkat(folder, files[i].name, 0);
+    unlinkat(folder, PIPE_NAME, 0);
+    rmdir(hook->folder);
+    *strrchr(hook->folder, '/') = '\0';
+    rmdir(hook->folder);
+    close_descriptor(&hook->pipe);
+    free(hook->folder);
+    *hook = (struct python_hook){0};
+}
+
+/* An empty entry in PYTHONPATH would stand for the working folder. */
+bool python_hook_enter(const struct python_hook *hook)
+{
+    if (!hook || !hook->folder)
+        return true;
+    const char *rest = getenv("PYTHONPATH") ?: "";
+    cleanup_free char *path = xasprintf("%s%s%s", hook->folder, *rest ? ":" : "", rest);
+    return setenv("PYTHONPATH", path, 1) == 0;
+}
