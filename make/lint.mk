@@ -2,7 +2,7 @@
 # A file that has passed clang-tidy is not read again until it or one of its headers changes.
 
 C_FILES      := $(shell find launcher tests tools -name '*.[ch]')
-PYTHON_FILES := $(shell find tests tools docs -name '*.py')
+PYTHON_FILES := $(shell find launcher tests tools docs -name '*.py')
 SHELL_FILES  := $(shell grep -rlE '^\#!(/usr/bin/env bash|/bin/sh)' .ci tests tools docs)
 TIDY_STAMPS  := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
@@ -13,6 +13,7 @@ lint: $(TIDY_STAMPS)
 	clang-format --dry-run --Werror $(C_FILES)
 	shellcheck -x $(SHELL_FILES)
 	flake8 $(PYTHON_FILES)
+	mypy --strict --cache-dir $(BUILD)/mypy $(filter launcher/%,$(PYTHON_FILES))
 
 format:
 	clang-format -i $(C_FILES)

@@ -1,4 +1,5 @@
-# What is made from the option table: the man page, the completions and the table in docs/options.md.
+# What is made from the option table: the man page, the completions and the table in docs/options.md. The table in
+# docs/errors.md is made from that of known errors.
 # The completions get the file names that their shells look for.
 
 MAN_PAGE      := $(BUILD)/man/trainbox.1
@@ -6,13 +7,13 @@ COMPLETIONS   := $(addprefix $(BUILD)/completions/,bash/trainbox zsh/_trainbox f
 PROFILE_NAMES := $(sort $(basename $(notdir $(wildcard profiles/*.yaml))))
 PRINT_OPTIONS := $(BUILD)/tools/print-options
 
-.PHONY: man completions options-table
+.PHONY: man completions options-table errors-table
 
 man: $(MAN_PAGE)
 completions: $(COMPLETIONS)
 
 # The tests read these from $MANUAL.
-e2e-programs: man completions $(BUILD)/generated/options.markdown
+e2e-programs: man completions $(BUILD)/generated/options.markdown $(BUILD)/generated/errors.markdown
 export MANUAL := $(abspath $(BUILD))
 
 # This runs on the build machine, so it is compiled from source with that machine's tools. The option table points
@@ -43,6 +44,12 @@ $(MAN_PAGE) $(COMPLETIONS):
 
 COMMA := ,
 
-options-table: $(BUILD)/generated/options.markdown
-	$(call say,GEN docs/options.md)
-	sed -i -e '/^<!-- make options-table/r $<' -e '/^<!-- make options-table/,/^<!-- end/{/^<!--/!d}' docs/options.md
+$(BUILD)/generated/errors.markdown: tools/print-errors.c $(BUILD)/launcher/verdict/errors/known_errors.o
+	@mkdir -p $(@D) $(BUILD)/tools
+	$(call say,GEN $@)
+	$(CC) $(LANGUAGE) $(WARNINGS) $(CFLAGS) $(LDFLAGS) -o $(BUILD)/tools/print-errors $^
+	$(BUILD)/tools/print-errors >$@
+
+options-table errors-table: %-table: $(BUILD)/generated/%.markdown
+	$(call say,GEN docs/$*.md)
+	sed -i -e '/^<!-- make $@/r $<' -e '/^<!-- make $@/,/^<!-- end/{/^<!--/!d}' docs/$*.md

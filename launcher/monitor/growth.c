@@ -107,6 +107,7 @@ static void run_request(void *context)
         .in_worker = member->role == ROLE_WORKER,
         .where = source_line_of(frame ? frame->file : "", frame ? frame->line : 0),
         .activity = frame ? activity_of(&stack) : ACTIVITY_UNSEEN,
+        .loop = python_outermost_loop(interpreter.python, &stack),
         .is_sparse = request->probes_pages && has_sparse_pages(&interpreter),
     };
 }

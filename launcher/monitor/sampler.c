@@ -135,6 +135,7 @@ static void mark_growth(struct sampler *sampler, const struct sample *sample, pi
     const bool is_found = growth_look(monitor->init, pid, sample->memory.huge > sampler->marked / 4, &mark);
     sampler->cheap_mark_ms = sample->at_ms + (now_ms() - before_ms + 1) * MARK_SHARE;
     mark.at_ms = sample->at_ms;
+    mark.used = sampler->marked;
     if (is_found && monitor_lock(monitor)) {
         gather_growth(&monitor->gatherer, &mark);
         monitor_unlock(monitor);

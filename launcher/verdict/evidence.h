@@ -7,6 +7,7 @@
 #include "proc/descriptors.h"
 #include "proc/footprint.h"
 #include "proc/process.h"
+#include "proc/python/stacks.h"
 #include "verdict/errors/job_error.h"
 #include "verdict/trend.h"
 
@@ -61,11 +62,13 @@ enum activity { ACTIVITY_UNSEEN, ACTIVITY_UNCLEAR, ACTIVITY_LOADING, ACTIVITY_TR
 /* Where the process that grew the most was, at a moment when the job's memory had grown. */
 struct growth_mark {
     int64_t at_ms;
+    uint64_t used; /* by the whole job */
     pid_t pid, inner_pid;
     int32_t rank;
     bool in_worker;
     struct source_line where;
     enum activity activity;
+    struct python_loop loop;
     bool is_sparse; /* its huge pages are mostly empty */
 };
 

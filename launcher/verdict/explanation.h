@@ -53,7 +53,8 @@ enum memory_shape {
 /* How memory came to run out at `at_ms`. */
 enum memory_shape memory_shape(const struct memory_history *history, int64_t at_ms);
 
-/* Whether the stacks show a job that has only been loading, and not for long. That needs no forecast. */
+/* Whether the stacks show a job that has only been loading, and not for long: it is in a known loader, or in
+ * a loop that will end in time. That needs no forecast. */
 bool is_briefly_loading(const struct memory_history *history);
 /* Who ran out, and where, as far as that is known. */
 struct job_error out_of_memory_error(const struct evidence *evidence);

@@ -118,9 +118,27 @@ static bool is_brief(const struct memory_history *history)
     return trend_steady_growth(&history->trend).span_ms < 10 * MINUTE_MS;
 }
 
+/* Whether the job is in a loop that, at the pace so far, will run out of turns before memory runs out. */
+static bool loop_ends_in_time(const struct memory_history *history)
+{
+    if (history->mark_count == 0)
+        return false;
+    const struct growth_mark *first = history->marks, *last = &history->marks[history->mark_count - 1];
+    if (last > first && last->loop.iterator != last[-1].loop.iterator) /* it may just have ended */
+        last--;
+    while (first->pid != last->pid || first->loop.iterator != last->loop.iterator)
+        first++;
+    const uint64_t turns = excess(first->loop.turns_left, last->loop.turns_left);
+    const double per_turn = (double)excess(last->used, first->used) / (double)MAX(turns, 1);
+    return turns > 0 &&
+           (double)last->used + per_turn * (double)last->loop.turns_left < (double)reachable_size(history);
+}
+
 bool is_briefly_loading(const struct memory_history *history)
 {
-    return activity_in(history) == ACTIVITY_LOADING && is_brief(history) && !has_unshared(history);
+    const bool is_loading =
+        activity_in(history) == ACTIVITY_LOADING || (!history->has_trained && loop_ends_in_time(history));
+    return is_loading && is_brief(history) && !has_unshared(history);
 }
 
 static bool is_same_place(const struct growth_mark *a, const struct growth_mark *b)

@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 from typing import Callable
 
-from measure import (MIB, compare, fields, launch_time, rate, start_sleepers, stop_sleepers,
-                     teardown_time)
+from measure import (MIB, compare, fields, launch_time, python_start, rate, start_sleepers,
+                     stop_sleepers, teardown_time)
 
 PAIRS = int(os.environ.get("PAIRS", "5"))
 PYTHONS = {"Debian's PyTorch": "/usr/bin/python3",
@@ -115,6 +115,17 @@ def init() -> None:
                      "tini-static -s /bin/true")
 
 
+def errors() -> None:
+    for version in ("3.9", "3.14"):
+        python = f"{os.environ['TEST_TOOLS']}/python{version}/bin/python3 -c pass"
+        compare(f"Start of Python {version} with the hook: without", "on", "off",
+                lambda hook: python_start(f"{BOX} --python-hook {hook}", python), 20, "ms")
+    # Each job makes its log that large at once, as a hole, and then writes to it.
+    failing = f"sh -c '{BOX} sh -c \"truncate -s %s log; python3 -c 1/0\" 2>>log; rm log'"
+    compare("A failure after a log of 10 GB: of 1 kB", failing % "10G", failing % "1K", launch_time(0), 50,
+            "ms")
+
+
 def own_cost(supervisor: int) -> tuple[float, float]:
     """CPU seconds and private MiB of the supervisor and of init."""
     pids = [str(supervisor), *Path(f"/proc/{supervisor}/task/{supervisor}/children").read_text().split()]
@@ -154,8 +165,8 @@ def teardown() -> None:
                     f"unshare -pf tini sleepers {count}", teardown_time, PAIRS, "ms")
 
 
-CASES: list[Callable[[], None]] = [loader, convnet, threads, overhead, launch, crun, init, watch, ranks,
-                                   teardown]
+CASES: list[Callable[[], None]] = [loader, convnet, threads, overhead, launch, crun, init, errors, watch,
+                                   ranks, teardown]
 
 
 def main() -> None:

@@ -69,6 +69,13 @@ def launch_time(idle_seconds: float) -> Measure:
     return measure
 
 
+def python_start(box: str, python: str, times: int = 20) -> Sample:
+    """Timed inside one box, so that its launch is left out."""
+    script = f"start=$EPOCHREALTIME; for _ in {{1..{times}}}; do {python}; done; echo $start $EPOCHREALTIME"
+    start, end = subprocess.check_output([*shlex.split(box), "bash", "-c", script]).split()
+    return Sample((float(end) - float(start)) * 1000 / times)
+
+
 def start_sleepers(command: str) -> "subprocess.Popen[bytes]":
     job = subprocess.Popen(shlex.split(command), stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     if not job.stdout or job.stdout.readline() != b"ready\n":

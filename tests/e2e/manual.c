@@ -4,11 +4,13 @@
 #define ALL_FLAGS "trainbox config --json | jq -r 'keys[] | select(. != \"command\") | \"--\" + .'"
 #define ALL_COMMANDS "trainbox --help | sed -n '/^Commands:/,/^$/s/^  \\([a-z]*\\) .*/\\1/p'"
 
-Test(manual, the_page_of_options_has_the_current_table)
+Test(manual, the_pages_of_options_and_errors_have_the_current_tables)
 {
-    assert_status(sh("sed -n '/^<!-- make options-table/,/^<!-- end/{/^<!--/!p}' $CHECKOUT/docs/options.md | "
-                     "diff - $MANUAL/generated/options.markdown || { echo run make options-table; false; }"),
-                  0);
+    assert_status(
+        sh("for page in options errors; do "
+           "sed -n '/^<!-- make .*-table/,/^<!-- end/{/^<!--/!p}' $CHECKOUT/docs/$page.md | "
+           "diff - $MANUAL/generated/$page.markdown || { echo run make $page-table; exit 1; }; done"),
+        0);
 }
 
 Test(manual, the_help_and_the_man_page_have_every_flag, HEAVY)

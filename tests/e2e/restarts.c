@@ -74,3 +74,20 @@ Test(restarts, a_stop_interrupts_the_back_off)
     assert_text(report_field("signalled.json", "\"\\(.cause) \\(.exit_code)\""), "stopped 143");
     assert_text(report_field("stopped.json", ".cause"), "stopped");
 }
+
+#define TRANSIENT "--restart 3 --restart-on transient "
+
+Test(restarts, transient_stops_at_what_is_bound_to_recur)
+{
+    need_root();
+    CHECK_CASES(
+        {"", TRANSIENT "python3 -c 'pirnt(1)'", "failed", 1, "asks: the job raised NameError"},
+        {"", TRANSIENT "errors.py load-cut-checkpoint", "failed", 1, "would fail in the same way"},
+        {"unshare -m sh -c 'mkdir out; mount -t tmpfs -o size=1m disk out; exec \"$@\"' -",
+         TRANSIENT "errors.py write-files out 9 500000", "disk-full", 1, "the disk is still full"},
+        {"", TRANSIENT "errors.py look-up", "failed", 1, "3 attempts in a row failed at once at errors.py"},
+        {"", TRANSIENT "errors.py fail 'Address already in use'", "failed", 1, "attempt 3 of 4"},
+        {"", TRANSIENT "sh -c '[ $TRAINBOX_ATTEMPT = 4 ] || exit 1'", "ok", 0, "attempt 3 of 4"},
+        {"", "--restart 1 python3 -c 'pirnt(1)'", "failed", 1, "attempt 1 of 2"});
+    assert_text(sh("jq -j '.attempts | length' case-*/report.json").out, "1113442");
+}

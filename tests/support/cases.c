@@ -9,6 +9,12 @@ const char *report_field(const char *path, const char *filter)
     return outcome.out;
 }
 
+const char *reported_error(const char *path)
+{
+    return report_field(path, ".error | if . then \"\\(.kind) \\(.type) \\(.rank) \\(.file // \"null\" | "
+                              "split(\"/\")[-1]):\\(.line)\" else \"null\" end");
+}
+
 const char *marked_place(const char *job, const char *mark)
 {
     const struct outcome line =

@@ -27,6 +27,9 @@ void check_cases(const struct job_case *cases, size_t count);
 /* The output of a jq filter on a report, without its last newline. */
 const char *report_field(const char *path, const char *filter);
 
+/* "KIND TYPE RANK job.py:12" for a report's error, with "null" for what is unknown; or just "null". */
+const char *reported_error(const char *path);
+
 /* "job.py:12" for the line of that file in tests/jobs/ that ends in "# mark: MARK". */
 const char *marked_place(const char *job, const char *mark);
 

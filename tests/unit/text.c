@@ -13,6 +13,16 @@ Test(text, printable_escapes_what_a_terminal_would_act_on)
     cr_assert_str_eq(text.data, "caf\xc3\xa9 \\x1b[2J\\n\\xff\\xc2\\x9b\\xed\\xa0\\x80\\xc0\\xaf\\xe2\\x96");
 }
 
+Test(text, printable_escapes_what_would_reorder_or_break_the_line)
+{
+    CLEANUP(text_free) struct text raw = {0}, text = {0};
+    static const uint32_t characters[] = {0x202e, 0x2066, 0x2028, 0x5d0, 0x202f};
+    for (size_t i = 0; i < COUNT_OF(characters); i++)
+        text_append_character(&raw, characters[i]);
+    text_append_printable(&text, raw.data);
+    cr_assert_str_eq(text.data, "\\xe2\\x80\\xae\\xe2\\x81\\xa6\\xe2\\x80\\xa8\xd7\x90\xe2\x80\xaf");
+}
+
 Test(text, padding_counts_characters_and_never_cuts)
 {
     CLEANUP(text_free) struct text text = {0};

@@ -1,16 +1,59 @@
-# Python imports this module as it starts, because trainbox puts its folder on PYTHONPATH. It starts the hook, and then
-# makes way for the sitecustomize that Python would have found without it. Even Python 2 must be able to run this file.
+# What --python-hook does in each Python of the job. Python imports this as it starts, because trainbox puts
+# the folder on PYTHONPATH. It is compiled anew each time, so whatever can wait is in the other two files.
+# Even Python 2 must be able to read it, which is why the types are in comments.
+import os
 import sys
 
-folder = __file__.rpartition("/")[0]
+FOLDER = os.path.dirname(__file__)
+crash_output = 2
+
+
+# Calls the function `main` of one of those files. Whatever fails there is passed over in silence.
+def run(name, *arguments):  # type: (str, *object) -> object
+    scope = {}  # type: dict[str, object]
+    try:
+        with open(FOLDER + name, "rb") as source:
+            exec(source.read(), scope)
+        return scope["main"](*arguments)  # type: ignore[operator]
+    except Exception:
+        return None
+
+
+# Python keeps an uncaught exception in sys.last_value. Reading that at exit leaves sys.excepthook to the job.
+def report():  # type: () -> None
+    if hasattr(sys, "last_value") and not hasattr(sys, "ps1"):
+        run("/_trainbox_exceptions.py", sys.last_value, FOLDER + "/errors")
+
+
+class ImportWatcher:
+    def find_spec(self, name, path=None, target=None):  # type: (str, object, object) -> object
+        if name in ("threading", "cv2", "torch.utils.data._utils.signal_handling"):
+            return run("/_trainbox_imports.py", self, (name, path, target), report, crash_output)
+        return None
+
+
 try:
     if sys.version_info >= (3, 7):
-        import _trainbox_hook
-        _trainbox_hook.install()
+        import atexit
+        import faulthandler
+        atexit.register(report)
+        sys.meta_path.insert(0, ImportWatcher())  # type: ignore[arg-type]
+        # trainbox can read a crash's stack back from a file, but not from a terminal, a pipe (1) or a socket
+        # (12). faulthandler writes to only one place, so there it writes to trainbox, which prints the stack.
+        if faulthandler.is_enabled() and (os.isatty(2) or os.fstat(2).st_mode >> 12 in (1, 12)):
+            crash_output = os.open(FOLDER + "/errors", os.O_WRONLY | os.O_NONBLOCK)
+            faulthandler.enable(crash_output)
 except Exception:
     pass
-sys.path[:] = [entry for entry in sys.path if entry != folder]
+try:
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[attr-defined]
+    # In case a .pth file has imported it already: see _trainbox_imports.py.
+    sys.modules["threading"]._register_atexit(report)
+except Exception:
+    pass
 
+# Makes way for the sitecustomize that Python would have found without this one.
+sys.path[:] = [entry for entry in sys.path if entry != FOLDER]
 this_module = sys.modules.pop("sitecustomize")
 try:
     __import__("sitecustomize")

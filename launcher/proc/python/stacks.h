@@ -56,3 +56,13 @@ void python_digest_globals(struct python python, const struct python_frame *fram
 char *python_first_string_variable(struct python python, const struct python_frame *frame);
 /* The prompt of the input() call that the frame is in. */
 char *python_input_prompt(struct python python, const struct python_frame *frame);
+
+/* A `for` loop over a range or a list. */
+struct python_loop {
+    uint64_t iterator; /* its address, or 0 if there is no such loop */
+    uint64_t turns_left;
+};
+
+/* In the user's code. It may be one that has been left, so trust it only once `turns_left` is seen to fall.
+ */
+struct python_loop python_outermost_loop(struct python python, const struct python_stack *stack);

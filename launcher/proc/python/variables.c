@@ -1,6 +1,7 @@
 /* The variables of a Python frame. */
 #include "proc/python/stacks.h"
 
+#include "base/amount.h"
 #include "base/cleanup.h"
 #include "base/digest.h"
 
@@ -163,15 +164,54 @@ static bool is_input(struct python python, uint64_t object)
            memcmp(name, "input", sizeof name) == 0;
 }
 
-/* During a call the function and its arguments follow the variables. From 3.13 a null comes between them. */
-char *python_input_prompt(struct python python, const struct python_frame *frame)
+/* The address of the values that the frame works on, which follow its variables. */
+static uint64_t first_operand(struct python python, const struct python_frame *frame)
 {
     uint64_t locals[MOST_LOCALS];
-    uint64_t slot =
-        frame->address + python.layout->at[FRAME_LOCALS] + read_locals(python, frame, locals) * sizeof slot;
+    return frame->address + python.layout->at[FRAME_LOCALS] +
+           read_locals(python, frame, locals) * sizeof *locals;
+}
+
+/* During a call the function and its arguments are operands. From 3.13 a null comes between them. */
+char *python_input_prompt(struct python python, const struct python_frame *frame)
+{
+    uint64_t slot = first_operand(python, frame);
     const uint64_t to_argument = (python.layout->minor >= 13 ? 2 : 1) * sizeof slot;
     for (size_t i = 0; i < OPERANDS; i++, slot += sizeof slot)
         if (is_input(python, PYTHON_UNTAGGED(memory_word(python.memory, slot))))
             return python_string(python, PYTHON_UNTAGGED(memory_word(python.memory, slot + to_argument)));
     return NULL;
+}
+
+/* A range's iterator has an index, a start, a step and a length; from 3.12 it has no index, and counts the
+ * length down. A list's has an index and the list, and an enumerate has an index and the iterator. */
+static uint64_t turns_left(struct python python, uint64_t iterator)
+{
+    uint64_t fields[4] = {0};
+    if (python_has_type(python, iterator, "enumerate"))
+        iterator = memory_word(python.memory, body_of(python, iterator) + sizeof *fields);
+    if (!iterator || !MEMORY_GET(python.memory, body_of(python, iterator), &fields))
+        return 0;
+    if (python_has_type(python, iterator, "range_iterator"))
+        return python.layout->minor >= 12 ? fields[2] : excess(fields[3], fields[0]);
+    if (python_has_type(python, iterator, "list_iterator"))
+        return excess(memory_word(python.memory, body_of(python, fields[1])), fields[0]);
+    return 0;
+}
+
+/* A `for` keeps its iterator among the operands for as long as it runs. */
+struct python_loop python_outermost_loop(struct python python, const struct python_stack *stack)
+{
+    for (size_t depth = stack->count; depth-- > 0;) {
+        if (python_code_owner(&stack->items[depth]) != CODE_OF_USER)
+            continue;
+        const uint64_t first = first_operand(python, &stack->items[depth]);
+        for (size_t i = 0; i < OPERANDS; i++) {
+            const uint64_t object = PYTHON_UNTAGGED(memory_word(python.memory, first + i * sizeof first));
+            const uint64_t left = turns_left(python, object);
+            if (left > 0)
+                return (struct python_loop){object, left};
+        }
+    }
+    return (struct python_loop){0};
 }

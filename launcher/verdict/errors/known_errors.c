@@ -11,6 +11,10 @@
     .variable = "CUDA_LAUNCH_BLOCKING=1", .effect = "makes the error come at the line that caused it"
 
 /* clang-format off */
+static const struct library starting_processes = {"subprocess or multiprocessing", "*/@(popen_*|subprocess).py"},
+                            torch_load = {"torch.load", "*/torch/@(serialization|_weights_only_unpickler).py"},
+                            connections = {"multiprocessing", "*/multiprocessing/@(connection|reduction).py"};
+
 const struct known_error known_errors[] = {
     /* GPUs */
     {"gpu-out-of-memory",
@@ -77,7 +81,7 @@ const struct known_error known_errors[] = {
       "*pthread_create failed*Resource temporarily unavailable*", "*fork: *Resource temporarily unavailable*",
       "*: Cannot fork"},
      .cure = "A limit on threads or on address space was probably reached: see `ulimit -u` and `ulimit -v`."},
-    {"thread-limit", {"BlockingIOError: *Resource temporarily unavailable"}, .raised_in = "*/@(popen_*|subprocess).py",
+    {"thread-limit", {"BlockingIOError: *Resource temporarily unavailable"}, .raised_in = &starting_processes,
      .cure = "A limit on processes was probably reached: see `ulimit -u`."},
     {"open-files-limit", {"*Too many open files*", "*received 0 items of ancdata*"},
      .cure = "Close files that are done with, or raise the limit on open files."},
@@ -88,7 +92,7 @@ const struct known_error known_errors[] = {
       "*SafetensorError: Error while deserializing header*", "*(truncated file: eof = *"}, FUTILE,
      .cure = "The file was probably cut short as it was saved. Go back to the one before. Save under another\n"
              "name and then rename, so that a kill cannot do this."},
-    {"checkpoint-damaged", {"EOFError*"}, .raised_in = "*/torch/@(serialization|_weights_only_unpickler).py", FUTILE,
+    {"checkpoint-damaged", {"EOFError*"}, .raised_in = &torch_load, FUTILE,
      .cure = "The file is probably empty, from a save that was killed. Go back to the one before."},
     {"checkpoint-mismatch", {"*Error(s) in loading state_dict for *"}, FUTILE},
     {"data-damaged", {"*.DataLossError: *"}, FUTILE,
@@ -120,7 +124,7 @@ const struct known_error known_errors[] = {
       "*CalledProcessError: *", "*ProcessExitedException: *", "*SignalException: Process * got signal*",
       "terminate called without an active exception"}, RESULT},
     {"child-failed", {"Connection*Error: *", "EOFError*", "FileNotFoundError: *"},
-     .raised_in = "*/multiprocessing/@(connection|reduction).py", RESULT},
+     .raised_in = &connections, RESULT},
 
     /* Mistakes in the code */
     {"missing-module", {"ModuleNotFoundError: *", "ImportError: cannot import name *"}, FUTILE},
@@ -141,7 +145,7 @@ const struct known_error *known_error_match(const char *line, const char *file)
     for (const struct known_error *row = known_errors; row < known_errors + known_error_count; row++)
         for (size_t i = 0; i < COUNT_OF(row->patterns) && row->patterns[i]; i++)
             if (fnmatch(row->patterns[i], line, 0) == 0 &&
-                (!row->raised_in || fnmatch(row->raised_in, file, FNM_EXTMATCH) == 0))
+                (!row->raised_in || fnmatch(row->raised_in->files, file, FNM_EXTMATCH) == 0))
                 return row;
     return NULL;
 }

@@ -9,13 +9,18 @@ enum restart_helps {
     RESTART_IS_FUTILE,
 };
 
+/* Some texts mean one thing only if a certain library raised them. */
+struct library {
+    const char *name, *files; /* a pattern for fnmatch() with FNM_EXTMATCH */
+};
+
 struct known_error {
     const char *kind; /* scripts read this word, in JSON; rows for different frameworks may share it */
     /* Patterns for fnmatch(), of which one must match the whole of "Type: message", or of a later line of the
      * message. */
     const char *patterns[7];
-    const char *raised_in; /* if set, a pattern for the path of the file that raised it */
-    bool is_result;        /* of a failure in another process */
+    const struct library *raised_in;
+    bool is_result; /* of a failure in another process */
     enum restart_helps restart;
     enum cause cause; /* of a job that fails with it; left out for `failed` */
     const char *cure; /* a line or two; NULL if the traceback says it all, or if its cause has advice */

@@ -1,12 +1,9 @@
-# Tells trainbox and torchrun of an uncaught exception. _trainbox_hook.py runs this as the process exits, perhaps twice.
+# Tells trainbox and torchrun of an uncaught exception. sitecustomize.py runs this as the process exits,
+# perhaps twice.
 import os
 import sys
 import time
 import traceback
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Callable
 
 PIPE_BUF = 4096
 LONGEST_LINE = 2000
@@ -41,20 +38,22 @@ def fill_error_file(error: BaseException, text: str) -> None:
         json.dump({"message": {"message": f"{type(error).__name__}: {error}", "extraInfo": details}}, file)
 
 
-# A rank's children inherit the variable, but the rank may survive their errors. A shell or trainbox in between is fine.
+# A rank's children inherit the variable, but the rank may survive their errors. A shell or trainbox in
+# between is fine.
 def is_child_of_python_rank() -> bool:
     parent = f"/proc/{os.getppid()}"
     try:
         with open(f"{parent}/environ", "rb") as variables:
-            return b"TORCHELASTIC_ERROR_FILE=" in variables.read() and "/python" in os.readlink(f"{parent}/exe")
+            has_variable = b"TORCHELASTIC_ERROR_FILE=" in variables.read()
+        return has_variable and os.path.basename(os.readlink(f"{parent}/exe")).startswith("python")
     except OSError:
         return False
 
 
-def report(error: BaseException, open_pipe: "Callable[[], int]") -> None:
+def main(error: BaseException, pipe_path: str) -> None:
     text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
     try:
-        pipe = open_pipe()
+        pipe = os.open(pipe_path, os.O_WRONLY | os.O_NONBLOCK)
         try:
             send(text, pipe)
         finally:

@@ -1,0 +1,117 @@
+/* --python-hook: what it does for a job, and that it is in nobody's way. */
+#include "support/cases.h"
+
+#define HOOKED "trainbox run --report report.json --python-hook on "
+
+AT_EACH_LEVEL(hook, tells_the_error_through_a_pipe_and_leaves_nothing)
+{
+    sh("as-level %s trainbox run --report report.json errors.py look-up 2>&1 | cat", level);
+    assert_text(reported_error("report.json"), "null");
+    sh("as-level %s " HOOKED "errors.py look-up 2>&1 | cat", level);
+    assert_text(report_field("report.json", ".error.type"), "KeyError");
+    assert_prints(sh("as-level %s bash -c 'folder=$(" HOOKED "printenv PYTHONPATH) && [ $folder ] && "
+                     "[ ! -e ${folder%%/*} ] && echo gone'",
+                     level),
+                  "gone\n");
+}
+
+Test(hook, works_for_another_user_and_in_a_read_only_box)
+{
+    need_root();
+    static const char *const boxes[] = {HOOKED "--user 4242", HOOKED "--read-only",
+                                        "as-level user " HOOKED "--read-only"};
+    for (size_t i = 0; i < sizeof boxes / sizeof *boxes; i++) {
+        sh("rm -f report.json; %s errors.py look-up 2>&1 | cat", boxes[i]);
+        assert_text(report_field("report.json", ".error.type"), "KeyError");
+    }
+}
+
+Test(hook, a_job_runs_without_it_where_nothing_can_be_written)
+{
+    need_root();
+    const struct outcome outcome =
+        sh("unshare -m sh -c 'for folder in /run /tmp /dev/shm /var/tmp; do "
+           "mount --rbind $folder $folder; mount -o remount,bind,ro $folder; done; "
+           "exec trainbox run --profile pytorch python3 -c \"print(1)\"'");
+    assert_prints(outcome, "1\n");
+    assert_contains(outcome.err, "the job runs without --python-hook");
+}
+
+#define SURROUNDINGS                                                                                         \
+    " -c 'import sys, threading; print(sys.path, sys.excepthook is sys.__excepthook__, "                     \
+    "threading.__loader__.__dict__, sorted(set(sys.modules) - {\"atexit\", \"faulthandler\", "               \
+    "\"sitecustomize\"}))'"
+
+static void check_unchanged(const char *python)
+{
+    assert_status(sh("mkdir -p own broken"), 0);
+    write_file("own/sitecustomize.py", "print('own')\n");
+    write_file("broken/sitecustomize.py", "import missing\n");
+    static const char *const paths[] = {"", "$PWD/own", "$PWD/broken"};
+    for (size_t i = 0; i < sizeof paths / sizeof *paths; i++) {
+        const struct outcome bare = sh("PYTHONPATH=%s %s" SURROUNDINGS, paths[i], python);
+        const struct outcome hooked = sh("PYTHONPATH=%s " HOOKED "%s" SURROUNDINGS, paths[i], python);
+        assert_prints(hooked, bare.out);
+        assert_text(hooked.err, bare.err);
+    }
+    assert_prints(sh("PYTHONPATH=own " HOOKED "%s -W error -X dev -c 'import threading, sitecustomize as s; "
+                     "print(s.__file__.split(\"/\")[-2])' 2>&1",
+                     python),
+                  "own\nown\n");
+}
+
+Test(hook, leaves_the_path_the_modules_and_the_users_sitecustomize_as_they_were)
+{
+    check_unchanged("python3");
+}
+
+Test(hook, leaves_every_python_as_it_was, HEAVY)
+{
+    static const char *const versions[] = {"3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"};
+    for (size_t i = 0; i < sizeof versions / sizeof *versions; i++)
+        check_unchanged(need_python(versions[i]));
+}
+
+Test(hook, a_failure_of_its_own_never_shows)
+{
+    static const char *const scripts[] = {
+        "import sys, os; os.close(1); sys.stdout = None; 1/0",
+        "import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3)); 1/0",
+        "import sys; sys.modules[\"json\"] = None; raise ValueError(\"\\udcff\" * 999999)",
+        "raise type(\"Odd\", (Exception,), {\"__str__\": None})()",
+        "import sys; sys.path.clear(); import cv2",
+    };
+    for (size_t i = 0; i < sizeof scripts / sizeof *scripts; i++) {
+        const char *command =
+            textf("-q -e TORCHELASTIC_ERROR_FILE=/missing/file python3 -c '%s' 2>&1 | md5sum; "
+                  "echo ${PIPESTATUS[0]}",
+                  scripts[i]);
+        assert_prints(sh(HOOKED "%s", command), sh("trainbox run %s", command).out);
+    }
+}
+
+Test(hook, printed_lines_survive_a_kill)
+{
+    assert_text(sh("env -u PYTHONUNBUFFERED trainbox run errors.py print-then-die").out, "");
+    assert_text(sh("env -u PYTHONUNBUFFERED trainbox run --profile pytorch errors.py print-then-die").out,
+                "step 1\n");
+}
+
+Test(hook, a_crash_is_shown_at_once_even_if_the_job_goes_on)
+{
+    struct child box = start(HOOKED "-q sh -c 'errors.py crash; cat' 2>&1 | cat");
+    await_output(&box, " in crash\n");
+    assert_status(finish(&box), 0);
+}
+
+Test(hook, opencv_survives_a_fork_whatever_its_build, HEAVY)
+{
+    need("test -x $TEST_TOOLS/opencv/bin/python3", "needs OpenCV from `make deps-all`");
+    const char *job = "--profile pytorch --stall 4s --on-stall kill $TEST_TOOLS/opencv/bin/python3 "
+                      "$STAGE/bin/errors.py opencv-after-fork";
+    assert_prints(sh("trainbox run %s", job), "[1, 2]\n");
+    cr_assert_neq(sh("trainbox run --python-hook off -e OMP_NUM_THREADS=2 %s", job).status, 0);
+    const char *threads = "python3 -c 'import cv2; print(cv2.getNumThreads())'";
+    assert_prints(sh("trainbox run --profile pytorch %s", threads), "1\n");
+    assert_prints(sh("trainbox run --python-hook on %s", threads), sh("%s", threads).out);
+}
