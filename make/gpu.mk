@@ -19,6 +19,17 @@ $(BUILD)/tests/gpu/%.o: tests/gpu/%.c | $(AFTER_DEPS)
 	$(call say,CC $<)
 	$(CC) $(TEST_FLAGS) -fPIC -c -o $@ $<
 
+# The mock driver, which tests/rigs/with-gpus sets up.
+e2e-programs bench: $(addprefix $(BUILD)/tests/gpu/,gpu-job libnvidia-ml.so.1)
+
+$(BUILD)/tests/gpu/gpu-job: $(addprefix $(BUILD)/tests/gpu/,job.o mock_device.o)
+	$(call say,LD $@)
+	$(CC) -o $@ $^
+
+$(BUILD)/tests/gpu/libnvidia-ml.so.1: $(BUILD)/tests/gpu/mock_nvml.o
+	$(call say,LD $@)
+	$(CC) -shared -o $@ $^
+
 $(GPU_KIT)/run: tests/gpu/run
 	install -D $< $@
 
