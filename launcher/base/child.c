@@ -4,14 +4,33 @@
 #include "base/clock.h"
 #include "base/file.h"
 
+#include <poll.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 enum { LONGEST_OUTPUT = 1 << 20, DYING_MS = 100 };
 
+/* A child can get stuck in the kernel even as it exits, after it has closed the pipe, and waitpid() would
+ * hang with it. */
+static bool collect(pid_t child, int cancel, int64_t deadline)
+{
+    struct pollfd cancelled = {cancel, POLLIN, 0};
+    for (int pause_ms = 1; waitpid(child, NULL, WNOHANG) == 0; pause_ms = MIN(2 * pause_ms, DYING_MS / 4))
+        if (now_ms() >= deadline || poll(&cancelled, 1, pause_ms) > 0)
+            return false;
+    return true;
+}
+
 enum child_result child_run(void (*run)(const void *context, int output), const void *context,
                             int64_t timeout_ms, struct text *text)
+{
+    return child_run_unless(-1, run, context, timeout_ms, text);
+}
+
+enum child_result child_run_unless(int cancel, void (*run)(const void *context, int output),
+                                   const void *context, int64_t timeout_ms, struct text *text)
 {
     int ends[2] = {-1, -1};
     const pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
@@ -25,12 +44,10 @@ enum child_result child_run(void (*run)(const void *context, int output), const 
     if (child < 0)
         return CHILD_NOT_STARTED;
 
-    const bool ended = read_all_by(now_ms() + timeout_ms, output, LONGEST_OUTPUT, text);
-    if (!ended)
-        kill(child, SIGKILL);
-    /* A child that is stuck in the kernel outlasts SIGKILL, and waitpid() would hang with it. The end of the
-     * pipe shows that it is really exiting. */
-    if (ended || read_all_by(now_ms() + DYING_MS, output, LONGEST_OUTPUT, text))
-        TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
-    return ended ? CHILD_ENDED : CHILD_KILLED;
+    const int64_t deadline = now_ms() + timeout_ms;
+    if (read_all_unless(cancel, deadline, output, LONGEST_OUTPUT, text) && collect(child, cancel, deadline))
+        return CHILD_ENDED;
+    kill(child, SIGKILL);
+    collect(child, -1, now_ms() + DYING_MS);
+    return CHILD_KILLED;
 }

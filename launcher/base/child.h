@@ -13,3 +13,6 @@ enum child_result {
  * exec. The exit status is not reported, because it is lost where trainbox's caller left SIGCHLD ignored. */
 enum child_result child_run(void (*run)(const void *context, int output), const void *context,
                             int64_t timeout_ms, struct text *text);
+/* The same, but the child is killed as soon as the descriptor `cancel` is readable. */
+enum child_result child_run_unless(int cancel, void (*run)(const void *context, int output),
+                                   const void *context, int64_t timeout_ms, struct text *text);

@@ -14,11 +14,12 @@ bool read_into(int dir, const char *path, char *buffer, size_t size)
     return length >= 0;
 }
 
-bool read_all_by(int64_t deadline, int fd, size_t limit, struct text *content)
+bool read_all_unless(int cancel, int64_t deadline, int fd, size_t limit, struct text *content)
 {
     for (size_t total = 0; total <= limit;) {
-        struct pollfd input = {.fd = fd, .events = POLLIN};
-        if (deadline != NEVER && TEMP_FAILURE_RETRY(poll(&input, 1, ms_until(deadline))) == 0) {
+        struct pollfd events[] = {{fd, POLLIN, 0}, {cancel, POLLIN, 0}};
+        if (deadline != NEVER &&
+            (TEMP_FAILURE_RETRY(poll(events, 2, ms_until(deadline))) == 0 || events[1].revents)) {
             errno = ETIMEDOUT;
             return false;
         }
@@ -33,6 +34,11 @@ bool read_all_by(int64_t deadline, int fd, size_t limit, struct text *content)
     }
     errno = EFBIG;
     return false;
+}
+
+bool read_all_by(int64_t deadline, int fd, size_t limit, struct text *content)
+{
+    return read_all_unless(-1, deadline, fd, limit, content);
 }
 
 bool read_all(int fd, size_t limit, struct text *content)

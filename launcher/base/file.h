@@ -14,6 +14,8 @@ bool read_file(int dir, const char *path, size_t limit, struct text *content);
 bool read_all(int fd, size_t limit, struct text *content);
 /* For a pipe or a socket. If its end has not come by `deadline`, that is ETIMEDOUT. */
 bool read_all_by(int64_t deadline, int fd, size_t limit, struct text *content);
+/* The same, but the deadline comes at once when the descriptor `cancel` is readable. */
+bool read_all_unless(int cancel, int64_t deadline, int fd, size_t limit, struct text *content);
 /* A file that holds one number. */
 bool read_number(int dir, const char *path, uint64_t *value);
 /* One write to an existing file, as the kernel's control files want it. */

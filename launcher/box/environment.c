@@ -90,7 +90,7 @@ bool environment_apply(const struct box_request *request, const struct plan *pla
         set_number("TRAINBOX_ATTEMPT", request->attempt, ALWAYS) &&
         set("PYTHONFAULTHANDLER", "1", IF_UNSET) && give_ranks_time_to_save(settings->stop_timeout_ms) &&
         python_hook_enter(request->hook) && (plan->threads == 0 || size_thread_pools(plan->threads)) &&
-        (settings->thp != THP_ON || ask_for_huge_pages()) &&
+        set_all(&plan->gpu_variables, ALWAYS) && (settings->thp != THP_ON || ask_for_huge_pages()) &&
         (plan->shm.mechanism != SHM_BROKER || send_joblib_elsewhere()) &&
         (!plan->namespaces.user || keep_fakeroot_working()) &&
         (!settings->workdir || set("PWD", settings->workdir, ALWAYS));

@@ -12,6 +12,7 @@
 #include "box/box.h"
 #include "box/privileges/voided.h"
 #include "cli/commands.h"
+#include "cli/doctor_gpus.h"
 #include "verdict/explanation.h"
 
 static bool file_says(const char *path, uint64_t expected)
@@ -61,6 +62,7 @@ static const char help[] =
     "\n"
     "Shows, for each feature, the mechanism that a run would get here, why not a better one, and what would\n"
     "unlock it. Run it as the same user, and in the same container or batch job, as your training.\n"
+    "It also lists the GPUs and who holds memory on them, leftovers of dead jobs included.\n"
     "\n"
     "Examples:\n"
     "  trainbox doctor\n"
@@ -216,6 +218,19 @@ static void present(const char *name, const char *flag, struct finding *finding,
     text_free(&finding->why);
 }
 
+static void present_gpus(json_t *json)
+{
+    struct gpu_finding gpus = {0};
+    doctor_examine_gpus(&gpus);
+    present("gpus", "--gpus", &(struct finding){gpus.mechanism, gpus.why, gpus.fix}, json);
+    if (json)
+        json_object_update(json_object_get(json, "gpus"), gpus.fields);
+    else
+        fputs(text_string(&gpus.lines), stdout);
+    json_decref(gpus.fields);
+    text_free(&gpus.lines);
+}
+
 static bool examine_all(json_t *json, struct error *err)
 {
     struct caller_signals signals;
@@ -234,6 +249,7 @@ static bool examine_all(json_t *json, struct error *err)
     finding = (struct finding){0};
     examine_memlock(&finding);
     present("memlock", "--ulimit", &finding, json);
+    present_gpus(json);
     return true;
 }
 

@@ -19,8 +19,8 @@ struct control {
     char *name;
     const struct strings *command;
     _Atomic double latest[MOST_METRICS];
-    pthread_mutex_t lock; /* guards `progress` */
-    json_t *progress;
+    pthread_mutex_t lock; /* guards `progress` and `gpus` */
+    json_t *progress, *gpus;
     int listener;
     int events; /* an epoll of the listener and of the clients that have not sent their request */
 };
@@ -32,7 +32,7 @@ struct reply {
     double values[MOST_METRICS];
     char *name;
     struct strings command;
-    json_t *progress;
+    json_t *progress, *gpus;
 };
 
 static void write_json(const json_t *value, struct text *out)
@@ -80,6 +80,7 @@ static void write_dump(const struct reply *reply, struct text *out)
         dump_job(reply->init, form, &dump);
     if (form == DUMP_JSON) {
         json_auto_t *json = dump_to_json(reply->name, &dump);
+        json_object_set_new(json, "gpus", json_incref(json_object_get(reply->gpus, "list")) ?: json_array());
         write_json(json, out);
         return;
     }
@@ -90,6 +91,8 @@ static void write_dump(const struct reply *reply, struct text *out)
         positions_describe(&dump.positions, out);
         text_printf(out, "\n");
     }
+    if (json_string_length(json_object_get(reply->gpus, "text")) > 0)
+        text_printf(out, "\n%s", json_string_value(json_object_get(reply->gpus, "text")));
     if (dump.findings.length > 0)
         text_printf(out, "\n%s%s", dump.findings.data, text_string(&dump.advice));
 }
@@ -103,6 +106,7 @@ static void reply_free(void *context)
     free(reply->name);
     strings_free(&reply->command);
     json_decref(reply->progress);
+    json_decref(reply->gpus);
     free(reply);
 }
 
@@ -127,6 +131,7 @@ static void reply_start(int client, enum control_request request, struct control
         strings_add(&reply->command, control->command->items[i]);
     pthread_mutex_lock(&control->lock);
     reply->progress = json_deep_copy(control->progress);
+    reply->gpus = json_deep_copy(control->gpus);
     pthread_mutex_unlock(&control->lock);
     static struct async_kind replies = {.run = send_reply, .release = reply_free, .most = MOST_REPLIES};
     struct async *sender = async_start(&replies, reply);
@@ -241,12 +246,22 @@ void control_publish(struct control *control, const double values[MOST_METRICS])
         control->latest[i] = values[i];
 }
 
-void control_publish_progress(struct control *control, const json_t *progress)
+static void publish_json(struct control *control, json_t **kept, const json_t *value)
 {
     pthread_mutex_lock(&control->lock);
-    json_decref(control->progress);
-    control->progress = json_deep_copy(progress);
+    json_decref(*kept);
+    *kept = json_deep_copy(value);
     pthread_mutex_unlock(&control->lock);
+}
+
+void control_publish_progress(struct control *control, const json_t *progress)
+{
+    publish_json(control, &control->progress, progress);
+}
+
+void control_publish_gpus(struct control *control, const json_t *gpus)
+{
+    publish_json(control, &control->gpus, gpus);
 }
 
 int control_fd(const struct control *control)
@@ -326,6 +341,7 @@ void control_close(struct control *control)
     close_descriptor(&control->listener);
     close_descriptor(&control->events);
     json_decref(control->progress);
+    json_decref(control->gpus);
     free(control->name);
     free(control);
 }

@@ -23,6 +23,8 @@ void control_publish(struct control *control, const double values[MOST_METRICS])
 /* Notes what other boxes of the same job may ask for: see monitor/peers.h. It takes NULL, and any thread may
  * call it. */
 void control_publish_progress(struct control *control, const json_t *progress);
+/* Likewise for what `dump` shows of the GPUs: an object with a "list" for --json, and lines of "text". */
+void control_publish_gpus(struct control *control, const json_t *gpus);
 
 /* Readable when control_serve() has something to do; -1 if the box could not be registered. */
 int control_fd(const struct control *control);

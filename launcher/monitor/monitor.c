@@ -109,6 +109,7 @@ static void drop_reference(void *context)
     close_descriptor(&monitor->stop_event);
     close_descriptor(&monitor->request_event);
     close_descriptor(&monitor->checkpoint_event);
+    close_descriptor(&monitor->kernel_log);
     free(monitor->settings.heartbeat);
     free(monitor);
 }
@@ -117,6 +118,7 @@ static struct async_kind samplers = {.run = sampler_run, .release = drop_referen
 static struct async_kind stall_watches = {.run = stalls_run, .release = drop_reference};
 static struct async_kind checkpointers = {.run = checkpoint_run, .release = drop_reference};
 static struct async_kind shortage_watches = {.run = shortages_run, .release = drop_reference};
+static struct async_kind gpu_watches = {.run = gpus_run, .release = drop_reference};
 static struct async_kind watchdogs = {.run = watchdog_run, .release = drop_reference};
 
 /* The thread inherits the supervisor's mask, which blocks every signal. */
@@ -170,7 +172,7 @@ struct monitor *monitor_create(const struct monitor_config *request)
     monitor->timeout_at = request->timeout_at;
     monitor->memory_limit = watchdog_memory_limit(request);
     monitor->pids_limit = plan->limits[LIMIT_PIDS] == BY_WATCHDOG ? request->settings->pids_limit : 0;
-    monitor->stop_event = monitor->request_event = monitor->checkpoint_event = -1;
+    monitor->stop_event = monitor->request_event = monitor->checkpoint_event = monitor->kernel_log = -1;
     monitor->references = 1;
     pthread_mutex_init(&monitor->lock, NULL);
     monitor->borrowed = *request;
@@ -221,7 +223,8 @@ bool monitor_start(struct monitor *monitor)
            start_thread(monitor, &monitor->sampler, &samplers) &&
            (monitor->memory_limit == 0 || start_thread(monitor, &monitor->watchdog, &watchdogs)) &&
            start_thread(monitor, &monitor->stall_watch, &stall_watches) &&
-           start_thread(monitor, &monitor->shortage_watch, &shortage_watches);
+           start_thread(monitor, &monitor->shortage_watch, &shortage_watches) &&
+           (!gpu_devices_exist() || start_thread(monitor, &monitor->gpu_watch, &gpu_watches));
 }
 
 static bool memory_may_have_run_out(const struct monitor *monitor)
@@ -282,7 +285,10 @@ void monitor_finish(struct monitor *monitor, const struct ending *ending, struct
     if (monitor->stop_event >= 0)
         eventfd_write(monitor->stop_event, 1);
     take_final_sample(monitor, ending);
+    monitor_read_xids(monitor);
+    control_publish_gpus(monitor->borrowed.control, NULL);
     *evidence = monitor->gatherer.evidence;
+    monitor->gatherer.evidence.gpus = (struct gpu_evidence){0};
     monitor->gatherer.evidence.stall.dump = (struct dump){0};
 
     const int64_t deadline = now_ms() + JOIN_TIMEOUT_MS;
@@ -292,6 +298,8 @@ void monitor_finish(struct monitor *monitor, const struct ending *ending, struct
     async_wait(monitor->checkpointer, deadline);
     async_wait(monitor->shortage_watch, deadline);
     async_abandon(monitor->shortage_watch);
+    async_wait(monitor->gpu_watch, deadline);
+    async_abandon(monitor->gpu_watch);
     async_abandon(monitor->checkpointer);
     async_abandon(monitor->sampler);
     async_abandon(monitor->stall_watch);

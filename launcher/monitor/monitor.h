@@ -1,8 +1,8 @@
 /* Monitoring one attempt. It takes threads of the supervisor, because under Yama only an ancestor may
  * read the job. The sampler (sampler.c) takes samples and warns of memory. Another (stalls.c) watches for
  * progress. The watchdog (watchdog.c) measures memory exactly, and enforces the limits where no cgroup does.
- * A fourth (shortages.c) watches disks and mappings, and a fifth (checkpoint.c) delivers the checkpoint
- * signal.
+ * A fourth (shortages.c) watches disks and mappings, a fifth (gpus.c) the GPUs, and a sixth (checkpoint.c)
+ * delivers the checkpoint signal.
  *
  * The threads may block, on a wedged process or on stderr. So the event loop never waits for them, and they
  * never end the job: they send the loop a request. */
@@ -21,6 +21,7 @@ struct monitor_config {
     struct report *report; /* gets the samples; nobody else may touch it meanwhile */
     int64_t timeline_ms;   /* where on its timeline this attempt begins */
     int64_t timeout_at;    /* or NEVER */
+    const struct gpu_filter *gpu_filter;
     uid_t job_uid;
     const struct rank *rank;
     const struct python_hook *hook;
@@ -56,5 +57,6 @@ struct monitor_requests monitor_take_requests(struct monitor *monitor);
 void monitor_silence(struct monitor *monitor);
 
 /* Once the job is gone: reads the counters one last time, fills in `evidence` and lets go of the monitor. A
- * thread that is stuck is abandoned, and does nothing more. The caller frees `evidence->stall.dump`. */
+ * thread that is stuck is abandoned, and does nothing more. The caller frees `evidence->stall.dump` and
+ * `evidence->gpus`. */
 void monitor_finish(struct monitor *monitor, const struct ending *ending, struct evidence *evidence);

@@ -105,6 +105,7 @@ static bool read_sample(struct monitor *monitor, struct sample *sample)
     monitor_read_counters(monitor, &sample->counters);
     sample->shm_is_private = monitor->shm.folder.is_private;
     sample->shm_used = monitor->shm.used;
+    sample->gpus = gpu_totals(&monitor->gatherer.evidence.gpus);
     const struct sample_source source = {monitor->init, monitor->main, monitor->meter,
                                          monitor_brokered(monitor)};
     monitor_unlock(monitor);

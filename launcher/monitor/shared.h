@@ -24,6 +24,7 @@ struct monitor {
     int checkpoint_event; /* an eventfd, to the checkpoint thread */
 
     struct async *sampler, *stall_watch, *watchdog, *checkpointer, *shortage_watch; /* NULL until started */
+    struct async *gpu_watch;
     bool checkpoint_is_due; /* a request waits for its thread to start */
     atomic_int references;  /* the supervisor's, and one for each thread */
     _Atomic enum end_reason end_request;
@@ -38,6 +39,7 @@ struct monitor {
     struct shm_tracker shm;
     struct error_watch errors;
     struct disks disks; /* as of the last look */
+    int kernel_log;     /* see gpu/xid.h */
     struct meter meter; /* as of the watchdog's last measurement */
 };
 
@@ -52,6 +54,7 @@ void monitor_ask_checkpoint(struct monitor *monitor);
 /* With the lock held. */
 uint64_t monitor_brokered(const struct monitor *monitor);
 void monitor_read_counters(const struct monitor *monitor, struct counters *counters);
+void monitor_read_xids(struct monitor *monitor);
 /* -1 without the hook. */
 int monitor_hook_pipe(const struct monitor *monitor);
 
@@ -60,11 +63,15 @@ void stalls_run(void *argument);
 void watchdog_run(void *argument);
 void checkpoint_run(void *argument);
 void shortages_run(void *argument);
+void gpus_run(void *argument);
 
 /* Once the threads are stopped. The first fills in the evidence's `error` and `context`, and calls the second
  * for its `disk`. */
 void failure_read(struct monitor *monitor, const struct ending *ending);
 void shortages_last_look(struct monitor *monitor, int64_t at_ms, bool says_full);
+
+/* How long to wait after a survey of the GPUs that took `cost_us` of CPU time. */
+int64_t gpu_interval_ms(int64_t watched_ms, int64_t cost_us, int64_t stall_ms);
 
 /* Only mpirun can signal the ranks on other nodes. Returns it if this trainer has such peers, and if every
  * rank here has a handler, since mpirun signals them all. Otherwise NULL. */

@@ -80,13 +80,14 @@ bool host_read(const struct settings *settings, struct host *host, struct error 
     host->usable_memory = plan_wants_own_shm(settings, host) ? enclosing_memory() : host->total_memory;
     if (settings->threads.mode == THREADS_AUTO)
         read_cpus(host);
-    return true;
+    return gpus_choose(settings, &host->gpus, err);
 }
 
 void host_free(struct host *host)
 {
     for (size_t i = 0; i < ABILITY_COUNT; i++)
         free(host->refusals[i]);
+    gpu_choice_free(&host->gpus);
     *host = (struct host){0};
 }
 

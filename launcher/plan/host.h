@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "cgroup/limits.h"
+#include "plan/gpus.h"
 #include "plan/rank.h"
 #include "settings/settings.h"
 
@@ -41,6 +42,7 @@ struct host {
     uint32_t cpus;    /* that the caller may run on */
     double cpu_quota; /* the enclosing one, or 0 */
     struct rank rank;
+    struct gpu_choice gpus;
     struct voided_capabilities voided; /* host_read() leaves this to voided_find() */
 };
 

@@ -360,7 +360,7 @@ static bool admit_open_limits(const struct planner *planner, uid_t job_uid)
 bool plan_decide(const struct settings *settings, const struct host *host, uid_t job_uid, struct plan *plan,
                  struct error *err)
 {
-    *plan = (struct plan){.threads = threads_decide(settings, host)};
+    *plan = (struct plan){.threads = threads_decide(settings, host), .gpu_variables = host->gpus.variables};
     const struct planner planner = {settings, host, plan, err};
     const char *isolating_flag = NULL;
     if (!require_isolation(&planner, &isolating_flag) || !decide_shm(&planner, isolating_flag != NULL) ||

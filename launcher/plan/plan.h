@@ -16,8 +16,9 @@ struct plan {
         bool huge_pages;
     } shm;
     enum limit_mechanism limits[LIMIT_COUNT];
-    uint32_t threads;        /* for library thread pools; 0 leaves them alone */
-    struct strings warnings; /* one line each, shown before the job starts */
+    uint32_t threads;             /* for library thread pools; 0 leaves them alone */
+    struct strings gpu_variables; /* borrowed from the host */
+    struct strings warnings;      /* one line each, shown before the job starts */
 };
 
 /* Fails where a request cannot be met. Call plan_free() whatever the result. */

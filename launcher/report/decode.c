@@ -140,6 +140,7 @@ bool report_decode(const char *json, size_t length, struct report *report, struc
     metrics_from_json(&reader, field_object(&reader, root, "limits"), report->limits);
     read_attempts(&reader, root, report);
     read_timeline(&reader, root, report);
+    report_gpus_from_json(&reader, root, report);
     return !reader.failed || fail_within(err, "the report is damaged");
 }
 

@@ -123,6 +123,7 @@ void report_encode(const struct report *report, struct text *json)
         {"mechanisms", mechanisms(report)},
         {"limits", limits(report)},
         {"peak", peak(report)},
+        {"gpus", report_gpus_to_json(report)},
         {"attempts", attempts(report)},
         {"timeline", timeline(&report->timeline)},
     };

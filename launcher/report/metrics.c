@@ -29,11 +29,24 @@ static double read_pids(const struct sample *sample)
     return (double)count_tasks(&sample->job);
 }
 
+static double read_gpu_memory(const struct sample *sample)
+{
+    return sample->gpus.memory > 0 ? (double)sample->gpus.memory : NAN;
+}
+
+static double read_gpu_busy(const struct sample *sample)
+{
+    return sample->gpus.has_busy ? sample->gpus.busy : NAN;
+}
+
 const struct metric metrics[] = {
     [METRIC_MEMORY] = {"memory", "memory", UNIT_BYTES, read_memory, .has_peak = true, .in_ps = true},
     [METRIC_SHM] = {"shm", "/dev/shm", UNIT_BYTES, read_shm, .has_peak = true},
     [METRIC_CPUS] = {"cpus", "CPUs busy", UNIT_FRACTION, read_cpus, .has_peak = false},
     [METRIC_PIDS] = {"pids", "processes and threads", UNIT_COUNT, read_pids, .has_peak = true},
+    [METRIC_GPU_MEMORY] = {"gpu_memory", "GPU memory", UNIT_BYTES, read_gpu_memory, .has_peak = true,
+                           .in_ps = true},
+    [METRIC_GPU_BUSY] = {"gpu_busy", "GPU busy", UNIT_SHARE, read_gpu_busy, .in_ps = true},
 };
 
 const size_t metric_count = COUNT_OF(metrics);
@@ -64,7 +77,11 @@ struct label metric_format(const struct metric *metric, double value)
         return label;
     if (metric->unit == UNIT_BYTES)
         return format_size((uint64_t)value);
-    snprintf(label.text, sizeof label.text, metric->unit == UNIT_COUNT ? "%.0f" : "%g", rounded(value, 100));
+    if (metric->unit == UNIT_SHARE)
+        snprintf(label.text, sizeof label.text, "%.0f%%", value * 100);
+    else
+        snprintf(label.text, sizeof label.text, metric->unit == UNIT_COUNT ? "%.0f" : "%g",
+                 rounded(value, 100));
     return label;
 }
 
@@ -72,7 +89,7 @@ json_t *metric_to_json(const struct metric *metric, double value)
 {
     if (isnan(value))
         return json_null();
-    if (metric->unit == UNIT_FRACTION)
+    if (metric->unit >= UNIT_FRACTION)
         return json_real(rounded(value, 1000));
     return json_integer(value < LARGEST_WHOLE ? (json_int_t)value : INT64_MAX);
 }
@@ -80,7 +97,7 @@ json_t *metric_to_json(const struct metric *metric, double value)
 void metrics_from_json(struct field_reader *reader, const json_t *object, double values[MOST_METRICS])
 {
     for (size_t i = 0; i < metric_count; i++) {
-        const double most = metrics[i].unit == UNIT_FRACTION ? LARGEST_FRACTION : LARGEST_WHOLE;
+        const double most = metrics[i].unit >= UNIT_FRACTION ? LARGEST_FRACTION : LARGEST_WHOLE;
         values[i] =
             field_get(object, metrics[i].key) ? field_number(reader, object, metrics[i].key, most) : NAN;
     }

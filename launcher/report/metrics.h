@@ -8,7 +8,8 @@
 
 #include <math.h>
 
-enum metric_unit { UNIT_BYTES, UNIT_COUNT, UNIT_FRACTION };
+/* The last two are not whole numbers. A share is from 0 to 1, and is shown as a percentage. */
+enum metric_unit { UNIT_BYTES, UNIT_COUNT, UNIT_FRACTION, UNIT_SHARE };
 
 struct metric {
     const char *key;   /* in JSON; scripts rely on it */
@@ -21,7 +22,15 @@ struct metric {
 };
 
 /* Arrays of values are indexed like `metrics`. A row needs a name here only if other code refers to it. */
-enum { METRIC_MEMORY, METRIC_SHM, METRIC_CPUS, METRIC_PIDS, MOST_METRICS = 8 };
+enum {
+    METRIC_MEMORY,
+    METRIC_SHM,
+    METRIC_CPUS,
+    METRIC_PIDS,
+    METRIC_GPU_MEMORY,
+    METRIC_GPU_BUSY,
+    MOST_METRICS = 8
+};
 
 extern const struct metric metrics[];
 extern const size_t metric_count;

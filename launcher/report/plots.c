@@ -16,6 +16,8 @@ enum { MAX_LIMIT_OVER_PEAK = 10 };
 
 struct plot {
     const struct report *report;
+    const struct timeline *timeline; /* the report's own, or one GPU's */
+    const char *title;
     size_t index; /* of the metric */
     double peak, limit;
     double top, step; /* of the vertical axis */
@@ -46,7 +48,7 @@ static double y_of(const struct plot *plot, double value)
 /* Sizes go by powers of two, and counts by 1, 2 and 5. */
 static double round_step(const struct plot *plot, double least)
 {
-    double step = metrics[plot->index].unit == UNIT_FRACTION ? 0.1 : 1;
+    double step = metrics[plot->index].unit >= UNIT_FRACTION ? 0.1 : 1;
     for (unsigned i = 0; step < least; i++)
         step *= !is_size(plot) && i % 3 == 1 ? 2.5 : 2;
     return step;
@@ -78,6 +80,7 @@ static void choose_scales(struct plot *plot)
         plot->ticks++;
     plot->top = plot->ticks * plot->step;
     plot->span_ms = MAX(report->timeline.items[report->timeline.count - 1].time_ms, SECOND_MS);
+    plot->span_ms = MAX(plot->span_ms, plot->timeline->items[plot->timeline->count - 1].time_ms);
     for (size_t i = 0; i < report->attempts.count; i++)
         plot->span_ms = MAX(plot->span_ms, report->attempts.items[i].end_ms);
 }
@@ -110,7 +113,7 @@ static void draw_axes(struct text *out, const struct plot *plot)
 
 static void draw_curve(struct text *out, const struct plot *plot)
 {
-    const struct timeline *timeline = &plot->report->timeline;
+    const struct timeline *timeline = plot->timeline;
     CLEANUP(text_free) struct text points = {0};
     double first_x = 0, last_x = 0, last_y = 0;
     for (size_t i = 0; i < timeline->count; i++) {
@@ -144,12 +147,15 @@ static void draw_marks(struct text *out, const struct plot *plot)
 
 static void draw_plot(struct text *out, struct plot *plot)
 {
-    cleanup_free char *title = xstrdup(metrics[plot->index].title);
+    cleanup_free char *title = xstrdup(plot->title);
     title[0] = (char)toupper((uint8_t)title[0]);
     choose_scales(plot);
-    text_printf(out, "<figure>\n<figcaption><b>%s</b> <span>peak %s, ", title,
+    text_printf(out, "<figure>\n<figcaption><b>%s</b> <span>peak %s", title,
                 format_value(plot, plot->peak).text);
-    text_printf(out, plot->limit > 0 ? "limit %s" : "no limit", format_value(plot, plot->limit).text);
+    if (plot->limit > 0)
+        text_printf(out, ", limit %s", format_value(plot, plot->limit).text);
+    else if (plot->index != METRIC_GPU_MEMORY && plot->index != METRIC_GPU_BUSY)
+        text_printf(out, ", no limit");
     text_printf(
         out, "</span></figcaption>\n<svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"%s over time\">\n",
         WIDTH, HEIGHT, title);
@@ -167,6 +173,26 @@ static bool was_ever_known(const struct timeline *timeline, size_t index)
     return false;
 }
 
+static void draw_gpu(struct text *out, const struct report *report, const struct report_gpu *gpu,
+                     size_t index)
+{
+    const bool is_memory = index == METRIC_GPU_MEMORY;
+    cleanup_free char *title = xasprintf("GPU %u %s", gpu->index,
+                                         !is_memory             ? "busy"
+                                         : gpu->memory_peak > 0 ? "memory"
+                                                                : "memory, whole card");
+    struct plot plot = {.report = report,
+                        .timeline = &gpu->timeline,
+                        .title = title,
+                        .index = index,
+                        .peak = NAN,
+                        .limit = is_memory ? (double)gpu->memory_total : 0};
+    for (size_t i = 0; i < gpu->timeline.count; i++)
+        metric_raise(&plot.peak, gpu->timeline.items[i].values[index]);
+    if (!isnan(plot.peak))
+        draw_plot(out, &plot);
+}
+
 void html_plots(const struct report *report, struct text *out)
 {
     if (report->timeline.count == 0) {
@@ -174,11 +200,20 @@ void html_plots(const struct report *report, struct text *out)
         return;
     }
     text_printf(out, "<div class=\"plots\">\n");
+    for (size_t i = 0; i < report->gpus.count; i++) {
+        draw_gpu(out, report, &report->gpus.items[i], METRIC_GPU_MEMORY);
+        draw_gpu(out, report, &report->gpus.items[i], METRIC_GPU_BUSY);
+    }
+    /* The totals of a single GPU would only repeat its plots. */
     for (size_t i = 0; i < metric_count; i++)
-        if (was_ever_known(&report->timeline, i))
-            draw_plot(out,
-                      &(struct plot){
-                          .report = report, .index = i, .peak = report->peak[i], .limit = report->limits[i]});
+        if (was_ever_known(&report->timeline, i) &&
+            (report->gpus.count != 1 || (i != METRIC_GPU_MEMORY && i != METRIC_GPU_BUSY)))
+            draw_plot(out, &(struct plot){.report = report,
+                                          .timeline = &report->timeline,
+                                          .title = metrics[i].title,
+                                          .index = i,
+                                          .peak = report->peak[i],
+                                          .limit = report->limits[i]});
     text_printf(out, "</div>\n");
     if (report->attempts.count > 1)
         text_printf(out, "<p>Each dotted upright line is a restart.</p>\n");

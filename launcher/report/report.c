@@ -182,5 +182,6 @@ void report_free(struct report *report)
     strings_free(&report->command);
     positions_free(&report->positions);
     timeline_free(&report->timeline);
+    report_free_gpus(report);
     *report = (struct report){0};
 }

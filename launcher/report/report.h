@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "plan/rank.h"
+#include "report/gpus.h"
 #include "report/metrics.h"
 #include "verdict/verdict.h"
 
@@ -41,6 +42,20 @@ struct report_mechanism {
     char *feature, *mechanism;
 };
 
+/* One GPU that the job used, in any attempt. A size of 0 is unknown. */
+struct report_gpu {
+    uint32_t index;
+    char uuid[48], name[64];
+    bool is_guess; /* see struct gpu_use */
+    uint64_t memory_total;
+    uint64_t memory_peak, card_peak; /* the job's own, and everybody's */
+    double busy;                     /* the mean over `busy_over_ms`, or NAN */
+    int64_t busy_over_ms;
+    struct numbers ranks;
+    struct timeline
+        timeline; /* of the two GPU metrics. Without a `memory_peak`, memory is the whole card's. */
+};
+
 /* Starts as {0}, and owns its strings. They may hold any bytes, but never a value from the environment.
  * Times that end in `_at` are wall_clock_ms(). */
 struct report {
@@ -61,6 +76,10 @@ struct report {
     double peak[MOST_METRICS];   /* the highest of the samples, or of the kernel's own figures */
     double limits[MOST_METRICS]; /* 0 or NAN for none */
     struct timeline timeline;
+    struct {
+        struct report_gpu *items;
+        size_t count;
+    } gpus;
     struct {
         struct report_attempt *items; /* the first and the latest, REPORT_MAX_ATTEMPTS in all */
         size_t count;

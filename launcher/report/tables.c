@@ -118,6 +118,13 @@ struct table report_facts(const struct report *report)
             add_cell(&table, value.data);
         }
     }
+    for (size_t i = 0; i < report->gpus.count; i++) {
+        cleanup_free char *name = xasprintf("GPU %u", report->gpus.items[i].index);
+        CLEANUP(text_free) struct text value = {0};
+        report_describe_gpu(report, i, &value);
+        add_cell(&table, name);
+        add_cell(&table, value.data);
+    }
     return table;
 }
 

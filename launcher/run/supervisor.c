@@ -9,6 +9,7 @@
 #include "box/privileges/voided.h"
 #include "report/save.h"
 #include "run/event_loop.h"
+#include "run/gpus.h"
 #include "verdict/repeats.h"
 
 #include <sys/param.h>
@@ -29,6 +30,7 @@ struct supervisor {
     struct report_target *report_target;
     bool report_is_shared; /* other ranks may write the same file */
     struct report report;
+    struct gpu_evidence gpus; /* of the last attempt */
     int64_t began_at, backoff_ms;
     uint32_t attempt;
 };
@@ -81,6 +83,7 @@ static void release(struct supervisor *supervisor)
     host_free(&supervisor->host);
     report_target_free(supervisor->report_target);
     report_free(&supervisor->report);
+    gpu_evidence_free(&supervisor->gpus);
 }
 
 static void announce(struct supervisor *supervisor, const struct box *box)
@@ -110,6 +113,7 @@ static bool run_job(struct supervisor *supervisor, struct box *box, struct verdi
         .report = &supervisor->report,
         .timeline_ms = now_ms() - supervisor->began_at,
         .timeout_at = supervisor->run.timeout_at,
+        .gpu_filter = &supervisor->host.gpus.filter,
         .job_uid = sandbox_user(supervisor->sandbox)->uid,
         .rank = &supervisor->host.rank,
         .hook = &supervisor->hook,
@@ -119,6 +123,9 @@ static bool run_job(struct supervisor *supervisor, struct box *box, struct verdi
     struct evidence evidence;
     const bool released = event_loop_run(&supervisor->run, box, monitor, &ending, err);
     monitor_finish(monitor, &ending, &evidence);
+    gpus_look_after(&ending, &supervisor->host.gpus.filter, &evidence.gpus);
+    gpu_evidence_free(&supervisor->gpus);
+    supervisor->gpus = evidence.gpus;
     *verdict = verdict_reach(&(struct facts){settings, &ending, &evidence});
     if (verdict->cause == CAUSE_UNKILLABLE)
         dump_unkillable(&ending.unkillable, &verdict->explanation.evidence, &verdict->explanation.advice);
@@ -203,7 +210,8 @@ static bool await_restart(struct supervisor *supervisor, struct run_result *resu
                 supervisor->run.settings->restart + 1ULL, supervisor->report.exit_code,
                 cause_name(supervisor->report.cause), format_duration(supervisor->backoff_ms).text);
     int signal = 0;
-    if (back_off(&supervisor->run, supervisor->backoff_ms, &signal)) {
+    if (back_off(&supervisor->run, supervisor->backoff_ms, &signal) &&
+        gpus_await_memory(&supervisor->run, &supervisor->host.gpus.filter, &supervisor->gpus, &signal)) {
         supervisor->backoff_ms = MIN(2 * supervisor->backoff_ms, LONGEST_BACKOFF_MS);
         return true;
     }

@@ -10,8 +10,7 @@ static const struct {
     const char *flags[8];
     const char *advice;
 } docker_flags[] = {
-    {{"--gpus", "--runtime"},
-     "the job sees all the GPUs that you do; choose some with -e CUDA_VISIBLE_DEVICES=0,1"},
+    {{"--runtime"}, "the job sees all the GPUs that you do; choose some with --gpus"},
     {{"--device"}, "the job sees all the devices that you do, so leave it out"},
     {{"--rm"}, "a box leaves nothing behind, so leave it out"},
     {{"-i", "-t", "-it", "-ti", "--interactive", "--tty"},

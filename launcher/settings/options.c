@@ -335,6 +335,12 @@ const struct run_option options[] = {
      .details = "A name alone passes on the caller's value.",
      TEXT_LIST_FIELD(env), .read = read_env, .describe = describe_env, .takes_map = true,
      .found_profile = allow_always},
+    {.name = "gpus", .placeholder = "all|none|N|device=LIST", .default_note = "as inherited",
+     .words = {"all", "none"},
+     .summary = "GPUs to use; N takes the least used",
+     .details = "A list has nvidia-smi's numbers or UUIDs, and `0,1` is one too. It only narrows what "
+                "`CUDA_VISIBLE_DEVICES` allows, and is no isolation.",
+     CUSTOM_FIELD(gpus), .read = read_gpus, .free = free_gpus, .found_profile = allow_always},
     {.name = "workdir", .letter = 'w', .placeholder = "DIR", .completion = COMPLETE_FOLDERS,
      .summary = "Folder to start in",
      PATH_FIELD(workdir), .found_profile = allow_always},

@@ -44,6 +44,14 @@ struct capability_changes {
     bool add_all, drop_all;
 };
 
+enum gpus_mode { GPUS_INHERITED, GPUS_ALL, GPUS_NONE, GPUS_COUNTED, GPUS_LISTED };
+
+struct gpu_request {
+    enum gpus_mode mode;
+    uint32_t count;
+    struct strings devices; /* numbers and UUIDs */
+};
+
 struct settings {
     struct strings command;
 
@@ -62,6 +70,7 @@ struct settings {
         uint32_t count;
     } threads;
     enum thp_mode thp;
+    struct gpu_request gpus;
 
     int stop_signal;
     int64_t stop_timeout_ms;

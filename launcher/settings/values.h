@@ -76,6 +76,11 @@ value_describer describe_env;
 /* Appends the variables in `bytes` to `env`. Errors start with "NAME:LINE". */
 bool env_file_parse(const char *name, const struct text *bytes, struct strings *env, struct error *err);
 
+/* values_gpus.c */
+
+value_reader read_gpus;
+value_destructor free_gpus;
+
 /* profile/trust.c: for the column `found_profile` */
 
 found_profile_check allow_always;

@@ -9,6 +9,7 @@
 #include "proc/process.h"
 #include "proc/python/stacks.h"
 #include "verdict/errors/job_error.h"
+#include "verdict/gpu_evidence.h"
 #include "verdict/trend.h"
 
 /* How an attempt ended, as the supervisor saw it. */
@@ -183,6 +184,7 @@ struct evidence {
     struct maps_evidence maps;
     struct disk_evidence disk;
     struct stall_evidence stall;
+    struct gpu_evidence gpus;
     struct trend most_processes; /* a point for each new high */
     struct throttling throttling;
     struct leftovers leftovers;

@@ -178,4 +178,5 @@ void gatherer_free(struct gatherer *gatherer)
 {
     processes_free(&gatherer->job);
     dump_free(&gatherer->evidence.stall.dump);
+    gpu_evidence_free(&gatherer->evidence.gpus);
 }

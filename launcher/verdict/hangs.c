@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/format.h"
+#include "verdict/gpus.h"
 
 #include <inttypes.h>
 
@@ -81,6 +82,7 @@ void explain_stall(const struct facts *facts, struct explanation *explanation)
     const enum cause root = find_stall_shortage(facts->evidence);
     add_headline(facts, &explanation->summary);
     add_stacks(&stall->dump, explanation);
+    describe_gpus(&facts->evidence->gpus, stall->noticed_ms, true, &explanation->evidence);
     if (root != CAUSE_STALLED) {
         text_printf(&explanation->summary, "; just before, %s: ", shortage_title(root));
         explain_shortage(facts, root, explanation);

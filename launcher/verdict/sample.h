@@ -24,4 +24,5 @@ struct sample {
     bool shm_is_private;
     uint64_t shm_used;         /* of the whole /dev/shm */
     struct open_files fullest; /* the process with the fewest descriptors left */
+    struct gpu_totals gpus;
 };

@@ -6,6 +6,7 @@
 
 #include "base/format.h"
 #include "verdict/errors/known_errors.h"
+#include "verdict/gpus.h"
 
 static void advise_larger_shm(const struct settings *settings, const struct shm_evidence *shm,
                               struct text *advice)
@@ -170,6 +171,7 @@ static const struct {
     [CAUSE_OPEN_FILES_LIMIT] = {"too many open files", explain_open_files_limit},
     [CAUSE_DISK_FULL] = {"disk full", explain_disk_full},
     [CAUSE_MAP_LIMIT] = {"too many memory mappings", explain_map_limit},
+    [CAUSE_GPU_FAULT] = {"GPU fault", explain_gpu_fault},
 };
 
 const char *shortage_title(enum cause cause)

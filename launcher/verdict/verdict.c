@@ -7,6 +7,7 @@
 #include "base/signals.h"
 #include "verdict/errors/known_errors.h"
 #include "verdict/explanation.h"
+#include "verdict/gpus.h"
 
 const char *cause_name(enum cause cause)
 {
@@ -20,6 +21,7 @@ const char *cause_name(enum cause cause)
         [CAUSE_OPEN_FILES_LIMIT] = "open-files-limit",
         [CAUSE_DISK_FULL] = "disk-full",
         [CAUSE_MAP_LIMIT] = "map-limit",
+        [CAUSE_GPU_FAULT] = "gpu-fault",
         [CAUSE_CRASHED] = "crashed",
         [CAUSE_KILLED] = "killed",
         [CAUSE_STOPPED] = "stopped",
@@ -76,6 +78,8 @@ enum cause find_shortage(const struct evidence *evidence, int64_t at_ms, enum ca
         return CAUSE_OUT_OF_MEMORY;
     if (happened_since(evidence->shm.shortage, since_ms))
         return CAUSE_SHM_FULL;
+    if (gpu_fault_explains(&evidence->gpus, at_ms))
+        return CAUSE_GPU_FAULT;
     if (happened_since(evidence->pids.shortage, since_ms))
         return CAUSE_PIDS_LIMIT;
     if (happened_since(evidence->files.shortage, since_ms))
@@ -262,6 +266,7 @@ static int64_t time_of_failure(const struct facts *facts, enum cause cause)
     const int64_t still_ms = evidence->stall.stalled ? evidence->stall.since_ms : facts->ending->duration_ms;
     const int64_t end_ms = evidence->error.form ? MIN(evidence->error.at_ms, still_ms) : still_ms;
     return cause == CAUSE_OUT_OF_MEMORY ? MIN(evidence->oom.shortage.at_ms, end_ms)
+           : cause == CAUSE_GPU_FAULT   ? MIN(evidence->gpus.fault.at_ms, end_ms)
            : cause == CAUSE_SHM_FULL    ? MIN(evidence->shm.shortage.at_ms, end_ms)
                                         : end_ms;
 }
@@ -293,6 +298,8 @@ struct verdict verdict_reach(const struct facts *all)
         ending.outside_stop = 0;
     const struct facts *facts = &(struct facts){all->settings, &ending, all->evidence};
     struct verdict verdict = {.cause = find_cause(facts)};
+    if (verdict.cause == CAUSE_CRASHED && gpu_fault_explains(&facts->evidence->gpus, ending.duration_ms))
+        verdict.cause = CAUSE_GPU_FAULT;
     set_status(facts->ending, &verdict);
     verdict.error = error_behind(facts, verdict.cause);
     verdict.is_bound_to_recur = is_bound_to_recur(facts->evidence, &verdict);
@@ -302,6 +309,7 @@ struct verdict verdict_reach(const struct facts *all)
     verdict.verbosity = choose_verbosity(facts->ending, &verdict);
     verdict_add_stacks(facts, &verdict);
     verdict_add_notes(facts, &verdict);
+    note_gpus(facts, &verdict);
     return verdict;
 }
 

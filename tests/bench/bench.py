@@ -158,6 +158,27 @@ def ranks(seconds: int = 180) -> None:
         box.terminate()
 
 
+def gpus(seconds: int = 60) -> None:
+    """The real nvidia-smi over the mock driver, which answers more cheaply than a real one."""
+    os.environ["SCRATCH"] = os.getcwd()
+    steps = " ".join(f"use={gpu}" for gpu in range(8))
+    job = start_sleepers(f"with-gpus 8 {BOX} gpu-job {steps} say=ready wait")
+
+    def spent() -> tuple[float, int]:
+        """CPU seconds, those of ended children included, and how often nvidia-smi has run."""
+        after_name = Path(f"/proc/{job.pid}/stat").read_text().rpartition(")")[2].split()
+        children = (int(after_name[13]) + int(after_name[14])) / os.sysconf("SC_CLK_TCK")
+        return own_cost(job.pid)[0] + children, len(Path("gpus/starts").read_text().split())
+
+    time.sleep(15)
+    before = spent()
+    time.sleep(seconds)
+    after = spent()
+    print(f"Watching a job on 8 GPUs: {(after[0] - before[0]) / seconds:.3%} of a core, "
+          f"with {after[1] - before[1]} runs of nvidia-smi")
+    stop_sleepers(job)
+
+
 def teardown() -> None:
     for count in (1000, 10_000):
         for flags in ("", "--stop-timeout 0"):
@@ -166,7 +187,7 @@ def teardown() -> None:
 
 
 CASES: list[Callable[[], None]] = [loader, convnet, threads, overhead, launch, crun, init, errors, watch,
-                                   ranks, teardown]
+                                   ranks, gpus, teardown]
 
 
 def main() -> None:

@@ -6,7 +6,8 @@
  *   take=SIZE  allocates                         leak=SIZE  allocates four times a second until that fails
  *   spin=SECS  waits for a kernel                fault      writes to a bad address
  *   share      uses CUDA IPC; must come first    say=WORD   prints a line
- *   wait       waits for the end of stdin        exit=N     exits */
+ *   wait       waits for the end of stdin        exit=N     exits
+ *   line       waits for a line on stdin         fork       leaves a child that sleeps, and prints its pid */
 #include "device.h"
 
 #include <err.h>
@@ -39,6 +40,14 @@ static void take(const char *size)
     exit(1);
 }
 
+static void leave_child(void)
+{
+    const pid_t child = fork();
+    if (child == 0)
+        pause();
+    printf("%d\n", child);
+}
+
 static void run_step(const char *step, const char *value)
 {
     if (strcmp(step, "use") == 0) {
@@ -62,6 +71,11 @@ static void run_step(const char *step, const char *value)
     } else if (strcmp(step, "wait") == 0) {
         while (getchar() != EOF)
             continue;
+    } else if (strcmp(step, "line") == 0) {
+        for (int letter = 0; letter != '\n' && letter != EOF;)
+            letter = getchar();
+    } else if (strcmp(step, "fork") == 0) {
+        leave_child();
     } else if (strcmp(step, "exit") == 0) {
         exit(number(value));
     } else {

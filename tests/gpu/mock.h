@@ -1,6 +1,6 @@
-/* The mock driver that tests/rigs/with-gpus sets up. GPU N is the ordinary file /dev/nvidiaN, and an allocation
- * is a POSIX read lock on as many bytes of it. So the kernel frees it when its process ends, and names its
- * owner in the asker's PID namespace, as the real driver does. */
+/* The mock driver that tests/rigs/with-gpus sets up. GPU N is the ordinary file /dev/nvidiaN, and an
+ * allocation is a POSIX read lock on as many bytes of it. So the kernel frees it when its process ends, and
+ * names its owner in the asker's PID namespace, as the real driver does. */
 #pragma once
 
 #include <fcntl.h>

@@ -4,7 +4,7 @@
  *   init      the NVML error of starting up       error.N     that of every query
  *   wedged    1 while every call hangs            handle.N    that of finding the GPU at all
  *   host-pids added to each pid                   ecc.N       uncorrected errors
- *   mig.N     1 if utilisation is not supported   throttle.N  the mask of reasons
+ *   mig.N     1 if it is split by MIG             throttle.N  the mask of reasons
  *   stuck.N   MiB in use that no process owns
  *
  * Each start appends a line to /dev/gpus/starts. */
@@ -136,7 +136,8 @@ struct memory {
 
 int nvmlDeviceGetMemoryInfo_v2(const void *device, struct memory *memory)
 {
-    const uint64_t used = locks_on(device, MOCK_SLOT, MOCK_END).bytes + (setting("stuck.%d", index_of(device)) << 20);
+    const uint64_t used =
+        locks_on(device, MOCK_SLOT, MOCK_END).bytes + (setting("stuck.%d", index_of(device)) << 20);
     *memory = (struct memory){memory->version, MOCK_TOTAL, 0, MOCK_TOTAL - used, used};
     return status(device);
 }
@@ -160,6 +161,18 @@ int nvmlDeviceGetCurrentClocksThrottleReasons(const void *device, uint64_t *reas
     return status(device);
 }
 
+int nvmlDeviceGetSupportedClocksThrottleReasons(const void *device, uint64_t *reasons)
+{
+    *reasons = 0x1ff;
+    return status(device);
+}
+
+int nvmlDeviceGetMigMode(const void *device, unsigned *current, unsigned *pending)
+{
+    *current = *pending = setting("mig.%d", index_of(device));
+    return status(device);
+}
+
 /* The rest is private to NVIDIA, and holds for this one version. */
 
 struct process_record {
@@ -176,8 +189,8 @@ static int list_processes(const void *device, unsigned *count, struct process_re
     *count = 0;
     for (unsigned i = 0; i < holders.count; i++)
         if (holders.locks[i].l_pid > 0 && (*count)++ < room)
-            records[*count - 1] = (struct process_record){.pid = holders.locks[i].l_pid + setting("host-pids", 0),
-                                                          .bytes = holders.locks[i].l_len};
+            records[*count - 1] = (struct process_record){
+                .pid = holders.locks[i].l_pid + setting("host-pids", 0), .bytes = holders.locks[i].l_len};
     return *count > room ? INSUFFICIENT_SIZE : status(device);
 }
 

@@ -1,0 +1,25 @@
+/* Putting what was seen of the GPUs into words. */
+#pragma once
+
+#include "verdict/verdict.h"
+
+/* gpus.c */
+
+/* Whether a fault of a GPU is probably why the job failed or stalled at `at_ms`. */
+bool gpu_fault_explains(const struct gpu_evidence *gpus, int64_t at_ms);
+/* "GPU 1 (NVIDIA H100) is lost" */
+void describe_gpu_fault(const struct gpu_fault *fault, struct text *line);
+/* Appends that to the summary, and adds evidence and advice. */
+void explain_gpu_fault(const struct facts *facts, struct explanation *explanation);
+
+/* Appends a line for each GPU that the job is on, and one if the driver does not answer. For a job that has
+ * stalled, it also says what their use means. */
+void describe_gpus(const struct gpu_evidence *gpus, int64_t at_ms, bool is_stalled, struct text *lines);
+void note_gpus(const struct facts *facts, struct verdict *verdict);
+
+/* gpu_memory.c */
+
+/* For a job that ran out of GPU memory with this message, which may be NULL, in this rank or NO_RANK. Adds
+ * evidence, and advice unless it cannot tell how. Returns whether a neighbour held the memory. */
+bool explain_gpu_memory(const struct facts *facts, const char *message, int32_t rank,
+                        struct explanation *explanation);
