@@ -62,6 +62,9 @@ void failure_read(struct monitor *monitor, const struct ending *ending)
         error->known = NULL;
     evidence->context.has_variable =
         error->known && error->known->variable && has_variable(settings, error->known->variable);
+    evidence->context.has_expandable_segments =
+        strstr(job_variable(settings, "PYTORCH_CUDA_ALLOC_CONF") ?: job_variable(settings, "PYTORCH_ALLOC_CONF") ?: "",
+               "expandable_segments:True");
     shortages_last_look(monitor, ending->duration_ms,
                         error_is_kind(error, "disk-full") || error_is_kind(error, "disk-quota"));
 }

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/format.h"
 #include "base/log.h"
+#include "verdict/errors/known_errors.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -38,11 +39,15 @@ static bool look(int64_t deadline, int64_t at_ms, const struct gpu_filter *filte
     return gpus->failure.state == DRIVER_NOT_ASKED;
 }
 
-void gpus_look_after(const struct ending *ending, const struct gpu_filter *filter, struct gpu_evidence *gpus)
+void gpus_look_after(const struct ending *ending, const struct gpu_filter *filter, struct evidence *evidence)
 {
+    struct gpu_evidence *gpus = &evidence->gpus;
+    /* A job can run out before it is ever seen with a GPU. */
+    const bool used_gpu =
+        gpus->was_opened || (error_is_kind(&evidence->error, "gpu-out-of-memory") && gpu_devices_exist());
     const int64_t allowed_ms = ending->wait_status == 0 ? LOOK_AFTER_SUCCESS_MS : LOOK_MS;
     const int64_t owed_ms = gpus->asked_ms > 0 ? ending->all_gone_ms - gpus->asked_ms : 0;
-    if (!gpus->was_opened || ending->outside_stop || ending->stop_requested ||
+    if (!used_gpu || ending->outside_stop || ending->stop_requested ||
         gpus->failure.state != DRIVER_NOT_ASKED || MAX(owed_ms, gpus->answer_ms) > allowed_ms)
         return;
     /* Once the driver has shown that it works, it gets a moment to free what the job had. */

@@ -148,8 +148,9 @@ enum framework { FRAMEWORK_PYTORCH = 1, FRAMEWORK_JAX = 2, FRAMEWORK_TENSORFLOW 
 /* What the advice for a failed job depends on. */
 struct error_context {
     enum privilege privilege;
-    rlim_t memlock, user_tasks; /* `ulimit -Hl` in bytes, and `ulimit -u` */
-    bool has_variable;          /* the job has the one that its known error suggests */
+    rlim_t memlock, user_tasks;   /* `ulimit -Hl` in bytes, and `ulimit -u` */
+    bool has_variable;            /* the job has the one that its known error suggests */
+    bool has_expandable_segments; /* in the settings of PyTorch's GPU allocator */
 };
 
 /* The last time that the job's stacks were taken: because it had stopped moving, or just before --timeout. */

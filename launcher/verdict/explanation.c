@@ -6,6 +6,7 @@
 #include "base/cleanup.h"
 #include "base/format.h"
 #include "verdict/errors/known_errors.h"
+#include "verdict/gpus.h"
 
 static void explain_timeout(const struct facts *facts, struct explanation *explanation)
 {
@@ -53,7 +54,8 @@ void explain_error(const struct facts *facts, struct explanation *explanation)
     const struct error_context *context = &facts->evidence->context;
     const struct known_error *known = error->known ?: &(struct known_error){0};
     describe_error(error, &explanation->summary);
-    cleanup_free char *cure = xstrdup(known->cure ?: "");
+    const bool has_better_cure = explain_gpu_memory(facts, explanation);
+    cleanup_free char *cure = xstrdup(known->cure && !has_better_cure ? known->cure : "");
     for (char *rest = cure; rest && *rest;)
         text_printf(&explanation->advice, "  %s\n", strsep(&rest, "\n"));
     if (known->variable && !context->has_variable)

@@ -40,6 +40,9 @@ void explain_disk_forecast(const struct disk_space *disk, int64_t left_ms, struc
 
 /* out_of_memory.c */
 
+/* Appends where to look for what is kept from every step, in these frameworks. */
+void advise_on_leak(unsigned frameworks, struct text *advice);
+
 enum memory_shape {
     SHAPE_SPIKE,
     SHAPE_LEAK,

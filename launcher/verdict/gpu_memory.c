@@ -5,6 +5,8 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/format.h"
+#include "verdict/errors/known_errors.h"
+#include "verdict/explanation.h"
 
 #include <ctype.h>
 
@@ -126,13 +128,13 @@ static void list_neighbours(const struct neighbours *neighbours, uint32_t index,
         text_printf(lines, "    `trainbox doctor`, run outside any container, shows which\n");
 }
 
-static void advise_another_gpu(const struct facts *facts, const struct gpu_survey *survey,
+static void advise_another_gpu(const struct facts *facts, uint32_t full, const struct gpu_survey *survey,
                                struct text *advice)
 {
     const struct gpu_evidence *gpus = &facts->evidence->gpus;
     for (size_t at = 0; at < survey->gpus.count; at++) {
         const struct gpu *gpu = &survey->gpus.items[at];
-        if (gpu->used >= gpu->total / 20 || gpu_use_find(gpus, gpu->index))
+        if (gpu->index == full || gpu->used >= gpu->total / 20 || gpu_use_find(gpus, gpu->index))
             continue;
         text_printf(advice, "  GPU %u is free", gpu->index);
         if (facts->settings->gpus.mode == GPUS_INHERITED && gpus->visible_count == survey->gpus.count)
@@ -176,44 +178,95 @@ static void draw_history(const struct gpu_use *use, struct text *line)
                 format_size(trend_last(&trend).value).text, format_size(use->card.total).text);
 }
 
-static void explain_leak(const struct gpu_use *use, struct growth growth, struct explanation *explanation)
+/* What is known about the GPU that ran out. */
+struct shortfall {
+    enum { KIND_UNKNOWN, KIND_NEIGHBOUR, KIND_LEAK, KIND_FRAGMENTS, KIND_JUMP } kind;
+    struct refusal refusal;
+    const struct gpu *card;    /* or NULL */
+    const struct gpu_use *use; /* or NULL */
+    struct neighbours neighbours;
+    struct growth leak;
+};
+
+static struct shortfall find_shortfall(const struct evidence *evidence)
 {
-    draw_history(use, &explanation->evidence);
-    text_printf(&explanation->evidence, "; it grew steadily, by %s in %s\n", format_size(growth.amount).text,
-                format_duration(growth.span_ms).text);
-    text_printf(
-        &explanation->advice,
-        "  Unless the model was still loading, something is probably kept from every step, and a smaller\n"
-        "  batch only delays this. Look for a stored loss or output that was not detached.\n");
+    const struct gpu_evidence *gpus = &evidence->gpus;
+    const struct refusal refusal = read_refusal(evidence->error.message);
+    const uint32_t index = find_full_gpu(gpus, refusal.ordinal, evidence->error.rank);
+    const struct gpu_use *use = gpu_use_find(gpus, index);
+    const struct gpu *card = use ? &use->card : gpu_survey_find(&gpus->after, index);
+    /* Under MIG the card's size, and the users of its other parts, say nothing about the job's part. */
+    const uint64_t total = card && !card->is_partitioned ? card->total : 0;
+    struct shortfall found = {KIND_UNKNOWN,
+                              refusal,
+                              card,
+                              use,
+                              find_neighbours(gpus, use, index),
+                              use && total > 0 ? find_leak(use, &refusal) : (struct growth){0}};
+    const uint64_t held = found.neighbours.memory;
+    if (total > 0 && held >= total / 10 && held > found.leak.amount && refusal.wanted <= refusal.free + held)
+        found.kind = KIND_NEIGHBOUR;
+    else if (found.leak.amount > 0)
+        found.kind = KIND_LEAK;
+    else if (refusal.wanted > 0 && refusal.cached >= MAX(refusal.wanted, total > 0 ? total / 20 : GIB))
+        found.kind = KIND_FRAGMENTS;
+    else if (use && total > 0)
+        found.kind = KIND_JUMP;
+    return found;
 }
 
-static void explain_fragments(const struct refusal *refusal, struct explanation *explanation)
+bool neighbour_held_gpu_memory(const struct evidence *evidence)
+{
+    return find_shortfall(evidence).kind == KIND_NEIGHBOUR;
+}
+
+static void explain_neighbour(const struct facts *facts, const struct shortfall *found,
+                              struct explanation *explanation)
+{
+    text_printf(&explanation->evidence, "  %s of GPU %u's %s was held outside the job:\n",
+                format_size(found->neighbours.memory).text, found->card->index,
+                format_size(found->card->total).text);
+    list_neighbours(&found->neighbours, found->card->index, &explanation->evidence);
+    advise_another_gpu(facts, found->card->index, found->neighbours.survey, &explanation->advice);
+}
+
+static void explain_leak(const struct facts *facts, const struct shortfall *found,
+                         struct explanation *explanation)
+{
+    draw_history(found->use, &explanation->evidence);
+    text_printf(&explanation->evidence, "; it grew steadily, by %s in %s\n",
+                format_size(found->leak.amount).text, format_duration(found->leak.span_ms).text);
+    text_printf(&explanation->advice,
+                "  Unless the model was still loading, something is probably kept from every step, and a\n"
+                "  smaller batch only delays this.\n");
+    advise_on_leak(facts->evidence->frameworks, &explanation->advice);
+}
+
+static void explain_fragments(const struct facts *facts, const struct shortfall *found,
+                              struct explanation *explanation)
 {
     text_printf(
         &explanation->evidence,
         "  GPU memory was probably fragmented: PyTorch had %s reserved but unused, and no piece of %s\n",
-        format_size(refusal->cached).text, format_size(refusal->wanted).text);
-    text_printf(
-        &explanation->advice,
-        "  Try -e PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True. In a container it can break CUDA IPC.\n");
+        format_size(found->refusal.cached).text, format_size(found->refusal.wanted).text);
+    text_printf(&explanation->advice, "  %s\n",
+                facts->evidence->context.has_expandable_segments
+                    ? "Pad batches to a few fixed sizes, so that freed blocks fit again."
+                    : "Try -e PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True. In a container it can break "
+                      "CUDA IPC.");
 }
 
-static void explain_jump(const struct gpu_use *use, const struct refusal *refusal,
-                         struct explanation *explanation)
+static void explain_jump(const struct shortfall *found, struct text *line)
 {
-    const uint64_t total = use->card.total;
-    const struct trend trend = before_dying(&use->trend);
-    const int64_t earlier_ms = trend_last(&trend).at_ms - SHORTEST_LEAK_MS;
-    const bool jumped = refusal->wanted > total / 10 || trend_at(&trend, earlier_ms) < 0.9 * (double)total;
-    draw_history(use, &explanation->evidence);
-    text_printf(&explanation->evidence, jumped ? "; then its need jumped" : "; it was nearly full already");
-    if (refusal->wanted > 0)
-        text_printf(&explanation->evidence, ", and %s did not fit", format_size(refusal->wanted).text);
-    text_printf(&explanation->evidence, "\n");
-    text_printf(&explanation->advice,
-                "  %s Try a smaller batch, mixed precision or activation checkpointing.\n",
-                jumped ? "One step needs more than the GPU has, as a long sequence or an evaluation can.\n "
-                       : "The job barely fits.");
+    const uint64_t total = found->card->total, wanted = found->refusal.wanted;
+    const struct trend trend = before_dying(&found->use->trend);
+    const uint64_t taken = trend_last(&trend).value + found->neighbours.memory;
+    draw_history(found->use, line);
+    text_printf(line, wanted > total / 10 || taken < total / 10 * 9 ? "; then its need jumped"
+                                                                    : "; it was nearly full already");
+    if (wanted > 0)
+        text_printf(line, ", and %s did not fit", format_size(wanted).text);
+    text_printf(line, "\n");
 }
 
 static void mention_crowding(const struct gpu_evidence *gpus, const struct gpu_use *use,
@@ -232,35 +285,21 @@ static void mention_crowding(const struct gpu_evidence *gpus, const struct gpu_u
                 "  torch.cuda.set_device(local_rank) and map_location.\n");
 }
 
-bool explain_gpu_memory(const struct facts *facts, const char *message, int32_t rank,
-                        struct explanation *explanation)
+bool explain_gpu_memory(const struct facts *facts, struct explanation *explanation)
 {
-    const struct gpu_evidence *gpus = &facts->evidence->gpus;
-    const struct refusal refusal = read_refusal(message ?: "");
-    const uint32_t index = find_full_gpu(gpus, refusal.ordinal, rank);
-    const struct gpu_use *use = gpu_use_find(gpus, index);
-    const struct gpu *card = use ? &use->card : gpu_survey_find(&gpus->after, index);
-    /* Under MIG the card's size, and the users of its other parts, say nothing about the job's part. */
-    const bool is_measured = card && card->total > 0 && !card->is_partitioned;
-    const struct growth leak = use && is_measured ? find_leak(use, &refusal) : (struct growth){0};
-    const struct neighbours neighbours = find_neighbours(gpus, use, index);
-    const bool is_crowded_out = is_measured && neighbours.memory >= card->total / 10 &&
-                                neighbours.memory > leak.amount &&
-                                refusal.wanted <= refusal.free + neighbours.memory;
-    if (is_crowded_out) {
-        text_printf(&explanation->evidence, "  %s of GPU %u's %s was held outside the job:\n",
-                    format_size(neighbours.memory).text, index, format_size(card->total).text);
-        list_neighbours(&neighbours, index, &explanation->evidence);
-        advise_another_gpu(facts, neighbours.survey, &explanation->advice);
-    } else if (use && leak.amount > 0) {
-        explain_leak(use, leak, explanation);
-    } else if (refusal.wanted > 0 &&
-               refusal.cached >= MAX(refusal.wanted, is_measured ? card->total / 20 : GIB)) {
-        explain_fragments(&refusal, explanation);
-    } else if (use && is_measured) {
-        explain_jump(use, &refusal, explanation);
-    }
-    if (use)
-        mention_crowding(gpus, use, explanation);
-    return is_crowded_out;
+    static void (*const explain[])(const struct facts *, const struct shortfall *,
+                                   struct explanation *) = {[KIND_NEIGHBOUR] = explain_neighbour,
+                                                            [KIND_LEAK] = explain_leak,
+                                                            [KIND_FRAGMENTS] = explain_fragments};
+    if (!error_is_kind(&facts->evidence->error, "gpu-out-of-memory"))
+        return false;
+    const struct shortfall found = find_shortfall(facts->evidence);
+    const bool has_cure = found.kind != KIND_UNKNOWN && found.kind != KIND_JUMP;
+    if (has_cure)
+        explain[found.kind](facts, &found, explanation);
+    else if (found.kind == KIND_JUMP)
+        explain_jump(&found, &explanation->evidence);
+    if (found.use)
+        mention_crowding(&facts->evidence->gpus, found.use, explanation);
+    return has_cure;
 }

@@ -32,11 +32,15 @@ void describe_gpu_fault(const struct gpu_fault *fault, struct text *line)
 void explain_gpu_fault(const struct facts *facts, struct explanation *explanation)
 {
     const struct gpu_fault *fault = &facts->evidence->gpus.fault;
-    describe_gpu_fault(fault, &explanation->summary);
-    text_printf(&explanation->evidence, "  This was noticed after %s", format_duration(fault->at_ms).text);
-    text_printf(&explanation->evidence, "%s", fault->card.uuid[0] ? ", on " : "");
-    text_append_printable(&explanation->evidence, fault->card.uuid);
-    text_printf(&explanation->evidence, ".\n");
+    if (fault->seen) {
+        describe_gpu_fault(fault, &explanation->summary);
+        text_printf(&explanation->evidence, "  This was noticed after %s%s",
+                    format_duration(fault->at_ms).text, fault->card.uuid[0] ? ", on " : "");
+        text_append_printable(&explanation->evidence, fault->card.uuid);
+        text_printf(&explanation->evidence, ".\n");
+    } else { /* only the job's own error tells of it */
+        text_append_printable(&explanation->summary, facts->evidence->error.message);
+    }
     text_printf(
         &explanation->advice,
         "  This is probably the hardware or its driver, and not your code. Run on another GPU or node, and\n"
@@ -117,8 +121,7 @@ static void note_use(const struct gpu_use *use, bool has_failed, struct verdict 
     if (has_failed && use->bad_access.number != 0)
         add_note(
             verdict,
-            "GPU %u logged Xid %u (%s), which is usually the job's own bad access and no fault of the GPU; "
-            "CUDA_LAUNCH_BLOCKING=1 shows the line",
+            "GPU %u logged Xid %u (%s), which is usually the job's own bad access and no fault of the GPU",
             index, use->bad_access.number, use->bad_access.meaning);
     if (use->looks >= FEWEST_LOOKS && use->throttled_ms > use->watched_ms / 4)
         add_note(

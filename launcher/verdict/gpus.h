@@ -19,7 +19,8 @@ void note_gpus(const struct facts *facts, struct verdict *verdict);
 
 /* gpu_memory.c */
 
-/* For a job that ran out of GPU memory with this message, which may be NULL, in this rank or NO_RANK. Adds
- * evidence, and advice unless it cannot tell how. Returns whether a neighbour held the memory. */
-bool explain_gpu_memory(const struct facts *facts, const char *message, int32_t rank,
-                        struct explanation *explanation);
+/* If the job's error is that it ran out of GPU memory, adds evidence of how. Returns true if it also gave
+ * advice that replaces the known error's cure. */
+bool explain_gpu_memory(const struct facts *facts, struct explanation *explanation);
+/* For a job with that error. */
+bool neighbour_held_gpu_memory(const struct evidence *evidence);

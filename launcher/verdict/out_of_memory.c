@@ -313,7 +313,7 @@ static void advise_more_memory(const struct ceiling *ceiling, struct text *advic
         text_printf(advice, "a machine with more memory.\n");
 }
 
-static void advise_on_leak(unsigned frameworks, struct text *advice)
+void advise_on_leak(unsigned frameworks, struct text *advice)
 {
     static const struct {
         enum framework framework;

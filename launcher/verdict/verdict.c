@@ -244,6 +244,8 @@ static bool is_bound_to_recur(const struct evidence *evidence, const struct verd
     const struct known_error *known = verdict->error.known;
     if (verdict->cause == CAUSE_DISK_FULL && evidence->disk.is_full)
         return true;
+    if (error_is_kind(&verdict->error, "gpu-out-of-memory"))
+        return !neighbour_held_gpu_memory(evidence) && !verdict->error.is_inferred;
     return known && known->restart == RESTART_IS_FUTILE && !verdict->error.is_inferred;
 }
 
@@ -265,10 +267,10 @@ static int64_t time_of_failure(const struct facts *facts, enum cause cause)
     const struct evidence *evidence = facts->evidence;
     const int64_t still_ms = evidence->stall.stalled ? evidence->stall.since_ms : facts->ending->duration_ms;
     const int64_t end_ms = evidence->error.form ? MIN(evidence->error.at_ms, still_ms) : still_ms;
-    return cause == CAUSE_OUT_OF_MEMORY ? MIN(evidence->oom.shortage.at_ms, end_ms)
-           : cause == CAUSE_GPU_FAULT   ? MIN(evidence->gpus.fault.at_ms, end_ms)
-           : cause == CAUSE_SHM_FULL    ? MIN(evidence->shm.shortage.at_ms, end_ms)
-                                        : end_ms;
+    return cause == CAUSE_OUT_OF_MEMORY                            ? MIN(evidence->oom.shortage.at_ms, end_ms)
+           : cause == CAUSE_GPU_FAULT && evidence->gpus.fault.seen ? MIN(evidence->gpus.fault.at_ms, end_ms)
+           : cause == CAUSE_SHM_FULL                               ? MIN(evidence->shm.shortage.at_ms, end_ms)
+                                                                   : end_ms;
 }
 
 /* Whether the job carried on after the last stop from outside, so that its ending has another cause.

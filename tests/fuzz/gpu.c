@@ -2,7 +2,10 @@
  * input is all of them at once, and is surveyed twice so that there is a before and an after. */
 #include "fuzz.h"
 #include "report/report.h"
+#include "verdict/errors/known_errors.h"
 #include "verdict/gpus.h"
+
+#include <stdio.h>
 
 static void survey_from(const uint8_t *data, size_t size, struct gpu_survey *survey)
 {
@@ -36,10 +39,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         gather_xid(&evidence.gpus, 1500, &xid);
     gather_gpus_after(&evidence.gpus, 2000, &filter, &after);
 
+    evidence.error =
+        (struct job_error){ERROR_EXCEPTION, known_error_of_kind("gpu-out-of-memory"), .rank = NO_RANK};
+    snprintf(evidence.error.message, sizeof evidence.error.message, "%s", text.data);
     const struct ending ending = {.wait_status = 1 << 8, .duration_ms = 2000};
     const struct facts facts = {&(struct settings){0}, &ending, &evidence};
     CLEANUP(verdict_free) struct verdict verdict = verdict_reach(&facts);
-    explain_gpu_memory(&facts, text.data, NO_RANK, &verdict.explanation);
     describe_gpus(&evidence.gpus, 2000, true, &verdict.explanation.evidence);
     explanation_join(&verdict.explanation, &words);
     for (const char *at = words.data; *at; at += utf8_length(at))

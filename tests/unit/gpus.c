@@ -2,9 +2,11 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "monitor/shared.h"
+#include "verdict/errors/known_errors.h"
 
 #include <criterion/criterion.h>
 #include <fcntl.h>
+#include <stdio.h>
 
 #define assert_has(text, part) cr_assert(strstr(text, part), "no \"%s\" in: %s", part, text)
 
@@ -149,8 +151,11 @@ static void end(double neighbour, double unowned)
 
 static void expect_words(const char *message, const char *words, bool blames_neighbour)
 {
-    cr_assert_eq(explain_gpu_memory(&(struct facts){&settings, NULL, &evidence}, message, 0, &explanation),
-                 blames_neighbour, "%s", text_string(&explanation.evidence));
+    evidence.error.known = known_error_of_kind("gpu-out-of-memory");
+    snprintf(evidence.error.message, sizeof evidence.error.message, "%s", message ?: "out of memory");
+    explain_gpu_memory(&(struct facts){&settings, NULL, &evidence}, &explanation);
+    cr_assert_eq(neighbour_held_gpu_memory(&evidence), blames_neighbour, "%s",
+                 text_string(&explanation.evidence));
     text_free(&lines);
     explanation_join(&explanation, &lines);
     explanation_free(&explanation);
@@ -217,6 +222,9 @@ Test(gpu_stories, fragments_are_told_from_a_full_gpu)
         "CUDA out of memory. Tried to allocate 2.00 GiB (GPU 0; 80.00 GiB total capacity; 60.00 GiB already "
         "allocated; 1.00 GiB free; 78.00 GiB reserved in total by PyTorch)",
         "fragmented: PyTorch had 18 GiB", false);
+    assert_has(lines.data, "expandable_segments:True");
+    evidence.context.has_expandable_segments = true;
+    expect_words(REFUSAL("2.00 GiB", "1.00 GiB", "18.50 GiB"), "Pad batches", false);
     expect_words(REFUSAL("20.00 MiB", "2.00 MiB", "90.00 MiB"), "nearly full already", false);
     cr_assert(!strstr(lines.data, "set_device"));
 }
@@ -265,6 +273,15 @@ Test(gpu_stories, a_fault_is_the_cause_of_a_failure_unless_the_job_long_outlived
     cr_assert_eq(cause_after(SIGTERM, 0), CAUSE_KILLED);
     cr_assert_eq(cause_after(0, 0), CAUSE_OK);
     cr_assert_eq(cause_after(1 << 8, 24 * HOUR_MS), CAUSE_FAILED);
+}
+
+Test(gpu_stories, cudas_own_word_of_an_ecc_error_is_a_fault)
+{
+    evidence.error = (struct job_error){
+        ERROR_EXCEPTION,
+        known_error_match("RuntimeError: CUDA error: uncorrectable ECC error encountered", ""),
+        .rank = NO_RANK};
+    cr_assert_eq(cause_after(1 << 8, 0), CAUSE_GPU_FAULT);
 }
 
 Test(gpu_stories, a_first_gpu_that_is_lost_explains_only_a_failure_to_start)

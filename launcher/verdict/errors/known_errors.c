@@ -37,7 +37,7 @@ const struct known_error known_errors[] = {
      {"*an illegal memory access was encountered*", "*unspecified launch failure*", "*CUDA_ERROR_ILLEGAL_ADDRESS*"},
      .cure = "A kernel went wrong. If that happens on one GPU only, suspect the GPU.", LAUNCH_BLOCKING},
     {"gpu-hardware", {"*uncorrectable ECC error encountered*", "*uncorrectable NVLink error*"},
-     .cure = "The GPU is faulty. Run on another, and tell whoever runs the machine."},
+     .cause = CAUSE_GPU_FAULT, .cure = "The GPU is faulty. Run on another, and tell whoever runs the machine."},
     {"gpu-wrong-build", {"*no kernel image is available*", "*Torch not compiled with CUDA*"}, FUTILE,
      .cure = "This build of the library has no code for this GPU. Install one that has."},
     {"gpu-wrong-build", {"*Unknown backend*cuda*", "*Unknown backend: 'gpu' requested*"}, FUTILE,
