@@ -46,7 +46,8 @@ static bool await_gpu(const struct monitor *monitor)
     }
 }
 
-/* Marks the job's own holders. Reading ranks is dear, so `members` is read again only when it lacks one. */
+/* Marks the job's own holders. Reading ranks is dear, so `members` is read again only when it lacks one, or
+ * has it from before its exec. */
 static void mark_holders(pid_t init, struct members *members, struct gpu_holders *holders)
 {
     CLEANUP(processes_free) struct processes job = {0};
@@ -54,7 +55,8 @@ static void mark_holders(pid_t init, struct members *members, struct gpu_holders
     for (size_t i = 0; i < holders->count; i++) {
         struct gpu_holder *holder = &holders->items[i];
         const struct member *member = member_with_pid(members, holder->pid);
-        const bool is_known = member && member->process.start_ticks == holder->process.start_ticks;
+        const bool is_known = member && member->process.start_ticks == holder->process.start_ticks &&
+                              member->process.forked_without_exec == holder->process.forked_without_exec;
         /* A known one may have ended since the survey, and must not then pass for a neighbour. */
         holder->in_job = holder->is_visible && (is_known || processes_contain(&job, &holder->process));
         if (holder->in_job && !is_known) {

@@ -294,7 +294,7 @@ AT_EACH_LEVEL(gpus, doctor_lists_the_gpus_and_their_holders)
     const char *text = sh("%s", doctor).out;
     assert_contains(text, "driver: 535.261.03\n    GPU 0: NVIDIA Mock 16GB, 0 B of 16 GiB in use, 0% busy\n");
     assert_contains(text, textf("2 GiB by pid %d (root: " HOLDS_2_GIB " \\x1b[2J)\n", holder.pid));
-    assert_lacks(text, "kill");
+    assert_lacks(text, "frees the memory");
     assert_prints(
         sh("%s --json | jq -c '.gpus | [.mechanism, (.devices[1].holders[] | .pid, .memory)]'", doctor),
         textf("[\"nvidia-smi\",%d,2147483648]\n", holder.pid));
