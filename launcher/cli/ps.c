@@ -15,6 +15,7 @@ static const char help[] =
     "Usage: trainbox ps [--json]\n"
     "\n"
     "Lists your live boxes, oldest first: name, the supervisor's pid, age, processes, memory and command.\n"
+    "If any uses a GPU, it also shows their GPU memory and how busy their GPUs are.\n"
     "\n"
     "  --json   Print an array of objects, with ages in seconds and memory in bytes\n"
     "\n"
@@ -56,7 +57,17 @@ static int column_width(const struct metric *metric)
     return MAX((int)strlen(metric->title), NARROWEST_COLUMN);
 }
 
-static void print_row(const struct live_box *box, const struct box_status *status, size_t name_width)
+/* A figure that no box has, such as GPU memory on a machine without a GPU, gets no column. */
+static bool has_column(size_t metric, const struct box_status *statuses, size_t count)
+{
+    bool is_known = metric == METRIC_MEMORY;
+    for (size_t i = 0; i < count; i++)
+        is_known |= !isnan(statuses[i].metrics[metric]);
+    return metrics[metric].in_ps && is_known;
+}
+
+static void print_row(const struct live_box *box, const struct box_status *status, size_t name_width,
+                      const bool columns[MOST_METRICS])
 {
     CLEANUP(text_free) struct text name = {0}, padded = {0}, command = {0};
     text_append_printable(&name, status->name ? status->name : "-");
@@ -67,7 +78,7 @@ static void print_row(const struct live_box *box, const struct box_status *statu
     else
         printf("%9s  ", "-");
     for (size_t i = 0; i < metric_count; i++)
-        if (metrics[i].in_ps)
+        if (columns[i])
             printf("%*s  ", column_width(&metrics[i]), metric_format(&metrics[i], status->metrics[i]).text);
     text_append_printable(&command, status->command_line);
     puts(status->name ? text_string(&command) : box->supervisor.state == 'T' ? "(suspended)" : "(no answer)");
@@ -75,6 +86,7 @@ static void print_row(const struct live_box *box, const struct box_status *statu
 
 static void print_table(const struct live_boxes *boxes, const struct box_status *statuses)
 {
+    bool columns[MOST_METRICS] = {false};
     size_t width = strlen("NAME");
     for (size_t i = 0; i < boxes->count; i++)
         if (statuses[i].name && utf8_count(statuses[i].name) > width)
@@ -84,12 +96,13 @@ static void print_table(const struct live_boxes *boxes, const struct box_status 
         cleanup_free char *heading = xstrdup(metrics[i].title);
         for (char *at = heading; *at; at++)
             *at = (char)toupper((uint8_t)*at);
-        if (metrics[i].in_ps)
+        columns[i] = has_column(i, statuses, boxes->count);
+        if (columns[i])
             printf("%*s  ", column_width(&metrics[i]), heading);
     }
     puts("COMMAND");
     for (size_t i = 0; i < boxes->count; i++)
-        print_row(&boxes->items[i], &statuses[i], width);
+        print_row(&boxes->items[i], &statuses[i], width, columns);
 }
 
 /* Leaves out the boxes that end meanwhile. */

@@ -1,7 +1,6 @@
 /* The thread that watches the job's GPUs. It asks the driver nothing until the job has opened one. */
 #include "monitor/shared.h"
 
-#include "base/amount.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/format.h"
@@ -10,6 +9,7 @@
 #include "verdict/gpus.h"
 
 #include <poll.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 
 #define SURVEY_TIMEOUT_MS (30 * SECOND_MS)

@@ -228,6 +228,9 @@ static void explain_neighbour(const struct facts *facts, const struct shortfall 
                 format_size(found->card->total).text);
     list_neighbours(&found->neighbours, found->card->index, &explanation->evidence);
     advise_another_gpu(facts, found->card->index, found->neighbours.survey, &explanation->advice);
+    if (facts->evidence->error.rank != NO_RANK && !facts->evidence->has_torchrun)
+        text_printf(&explanation->advice, "  If that is another rank in a box of its own, the ranks landed "
+                                          "on one GPU: give each its own.\n");
 }
 
 static void explain_leak(const struct facts *facts, const struct shortfall *found,

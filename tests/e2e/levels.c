@@ -31,9 +31,9 @@ Test(levels, doctor_ignores_the_settings_of_jobs)
 
 Test(levels, doctor_gives_a_reason_and_a_fix_for_what_is_weaker)
 {
-    const struct outcome json = sh(
-        "as-level unprivileged trainbox doctor --json | "
-        "jq -r 'to_entries[] | select(.value.why and .value.fix).key' | grep -v -e thp -e memlock | xargs");
+    const struct outcome json = sh("as-level unprivileged trainbox doctor --json | "
+                                   "jq -r 'to_entries[] | select(.value.why and .value.fix).key' | grep -v "
+                                   "-e thp -e memlock -e gpus | xargs");
     assert_text(json.out, "shm memory pids cpus cpuset reaping network\n");
     assert_contains(sh("as-level no-mount trainbox doctor").out, "why: cannot mount in a new namespace");
     assert_contains(sh("as-level no-proc trainbox doctor").out, "why: cannot mount a fresh /proc");

@@ -174,6 +174,7 @@ Test(gpu_stories, a_neighbour_is_blamed_only_if_its_memory_would_have_done)
     end(48, 0);
     expect_words(REFUSAL("4.00 GiB", "2.00 GiB", "0 bytes"), "48 GiB by pid 200 (nobody: serve\\n.py)", true);
     assert_has(lines.data, "GPU 1 is free: --gpus device=1");
+    assert_has(lines.data, "If that is another rank");
     expect_words(NULL, "outside the job", true);
     expect_words(REFUSAL("200.00 GiB", "2.00 GiB", "0 bytes"), "jumped, and 200 GiB did not fit", false);
     settings.gpus.mode = GPUS_COUNTED;
