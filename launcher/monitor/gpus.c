@@ -16,7 +16,7 @@
 #define AFTER_FAILURE_MS MINUTE_MS
 
 /* Surveys take 1/USUAL_SHARE of a CPU, and at most 1/LARGEST_SHARE while they are new. */
-enum { USUAL_SHARE = 400, LARGEST_SHARE = 10, SHORTEST_INTERVAL_MS = 200 };
+enum { USUAL_SHARE = 500, LARGEST_SHARE = 10, SHORTEST_INTERVAL_MS = 200 };
 
 /* Returns false once the thread is stopped. */
 static bool rest(const struct monitor *monitor, int64_t duration_ms)

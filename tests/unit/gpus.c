@@ -80,7 +80,7 @@ Test(gpus, only_the_kernels_own_xids_are_read)
 Test(gpus, surveys_keep_to_their_share_of_a_cpu)
 {
     for (int64_t cost_us = 1000; cost_us <= 512000; cost_us *= 2) {
-        cr_assert_geq(gpu_interval_ms(HOUR_MS, cost_us, 10 * MINUTE_MS) * 1000, 400 * cost_us);
+        cr_assert_geq(gpu_interval_ms(HOUR_MS, cost_us, 10 * MINUTE_MS) * 1000, 500 * cost_us);
         cr_assert_geq(gpu_interval_ms(0, cost_us, SECOND_MS) * 1000, 10 * cost_us);
     }
     cr_assert_eq(gpu_interval_ms(HOUR_MS, 100000, 20 * SECOND_MS), 10 * SECOND_MS);
