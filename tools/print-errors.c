@@ -18,8 +18,10 @@ static void print_pattern(const char *pattern)
 
 static void print_row(const struct known_error *row)
 {
-    static const char *const restarts[] = {
-        [RESTART_MAY_HELP] = "maybe", [RESTART_HELPS_LATER] = "later", [RESTART_IS_FUTILE] = "no"};
+    static const char *const restarts[] = {[RESTART_MAY_HELP] = "maybe",
+                                           [RESTART_HELPS_LATER] = "later",
+                                           [RESTART_HELPS_IF_CROWDED] = "if a neighbour held it",
+                                           [RESTART_IS_FUTILE] = "no"};
     printf("| `%s`%s | ", row->kind, row->is_result ? " (a result)" : "");
     for (size_t i = 0; i < COUNT_OF(row->patterns) && row->patterns[i]; i++) {
         fputs(i > 0 ? "<br>" : "", stdout);

@@ -18,7 +18,8 @@ static bool is_same_failure(const struct job_error *a, const struct job_error *b
 static void count_repeat(struct repeats *repeats, const struct verdict *verdict)
 {
     const struct job_error *error = &verdict->error;
-    const bool may_pass = error->known && error->known->restart == RESTART_HELPS_LATER;
+    const enum restart_helps helps = error->known ? error->known->restart : RESTART_MAY_HELP;
+    const bool may_pass = helps == RESTART_HELPS_LATER || helps == RESTART_HELPS_IF_CROWDED;
     if (!error->where.file[0] || may_pass || verdict->failed_ms > AT_ONCE_MS)
         repeats->count = 0;
     else
@@ -38,6 +39,8 @@ void keep_only_transient(struct repeats *repeats, struct verdict *verdict)
         describe_where(&verdict->error.where, &line);
     } else if (verdict->cause == CAUSE_DISK_FULL) {
         text_printf(&line, "the disk is still full");
+    } else if (verdict->error.known->restart == RESTART_HELPS_IF_CROWDED) {
+        text_printf(&line, "GPU memory ran out, and no neighbour was seen to hold it");
     } else {
         describe_error(&verdict->error, &line);
         text_printf(&line, ", and another attempt would fail in the same way");

@@ -118,6 +118,13 @@ int crash_signal(const struct facts *facts)
     return is_crash(signal) ? signal : 0;
 }
 
+/* A library may crash, and not only fail, when its GPU does. */
+static enum cause cause_of_crash(const struct facts *facts)
+{
+    return gpu_fault_explains(&facts->evidence->gpus, facts->ending->duration_ms) ? CAUSE_GPU_FAULT
+                                                                                  : CAUSE_CRASHED;
+}
+
 static enum cause cause_of_signal(const struct facts *facts, int signal)
 {
     const struct ending *ending = facts->ending;
@@ -132,14 +139,14 @@ static enum cause cause_of_signal(const struct facts *facts, int signal)
     switch (signal) {
     case SIGBUS:
         return happened_since(evidence->shm.shortage, ending->duration_ms - FALL_MS) ? CAUSE_SHM_FULL
-                                                                                     : CAUSE_CRASHED;
+                                                                                     : cause_of_crash(facts);
     case SIGABRT: /* C++ and OpenMP abort when a call fails */
         return find_shortage(evidence, ending->duration_ms, CAUSE_CRASHED);
     case SIGPIPE:
         return CAUSE_FAILED;
     default:
         if (is_crash(signal))
-            return CAUSE_CRASHED;
+            return cause_of_crash(facts);
         return ending->outside_stop || signal == SIGINT ? CAUSE_STOPPED : CAUSE_KILLED;
     }
 }
@@ -244,9 +251,10 @@ static bool is_bound_to_recur(const struct evidence *evidence, const struct verd
     const struct known_error *known = verdict->error.known;
     if (verdict->cause == CAUSE_DISK_FULL && evidence->disk.is_full)
         return true;
-    if (error_is_kind(&verdict->error, "gpu-out-of-memory"))
-        return !neighbour_held_gpu_memory(evidence) && !verdict->error.is_inferred;
-    return known && known->restart == RESTART_IS_FUTILE && !verdict->error.is_inferred;
+    if (!known || verdict->error.is_inferred)
+        return false;
+    return known->restart == RESTART_IS_FUTILE ||
+           (known->restart == RESTART_HELPS_IF_CROWDED && !neighbour_held_gpu_memory(evidence));
 }
 
 /* What a job prints as it is being ended is not why it ended. */
@@ -300,8 +308,6 @@ struct verdict verdict_reach(const struct facts *all)
         ending.outside_stop = 0;
     const struct facts *facts = &(struct facts){all->settings, &ending, all->evidence};
     struct verdict verdict = {.cause = find_cause(facts)};
-    if (verdict.cause == CAUSE_CRASHED && gpu_fault_explains(&facts->evidence->gpus, ending.duration_ms))
-        verdict.cause = CAUSE_GPU_FAULT;
     set_status(facts->ending, &verdict);
     verdict.error = error_behind(facts, verdict.cause);
     verdict.is_bound_to_recur = is_bound_to_recur(facts->evidence, &verdict);

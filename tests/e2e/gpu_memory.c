@@ -36,12 +36,12 @@ Test(gpu_memory, a_neighbour_outside_a_container_is_told_without_a_name)
 
 Test(gpu_memory, only_a_neighbour_is_worth_a_restart)
 {
-    const char *run = textf("%s --restart 1 --restart-on transient gpu-job use=0", gpu_box("root"));
-    assert_status(sh("%s take=200%%", run), 1);
+    const char *run = textf("%s --restart 3 --restart-on transient gpu-job use=0", gpu_box("root"));
+    assert_contains(sh("%s take=200%%", run).err, "asks: GPU memory ran out, and no neighbour was seen");
     assert_text(from_report(".attempts | length"), "1");
     struct child neighbour = start_neighbour();
     assert_status(sh("%s take=50%%", run), 1);
-    assert_text(from_report(".attempts | length"), "2");
+    assert_text(from_report(".attempts | length"), "4"); /* other errors stop at their third time */
     assert_status(finish(&neighbour), 0);
 }
 

@@ -5,6 +5,7 @@
 #include <fnmatch.h>
 
 #define FUTILE .restart = RESTART_IS_FUTILE
+#define IF_CROWDED .restart = RESTART_HELPS_IF_CROWDED
 #define LATER .restart = RESTART_HELPS_LATER
 #define RESULT .is_result = true, LATER
 #define LAUNCH_BLOCKING                                                                                      \
@@ -19,15 +20,15 @@ const struct known_error known_errors[] = {
     /* GPUs */
     {"gpu-out-of-memory",
      {"*CUDA out of memory*", "*HIP out of memory*", "*CUDA error: out of memory*",
-      "*CUBLAS_STATUS_ALLOC_FAILED*", "*CUDNN_STATUS_ALLOC_FAILED*"},
+      "*CUBLAS_STATUS_ALLOC_FAILED*", "*CUDNN_STATUS_ALLOC_FAILED*"}, IF_CROWDED,
      .cure = "Use a smaller batch, mixed precision or activation checkpointing."},
     {"gpu-out-of-memory",
      {"*RESOURCE_EXHAUSTED: Out of memory while trying to allocate*",
-      "*RESOURCE_EXHAUSTED: Failed to allocate request for*"},
+      "*RESOURCE_EXHAUSTED: Failed to allocate request for*"}, IF_CROWDED,
      .cure = "Use a smaller batch, bfloat16 or jax.checkpoint.",
      .variable = "XLA_PYTHON_CLIENT_PREALLOCATE=false",
      .effect = "keeps JAX from taking 75% of a GPU that it shares"},
-    {"gpu-out-of-memory", {"*OOM when allocating tensor*GPU*"},
+    {"gpu-out-of-memory", {"*OOM when allocating tensor*GPU*"}, IF_CROWDED,
      .cure = "Use a smaller batch or mixed precision.",
      .variable = "TF_FORCE_GPU_ALLOW_GROWTH=true",
      .effect = "keeps TensorFlow from taking all of a GPU that it shares"},

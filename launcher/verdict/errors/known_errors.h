@@ -5,7 +5,8 @@
 
 enum restart_helps {
     RESTART_MAY_HELP,
-    RESTART_HELPS_LATER, /* so it may fail in the same place many times, and then succeed */
+    RESTART_HELPS_LATER,      /* so it may fail in the same place many times, and then succeed */
+    RESTART_HELPS_IF_CROWDED, /* later if a neighbour held the GPU's memory, and otherwise never */
     RESTART_IS_FUTILE,
 };
 
