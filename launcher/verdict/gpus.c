@@ -29,18 +29,38 @@ void describe_gpu_fault(const struct gpu_fault *fault, struct text *line)
     text_printf(line, "%s%s", fault->card.name[0] ? ") " : "", fault->what);
 }
 
+/* Only the job was told of the fault, and CUDA's message does not say which GPU has it. */
+static void name_suspects(const struct evidence *evidence, struct explanation *explanation)
+{
+    CLEANUP(numbers_free) struct numbers indices = {0};
+    for (size_t i = 0; i < evidence->gpus.uses.count; i++)
+        numbers_add(&indices, evidence->gpus.uses.items[i].card.index);
+    text_printf(&explanation->summary, "CUDA reported a hardware error%s",
+                indices.count > 1   ? " on one of "
+                : indices.count > 0 ? " on "
+                                    : "");
+    numbers_describe(&indices, "GPU", &explanation->summary);
+    text_printf(&explanation->evidence, "  ");
+    text_append_printable(&explanation->evidence, evidence->error.message);
+    text_printf(&explanation->evidence, "\n");
+}
+
+static void name_faulty_gpu(const struct gpu_fault *fault, struct explanation *explanation)
+{
+    describe_gpu_fault(fault, &explanation->summary);
+    text_printf(&explanation->evidence, "  This was noticed after %s%s", format_duration(fault->at_ms).text,
+                fault->card.uuid[0] ? ", on " : "");
+    text_append_printable(&explanation->evidence, fault->card.uuid);
+    text_printf(&explanation->evidence, ".\n");
+}
+
 void explain_gpu_fault(const struct facts *facts, struct explanation *explanation)
 {
     const struct gpu_fault *fault = &facts->evidence->gpus.fault;
-    if (fault->seen) {
-        describe_gpu_fault(fault, &explanation->summary);
-        text_printf(&explanation->evidence, "  This was noticed after %s%s",
-                    format_duration(fault->at_ms).text, fault->card.uuid[0] ? ", on " : "");
-        text_append_printable(&explanation->evidence, fault->card.uuid);
-        text_printf(&explanation->evidence, ".\n");
-    } else { /* only the job's own error tells of it */
-        text_append_printable(&explanation->summary, facts->evidence->error.message);
-    }
+    if (fault->seen)
+        name_faulty_gpu(fault, explanation);
+    else
+        name_suspects(facts->evidence, explanation);
     text_printf(
         &explanation->advice,
         "  This is probably the hardware or its driver, and not your code. Run on another GPU or node, and\n"
@@ -144,8 +164,7 @@ void note_gpus(const struct facts *facts, struct verdict *verdict)
         describe_gpu_fault(&gpus->fault, &fault);
         add_note(verdict, "GPU fault after %s: %s", format_duration(gpus->fault.at_ms).text, fault.data);
     }
-    /* A job works well without nvidia-smi, so that is not worth a line. A stall's message has said the rest.
-     */
+    /* A missing nvidia-smi does the job no harm, and a stall's message has already told of the driver. */
     const enum driver_state state = gpus->failure.state;
     if (has_failed && facts->ending->reason != END_STALL && state != DRIVER_NO_PROGRAM &&
         describe_driver(gpus, facts->ending->all_gone_ms, &driver))

@@ -260,6 +260,8 @@ static enum cause cause_after(int wait_status, int64_t later_ms)
     const struct ending ending = {.wait_status = wait_status, .duration_ms = story_ms + later_ms};
     CLEANUP(verdict_free)
     struct verdict verdict = verdict_reach(&(struct facts){&settings, &ending, &evidence});
+    text_free(&lines);
+    explanation_join(&verdict.explanation, &lines);
     return verdict.cause;
 }
 
@@ -283,6 +285,10 @@ Test(gpu_stories, cudas_own_word_of_an_ecc_error_is_a_fault)
         known_error_match("RuntimeError: CUDA error: uncorrectable ECC error encountered", ""),
         .rank = NO_RANK};
     cr_assert_eq(cause_after(1 << 8, 0), CAUSE_GPU_FAULT);
+    assert_has(lines.data, "CUDA reported a hardware error\n");
+    pass(40, 40, 0, 0);
+    cr_assert_eq(cause_after(1 << 8, 0), CAUSE_GPU_FAULT);
+    assert_has(lines.data, "CUDA reported a hardware error on GPU 0\n");
 }
 
 Test(gpu_stories, a_first_gpu_that_is_lost_explains_only_a_failure_to_start)
