@@ -35,15 +35,16 @@ static bool job_has_gpu_open(pid_t init)
     return false;
 }
 
+/* It rests first, so that a launch pays nothing. */
 static bool await_gpu(const struct monitor *monitor)
 {
-    for (;;) {
+    for (int64_t cost_us = 0; rest(monitor, gpu_interval_ms(monitor_age_ms(monitor), cost_us, 0));) {
         const int64_t before_us = thread_cpu_us();
         if (job_has_gpu_open(monitor->init))
             return true;
-        if (!rest(monitor, sample_interval_ms(monitor_age_ms(monitor), thread_cpu_us() - before_us)))
-            return false;
+        cost_us = thread_cpu_us() - before_us;
     }
+    return false;
 }
 
 /* Marks the job's own holders. Reading ranks is dear, so `members` is read again only when it lacks one, or
