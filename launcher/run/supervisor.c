@@ -123,7 +123,7 @@ static bool run_job(struct supervisor *supervisor, struct box *box, struct verdi
     struct evidence evidence;
     const bool released = event_loop_run(&supervisor->run, box, monitor, &ending, err);
     monitor_finish(monitor, &ending, &evidence);
-    gpus_look_after(&ending, &supervisor->host.gpus.filter, &evidence);
+    gpus_look_after(&supervisor->run, &ending, &supervisor->host.gpus.filter, &evidence);
     gpu_evidence_free(&supervisor->gpus);
     supervisor->gpus = evidence.gpus;
     *verdict = verdict_reach(&(struct facts){settings, &ending, &evidence});

@@ -260,23 +260,40 @@ Test(gpus, root_runs_only_the_systems_nvidia_smi)
     assert_status(sh("test -e ran"), 1);
 }
 
+/* Ends the job, whose memory stays taken. The supervisor is stopped meanwhile, so that it does not see the
+ * job and its remains at the same time. */
+static void end_leaving_memory(struct child *job)
+{
+    await_in_dump("root", SEEN);
+    assert_status(sh("kill -STOP %d; echo 2048 >gpus/stuck.1", job->pid), 0);
+    close(job->input);
+    job->input = -1;
+    await_success("! with-gpus 2 nvidia-smi --query-compute-apps=pid --format=csv | grep '^[0-9]'");
+    kill(job->pid, SIGCONT);
+}
+
 Test(gpus, a_restart_waits_for_the_memory_to_come_back)
 {
     struct child job =
         start("exec %s --restart 1 sh -c '[ $TRAINBOX_ATTEMPT = 1 ] || exec cat gpus/stuck.1; " HOLDS_2_GIB
               "; exit 1'",
               gpu_box("root"));
-    await_in_dump("root", SEEN);
-    /* Stopping the supervisor keeps it from seeing the job and its remains at the same time. */
-    assert_status(sh("kill -STOP %d; echo 2048 >gpus/stuck.1", job.pid), 0);
-    close(job.input);
-    job.input = -1;
-    await_success("! with-gpus 2 nvidia-smi --query-compute-apps=pid --format=csv | grep '^[0-9]'");
-    kill(job.pid, SIGCONT);
+    end_leaving_memory(&job);
     await_error(&job, "2 GiB on GPU 1 has not come back since the job ended");
     await_error(&job, "waiting up to 30s for the last attempt's GPU memory");
     inject("stuck.1", "0\n");
     assert_prints(finish(&job), "ready\n0\n");
+}
+
+Test(gpus, memory_that_outlasts_a_stop_is_told)
+{
+    write_file("job", "trap '' TERM; exec " HOLDS_2_GIB);
+    struct child job = start("exec %s --stop-timeout 1m sh job", gpu_box("root"));
+    await_output(&job, "ready");
+    kill(job.pid, SIGTERM);
+    end_leaving_memory(&job);
+    assert_contains(finish(&job).err, "2 GiB on GPU 1 has not come back since the job ended");
+    assert_text(from_report(".cause"), "stopped");
 }
 
 Test(gpus, memory_that_was_taken_before_is_not_the_jobs_remains)
