@@ -130,6 +130,14 @@ static void explain_fatal_checkpoint(int signal, struct explanation *explanation
                 "  A handler probably raised it again or passed it on. Let the handler save and return.\n");
 }
 
+static void explain_exit(const struct facts *facts, const struct verdict *verdict,
+                         struct explanation *explanation)
+{
+    text_printf(&explanation->summary, "the job exited with status %d", verdict->status);
+    if (verdict->cause == CAUSE_FAILED)
+        suspect_gpu_memory(facts, explanation);
+}
+
 static const char *title(enum cause cause)
 {
     return shortage_title(cause) ?: cause == CAUSE_OK ? "finished" : cause_name(cause);
@@ -162,7 +170,7 @@ static void explain_ending(const struct facts *facts, struct verdict *verdict)
     else if (verdict->error.form)
         explain_error(facts, explanation);
     else
-        text_printf(summary, "the job exited with status %d", verdict->status);
+        explain_exit(facts, verdict, explanation);
 }
 
 void verdict_explain(const struct facts *facts, struct verdict *verdict)

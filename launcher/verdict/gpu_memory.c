@@ -188,11 +188,8 @@ struct shortfall {
     struct growth leak;
 };
 
-static struct shortfall find_shortfall(const struct evidence *evidence)
+static struct shortfall examine_gpu(const struct gpu_evidence *gpus, uint32_t index, struct refusal refusal)
 {
-    const struct gpu_evidence *gpus = &evidence->gpus;
-    const struct refusal refusal = read_refusal(evidence->error.message);
-    const uint32_t index = find_full_gpu(gpus, refusal.ordinal, evidence->error.rank);
     const struct gpu_use *use = gpu_use_find(gpus, index);
     const struct gpu *card = use ? &use->card : gpu_survey_find(&gpus->after, index);
     /* Under MIG the card's size, and the users of its other parts, say nothing about the job's part. */
@@ -215,6 +212,13 @@ static struct shortfall find_shortfall(const struct evidence *evidence)
     return found;
 }
 
+static struct shortfall find_shortfall(const struct evidence *evidence)
+{
+    const struct refusal refusal = read_refusal(evidence->error.message);
+    return examine_gpu(&evidence->gpus, find_full_gpu(&evidence->gpus, refusal.ordinal, evidence->error.rank),
+                       refusal);
+}
+
 bool neighbour_held_gpu_memory(const struct evidence *evidence)
 {
     return find_shortfall(evidence).kind == KIND_NEIGHBOUR;
@@ -228,7 +232,8 @@ static void explain_neighbour(const struct facts *facts, const struct shortfall 
                 format_size(found->card->total).text);
     list_neighbours(&found->neighbours, found->card->index, &explanation->evidence);
     advise_another_gpu(facts, found->card->index, found->neighbours.survey, &explanation->advice);
-    if (facts->evidence->error.rank != NO_RANK && !facts->evidence->has_torchrun)
+    if (facts->evidence->error.known && facts->evidence->error.rank != NO_RANK &&
+        !facts->evidence->has_torchrun)
         text_printf(&explanation->advice, "  If that is another rank in a box of its own, the ranks landed "
                                           "on one GPU: give each its own.\n");
 }
@@ -259,14 +264,20 @@ static void explain_fragments(const struct facts *facts, const struct shortfall 
                       "CUDA IPC.");
 }
 
+/* For a GPU that the job was seen on. */
+static bool was_nearly_full(const struct shortfall *found)
+{
+    const struct trend trend = before_dying(&found->use->trend);
+    const uint64_t others = found->use->own > 0 ? found->neighbours.memory : 0;
+    return trend_last(&trend).value + others >= found->card->total / 10 * 9;
+}
+
 static void explain_jump(const struct shortfall *found, struct text *line)
 {
     const uint64_t total = found->card->total, wanted = found->refusal.wanted;
-    const struct trend trend = before_dying(&found->use->trend);
-    const uint64_t taken = trend_last(&trend).value + found->neighbours.memory;
     draw_history(found->use, line);
-    text_printf(line, wanted > total / 10 || taken < total / 10 * 9 ? "; then its need jumped"
-                                                                    : "; it was nearly full already");
+    text_printf(line, wanted > total / 10 || !was_nearly_full(found) ? "; then its need jumped"
+                                                                     : "; it was nearly full already");
     if (wanted > 0)
         text_printf(line, ", and %s did not fit", format_size(wanted).text);
     text_printf(line, "\n");
@@ -290,19 +301,33 @@ static void mention_crowding(const struct gpu_evidence *gpus, const struct gpu_u
 
 bool explain_gpu_memory(const struct facts *facts, struct explanation *explanation)
 {
-    static void (*const explain[])(const struct facts *, const struct shortfall *,
-                                   struct explanation *) = {[KIND_NEIGHBOUR] = explain_neighbour,
-                                                            [KIND_LEAK] = explain_leak,
-                                                            [KIND_FRAGMENTS] = explain_fragments};
     if (!error_is_kind(&facts->evidence->error, "gpu-out-of-memory"))
         return false;
     const struct shortfall found = find_shortfall(facts->evidence);
-    const bool has_cure = found.kind != KIND_UNKNOWN && found.kind != KIND_JUMP;
-    if (has_cure)
-        explain[found.kind](facts, &found, explanation);
+    if (found.kind == KIND_NEIGHBOUR)
+        explain_neighbour(facts, &found, explanation);
+    else if (found.kind == KIND_LEAK)
+        explain_leak(facts, &found, explanation);
+    else if (found.kind == KIND_FRAGMENTS)
+        explain_fragments(facts, &found, explanation);
     else if (found.kind == KIND_JUMP)
         explain_jump(&found, &explanation->evidence);
     if (found.use)
         mention_crowding(&facts->evidence->gpus, found.use, explanation);
-    return has_cure;
+    return found.kind != KIND_UNKNOWN && found.kind != KIND_JUMP;
+}
+
+/* Many healthy jobs fill their GPU, so a full one counts only together with a leak or a neighbour. */
+void suspect_gpu_memory(const struct facts *facts, struct explanation *explanation)
+{
+    const struct gpu_evidence *gpus = &facts->evidence->gpus;
+    for (size_t i = 0; i < gpus->uses.count; i++) {
+        const struct shortfall found = examine_gpu(gpus, gpus->uses.items[i].card.index, (struct refusal){0});
+        if ((found.kind != KIND_LEAK && found.kind != KIND_NEIGHBOUR) || !was_nearly_full(&found))
+            continue;
+        text_printf(&explanation->summary, "; GPU %u was nearly full, so its memory may have run out",
+                    found.card->index);
+        (found.kind == KIND_LEAK ? explain_leak : explain_neighbour)(facts, &found, explanation);
+        return;
+    }
 }

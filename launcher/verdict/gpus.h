@@ -24,3 +24,6 @@ void note_gpus(const struct facts *facts, struct verdict *verdict);
 bool explain_gpu_memory(const struct facts *facts, struct explanation *explanation);
 /* For a job with that error. */
 bool neighbour_held_gpu_memory(const struct evidence *evidence);
+/* For a job whose error could not be read, as on a terminal. Says so if the figures alone suggest that one.
+ */
+void suspect_gpu_memory(const struct facts *facts, struct explanation *explanation);

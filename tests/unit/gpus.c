@@ -278,6 +278,27 @@ Test(gpu_stories, a_fault_is_the_cause_of_a_failure_unless_the_job_long_outlived
     cr_assert_eq(cause_after(1 << 8, 24 * HOUR_MS), CAUSE_FAILED);
 }
 
+static bool is_suspected(int wait_status, double from, double to, double neighbour)
+{
+    end_story();
+    pass(from, to, neighbour, 0);
+    end(neighbour, 0);
+    cr_assert_eq(cause_after(wait_status, 0), wait_status ? CAUSE_FAILED : CAUSE_OK);
+    return strstr(lines.data, "GPU 0 was nearly full, so its memory may have run out");
+}
+
+Test(gpu_stories, without_the_jobs_error_only_a_leak_or_a_neighbour_on_a_full_gpu_is_suspected)
+{
+    cr_assert(is_suspected(1 << 8, 20, 79, 0));
+    assert_has(lines.data, "grew steadily");
+    cr_assert(is_suspected(1 << 8, 30, 30, 48));
+    assert_has(lines.data, "48 GiB by pid 200");
+    cr_assert(!is_suspected(0, 20, 79, 0));
+    cr_assert(!is_suspected(1 << 8, 79, 79, 0));
+    cr_assert(!is_suspected(1 << 8, 20, 60, 0));
+    cr_assert(!is_suspected(1 << 8, 10, 10, 48));
+}
+
 Test(gpu_stories, cudas_own_word_of_an_ecc_error_is_a_fault)
 {
     evidence.error = (struct job_error){
