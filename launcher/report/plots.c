@@ -145,6 +145,11 @@ static void draw_marks(struct text *out, const struct plot *plot)
     text_printf(out, "<text class=\"limit\" x=\"%d\" y=\"%.1f\">limit</text>\n", LEFT + 4, y - 5);
 }
 
+static bool is_of_gpus(size_t index)
+{
+    return index == METRIC_GPU_MEMORY || index == METRIC_GPU_BUSY;
+}
+
 static void draw_plot(struct text *out, struct plot *plot)
 {
     cleanup_free char *title = xstrdup(plot->title);
@@ -154,7 +159,7 @@ static void draw_plot(struct text *out, struct plot *plot)
                 format_value(plot, plot->peak).text);
     if (plot->limit > 0)
         text_printf(out, ", limit %s", format_value(plot, plot->limit).text);
-    else if (plot->index != METRIC_GPU_MEMORY && plot->index != METRIC_GPU_BUSY)
+    else if (!is_of_gpus(plot->index))
         text_printf(out, ", no limit");
     text_printf(
         out, "</span></figcaption>\n<svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"%s over time\">\n",
@@ -193,6 +198,21 @@ static void draw_gpu(struct text *out, const struct report *report, const struct
         draw_plot(out, &plot);
 }
 
+static void draw_metric(struct text *out, const struct report *report, size_t index)
+{
+    /* The totals of a single GPU would only repeat its plots. */
+    if (!was_ever_known(&report->timeline, index) || (is_of_gpus(index) && report->gpus.count == 1))
+        return;
+    cleanup_free char *title =
+        xasprintf("%s%s", metrics[index].title, is_of_gpus(index) ? ", all together" : "");
+    draw_plot(out, &(struct plot){.report = report,
+                                  .timeline = &report->timeline,
+                                  .title = title,
+                                  .index = index,
+                                  .peak = report->peak[index],
+                                  .limit = report->limits[index]});
+}
+
 void html_plots(const struct report *report, struct text *out)
 {
     if (report->timeline.count == 0) {
@@ -204,16 +224,8 @@ void html_plots(const struct report *report, struct text *out)
         draw_gpu(out, report, &report->gpus.items[i], METRIC_GPU_MEMORY);
         draw_gpu(out, report, &report->gpus.items[i], METRIC_GPU_BUSY);
     }
-    /* The totals of a single GPU would only repeat its plots. */
     for (size_t i = 0; i < metric_count; i++)
-        if (was_ever_known(&report->timeline, i) &&
-            (report->gpus.count != 1 || (i != METRIC_GPU_MEMORY && i != METRIC_GPU_BUSY)))
-            draw_plot(out, &(struct plot){.report = report,
-                                          .timeline = &report->timeline,
-                                          .title = metrics[i].title,
-                                          .index = i,
-                                          .peak = report->peak[i],
-                                          .limit = report->limits[i]});
+        draw_metric(out, report, i);
     text_printf(out, "</div>\n");
     if (report->attempts.count > 1)
         text_printf(out, "<p>Each dotted upright line is a restart.</p>\n");
