@@ -42,17 +42,27 @@ static bool look(const struct run *run, int64_t deadline, int64_t at_ms, const s
     return gpus->failure.state == DRIVER_NOT_ASKED;
 }
 
+/* How long the last look may take; 0 if it is not worth trying. */
+static int64_t allowance_ms(const struct ending *ending, const struct evidence *evidence)
+{
+    const struct gpu_evidence *gpus = &evidence->gpus;
+    /* A job can run out before it is ever seen with a GPU, and then only this look shows why. */
+    const bool ran_out = error_is_kind(&evidence->error, "gpu-out-of-memory") && gpu_devices_exist();
+    const bool has_failed = ending->wait_status != 0 && !ending->outside_stop && !ending->stop_requested;
+    const int64_t allowed_ms = has_failed ? LOOK_MS : BRIEF_LOOK_MS;
+    const int64_t owed_ms = gpus->asked_ms > 0 ? ending->all_gone_ms - gpus->asked_ms : 0;
+    const bool is_slow =
+        gpus->answer_ms > allowed_ms || owed_ms > gpus->answer_ms + (ran_out ? LOOK_MS : BRIEF_LOOK_MS);
+    return (gpus->was_opened || ran_out) && gpus->failure.state == DRIVER_NOT_ASKED && !is_slow ? allowed_ms
+                                                                                                : 0;
+}
+
 void gpus_look_after(const struct run *run, const struct ending *ending, const struct gpu_filter *filter,
                      struct evidence *evidence)
 {
     struct gpu_evidence *gpus = &evidence->gpus;
-    /* A job can run out before it is ever seen with a GPU. */
-    const bool used_gpu =
-        gpus->was_opened || (error_is_kind(&evidence->error, "gpu-out-of-memory") && gpu_devices_exist());
-    const bool has_failed = ending->wait_status != 0 && !ending->outside_stop && !ending->stop_requested;
-    const int64_t allowed_ms = has_failed ? LOOK_MS : BRIEF_LOOK_MS;
-    const int64_t owed_ms = gpus->asked_ms > 0 ? ending->all_gone_ms - gpus->asked_ms : 0;
-    if (!used_gpu || gpus->failure.state != DRIVER_NOT_ASKED || MAX(owed_ms, gpus->answer_ms) > allowed_ms)
+    const int64_t allowed_ms = allowance_ms(ending, evidence);
+    if (allowed_ms == 0)
         return;
     /* Once the driver has shown that it works, it gets a moment to free what the job had. */
     const int64_t began_at = now_ms();

@@ -51,6 +51,7 @@ AT_EACH_LEVEL(gpus, each_rank_is_measured_and_a_neighbour_is_not)
     assert_contains(sh("trainbox report r.json").out, "NVIDIA Mock 16GB; rank 1; peak 2 GiB of 16 GiB");
     const char *page = sh("trainbox report r.json --html /dev/stdout").out;
     assert_contains(page, "<b>GPU 1 memory</b> <span>peak 2 GiB, limit 16 GiB");
+    assert_contains(page, "<b>GPU memory, all together</b> <span>peak 3 GiB</span>");
     assert_contains(page, "<b>GPU 1 busy</b> <span>peak 100%");
     assert_status(finish(&neighbour), 0);
 }
@@ -187,6 +188,15 @@ AT_EACH_LEVEL(gpus, a_wedged_driver_is_a_finding_and_holds_nothing_up)
     kill(job.pid, SIGTERM);
     await_no_survivors();
     assert_status(finish(&job), 128 + SIGTERM);
+    cr_assert_eq(nvidia_smi_starts(), 1);
+}
+
+Test(gpus, a_driver_that_is_overdue_gets_no_last_question)
+{
+    inject("wedged", "1");
+    struct child job = start("exec %s gpu-job use=0 line spin=1 exit=3", gpu_box("root"));
+    await_success("test -s gpus/starts");
+    assert_status(finish(&job), 3);
     cr_assert_eq(nvidia_smi_starts(), 1);
 }
 
