@@ -264,20 +264,20 @@ static void explain_fragments(const struct facts *facts, const struct shortfall 
                       "CUDA IPC.");
 }
 
-/* For a GPU that the job was seen on. */
-static bool was_nearly_full(const struct shortfall *found)
+static bool was_nearly_full(const struct gpu_use *use, const struct neighbours *neighbours)
 {
-    const struct trend trend = before_dying(&found->use->trend);
-    const uint64_t others = found->use->own > 0 ? found->neighbours.memory : 0;
-    return trend_last(&trend).value + others >= found->card->total / 10 * 9;
+    const struct trend trend = before_dying(&use->trend);
+    const uint64_t others = use->own > 0 ? neighbours->memory : 0; /* or else the trend includes them */
+    return trend_last(&trend).value + others >= use->card.total / 10 * 9;
 }
 
 static void explain_jump(const struct shortfall *found, struct text *line)
 {
     const uint64_t total = found->card->total, wanted = found->refusal.wanted;
     draw_history(found->use, line);
-    text_printf(line, wanted > total / 10 || !was_nearly_full(found) ? "; then its need jumped"
-                                                                     : "; it was nearly full already");
+    text_printf(line, wanted > total / 10 || !was_nearly_full(found->use, &found->neighbours)
+                          ? "; then its need jumped"
+                          : "; it was nearly full already");
     if (wanted > 0)
         text_printf(line, ", and %s did not fit", format_size(wanted).text);
     text_printf(line, "\n");
@@ -322,11 +322,13 @@ void suspect_gpu_memory(const struct facts *facts, struct explanation *explanati
 {
     const struct gpu_evidence *gpus = &facts->evidence->gpus;
     for (size_t i = 0; i < gpus->uses.count; i++) {
-        const struct shortfall found = examine_gpu(gpus, gpus->uses.items[i].card.index, (struct refusal){0});
-        if ((found.kind != KIND_LEAK && found.kind != KIND_NEIGHBOUR) || !was_nearly_full(&found))
+        const struct gpu_use *use = &gpus->uses.items[i];
+        const struct shortfall found = examine_gpu(gpus, use->card.index, (struct refusal){0});
+        if ((found.kind != KIND_LEAK && found.kind != KIND_NEIGHBOUR) ||
+            !was_nearly_full(use, &found.neighbours))
             continue;
         text_printf(&explanation->summary, "; GPU %u was nearly full, so its memory may have run out",
-                    found.card->index);
+                    use->card.index);
         (found.kind == KIND_LEAK ? explain_leak : explain_neighbour)(facts, &found, explanation);
         return;
     }
