@@ -39,8 +39,7 @@ Test(hook, a_job_runs_without_it_where_nothing_can_be_written)
 
 #define SURROUNDINGS                                                                                         \
     " -c 'import sys, threading; print(sys.path, sys.excepthook is sys.__excepthook__, "                     \
-    "threading.__loader__.__dict__, sorted(set(sys.modules) - {\"atexit\", \"faulthandler\", "               \
-    "\"sitecustomize\"}))'"
+    "threading.__loader__.__dict__, sorted(set(sys.modules) - {\"atexit\", \"faulthandler\"}))'"
 
 static void check_unchanged(const char *python)
 {
@@ -58,6 +57,9 @@ static void check_unchanged(const char *python)
                      "print(s.__file__.split(\"/\")[-2])' 2>&1",
                      python),
                   "own\nown\n");
+    write_file("broken/cv2.py", "raise ImportError('libGL.so.1')\n");
+    write_file("broken/train.py", "import cv2\n");
+    assert_text(sh(HOOKED "%s broken/train.py", python).err, sh("%s broken/train.py", python).err);
 }
 
 Test(hook, leaves_the_path_the_modules_and_the_users_sitecustomize_as_they_were)

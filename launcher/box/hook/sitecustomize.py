@@ -9,11 +9,13 @@ crash_output = 2
 
 
 # Calls the function `main` of one of those files. Whatever fails there is passed over in silence.
+# The code gets the import system's file name, so that Python leaves its frames out of the traceback of a failed
+# import, and they never pass for the user's.
 def run(name, *arguments):  # type: (str, *object) -> object
     scope = {}  # type: dict[str, object]
     try:
         with open(FOLDER + name, "rb") as source:
-            exec(source.read(), scope)
+            exec(compile(source.read(), "<frozen importlib._bootstrap>", "exec"), scope)
         return scope["main"](*arguments)  # type: ignore[operator]
     except Exception:
         return None
@@ -52,14 +54,8 @@ try:
 except Exception:
     pass
 
-# Makes way for the sitecustomize that Python would have found without this one.
+# Makes way for the sitecustomize that Python would have found without this one. If there is none, Python gets
+# the ImportError that it expects. Python 2 would clear this module's variables with its last reference.
 sys.path[:] = [entry for entry in sys.path if entry != FOLDER]
 this_module = sys.modules.pop("sitecustomize")
-try:
-    __import__("sitecustomize")
-except ImportError as error:
-    if str(error).replace("'", "") != "No module named sitecustomize":
-        raise
-finally:
-    # The import system expects to find a module of that name afterwards.
-    sys.modules.setdefault("sitecustomize", this_module)
+__import__("sitecustomize")
