@@ -74,6 +74,37 @@ Test(hook, leaves_every_python_as_it_was, HEAVY)
         check_unchanged(need_python(versions[i]));
 }
 
+static void check_what_counts_as_uncaught(const char *python)
+{
+    write_file("survives.py", "import ctypes\nctypes.pythonapi.PyRun_SimpleString(b'1/0')\nexit(1)\n");
+    write_file("fails.py", "1/0\n");
+    write_file("typo.py", "print(\n");
+    static const char *const rows[][2] = {
+        {"survives.py", "null"},
+        {"fails.py", "ZeroDivisionError"},
+        {"-m fails", "ZeroDivisionError"},
+        {"-c 1/0", "ZeroDivisionError"},
+        {"- <fails.py", "ZeroDivisionError"},
+        {"typo.py", "SyntaxError"},
+    };
+    for (size_t i = 0; i < sizeof rows / sizeof *rows; i++) {
+        sh(HOOKED "%s %s 2>&1 | cat", python, rows[i][0]);
+        assert_text(report_field("report.json", ".error.type"), rows[i][1]);
+    }
+}
+
+Test(hook, tells_only_of_an_exception_that_ended_the_program)
+{
+    check_what_counts_as_uncaught("python3");
+}
+
+Test(hook, tells_only_of_an_exception_that_ended_the_program_in_every_python, HEAVY)
+{
+    static const char *const versions[] = {"3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"};
+    for (size_t i = 0; i < sizeof versions / sizeof *versions; i++)
+        check_what_counts_as_uncaught(need_python(versions[i]));
+}
+
 Test(hook, a_failure_of_its_own_never_shows)
 {
     static const char *const scripts[] = {

@@ -50,7 +50,18 @@ def is_child_of_python_rank() -> bool:
         return False
 
 
+# pytest, tkinter and C code also set sys.last_value, and carry on. An exception that ended the program has
+# come all the way up to its first frame, unless the program could not be compiled.
+def ended_program(error: BaseException) -> bool:
+    if not error.__traceback__:
+        return isinstance(error, SyntaxError)
+    frame = error.__traceback__.tb_frame
+    return not frame.f_back and frame.f_code.co_name in ("<module>", "_run_module_as_main")
+
+
 def main(error: BaseException, pipe_path: str) -> None:
+    if not ended_program(error):
+        return
     text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
     try:
         pipe = os.open(pipe_path, os.O_WRONLY | os.O_NONBLOCK)
