@@ -123,6 +123,17 @@ Test(hook, a_failure_of_its_own_never_shows)
     }
 }
 
+Test(hook, torchruns_error_file_is_whole_or_absent)
+{
+    need_root();
+    const char *command = "unshare -m sh -c 'mkdir -p logs; mount -t tmpfs -o size=64k disk logs; "
+                          "head -c %s /dev/zero >logs/data; " HOOKED
+                          "-e TORCHELASTIC_ERROR_FILE=logs/error.json errors.py look-up; "
+                          "ls logs; jq -r .message.message logs/error.json'";
+    assert_prints(sh(command, "1k"), "data\nerror.json\nKeyError: 'label'\n");
+    assert_text(sh(command, "64k").out, "data\n");
+}
+
 Test(hook, printed_lines_survive_a_kill)
 {
     assert_text(sh("env -u PYTHONUNBUFFERED trainbox run errors.py print-then-die").out, "");

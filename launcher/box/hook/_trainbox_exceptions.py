@@ -31,11 +31,20 @@ def send(text: str, pipe: int) -> None:
 
 
 # torchrun shows this file in its summary. One that is already there is from the job's own @record.
+# torchrun dies of a file that a kill or a full disk has cut short, so it gets its name only once it is whole.
 def fill_error_file(error: BaseException, text: str) -> None:
     import json
     details = {"py_callstack": text, "timestamp": str(int(time.time()))}
-    with open(os.environ["TORCHELASTIC_ERROR_FILE"], "x") as file:
-        json.dump({"message": {"message": f"{type(error).__name__}: {error}", "extraInfo": details}}, file)
+    path = os.environ["TORCHELASTIC_ERROR_FILE"]
+    if os.path.lexists(path):
+        return
+    file = open(f"{path}.{os.getpid()}", "x")
+    try:
+        with file:
+            json.dump({"message": {"message": f"{type(error).__name__}: {error}", "extraInfo": details}}, file)
+        os.rename(file.name, path)
+    except Exception:
+        os.unlink(file.name)
 
 
 # A rank's children inherit the variable, but the rank may survive their errors. A shell or trainbox in
