@@ -148,6 +148,24 @@ Test(hook, a_crash_is_shown_at_once_even_if_the_job_goes_on)
     assert_status(finish(&box), 0);
 }
 
+Test(hook, a_stack_stays_where_the_job_has_sent_stderr)
+{
+    const struct outcome outcome = sh(HOOKED "-q sh -c 'errors.py crash 2>&1 | cat >own-log' 2>&1 | cat");
+    assert_contains(file_text("own-log"), " in crash\n");
+    assert_text(outcome.out, "");
+}
+
+Test(hook, a_stack_never_lands_in_a_file_of_the_jobs)
+{
+    const char *job = "python3 -c 'import ctypes, os; %s; f = open(\"data\", \"w\"); print(f.fileno()); "
+                      "ctypes.string_at(0)' 2>&1 3>&- | cat";
+    const struct outcome plain = sh(HOOKED "%s", textf(job, "pass"));
+    assert_contains(plain.out, " in string_at\n");
+    cr_assert(strncmp(plain.out, "3\n", 2) == 0, "%s", plain.out);
+    assert_contains(sh(HOOKED "%s", textf(job, "os.closerange(3, 65536)")).out, "died of SIGSEGV");
+    assert_text(file_text("data"), "");
+}
+
 Test(hook, opencv_survives_a_fork_whatever_its_build, HEAVY)
 {
     need("test -x $TEST_TOOLS/opencv/bin/python3", "needs OpenCV from `make deps-all`");

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #define PIPE_NAME "errors"
+#define STDERR_NAME "stderr"
 
 /* Room for the tracebacks of many ranks, in case the sampler is slow to read them. */
 enum { PIPE_BYTES = 256 << 10 };
@@ -38,6 +39,17 @@ static bool open_pipe(int folder, uid_t job_uid, struct python_hook *hook)
     return job_uid == geteuid() || fchown(hook->pipe, job_uid, (gid_t)-1) == 0;
 }
 
+/* Tells the hook which stream our stderr is, unless it is a file, which we can read back. The text is kept as
+ * the target of a link, which takes one call to read. */
+static bool name_stderr(int folder)
+{
+    struct stat status;
+    if (fstat(STDERR_FILENO, &status) < 0 || S_ISREG(status.st_mode))
+        return true;
+    cleanup_free char *name = xasprintf("%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+    return symlinkat(name, folder, STDERR_NAME) == 0;
+}
+
 /* Launchers copy PYTHONPATH to other nodes, where another user could make a folder of the same name and fill
  * it with code. So the name is a secret: it is random, and lies in a folder that nobody else can list. */
 static bool create_in(const char *place, uid_t job_uid, struct python_hook *hook)
@@ -47,8 +59,8 @@ static bool create_in(const char *place, uid_t job_uid, struct python_hook *hook
         return false;
     *hook = (struct python_hook){xasprintf("%s/XXXXXX", outer), -1};
     cleanup_close int folder = mkdtemp(hook->folder) ? open(hook->folder, O_DIRECTORY | O_CLOEXEC) : -1;
-    if (folder >= 0 && write_files(folder) && open_pipe(folder, job_uid, hook) && fchmod(folder, 0755) == 0 &&
-        chmod(outer, 0711) == 0)
+    if (folder >= 0 && write_files(folder) && open_pipe(folder, job_uid, hook) && name_stderr(folder) &&
+        fchmod(folder, 0755) == 0 && chmod(outer, 0711) == 0)
         return true;
     const int saved = errno;
     python_hook_remove(hook);
@@ -76,6 +88,7 @@ void python_hook_remove(struct python_hook *hook)
     for (size_t i = 0; i < COUNT_OF(files); i++)
         unlinkat(folder, files[i].name, 0);
     unlinkat(folder, PIPE_NAME, 0);
+    unlinkat(folder, STDERR_NAME, 0);
     rmdir(hook->folder);
     *strrchr(hook->folder, '/') = '\0';
     rmdir(hook->folder);

@@ -27,6 +27,23 @@ def report():  # type: () -> None
         run("/_trainbox_exceptions.py", sys.last_value, FOLDER + "/errors")
 
 
+# faulthandler writes to only one place. So where trainbox cannot read its own stderr back, a crash's stack goes
+# to trainbox, which prints it. A Python whose stderr the job has sent elsewhere keeps its stack there.
+# The descriptor gets a high number: a job may close all it has, and the stack must not land in its next file.
+def open_crash_output():  # type: () -> int
+    high = 1000
+    stderr = os.fstat(2)
+    if os.readlink(FOLDER + "/stderr") != "%d:%d" % (stderr.st_dev, stderr.st_ino):
+        return 2
+    if os.path.lexists("/proc/self/fd/%d" % high):
+        return 2
+    pipe = os.open(FOLDER + "/errors", os.O_WRONLY | os.O_NONBLOCK)
+    try:
+        return os.dup2(pipe, high, False)
+    finally:
+        os.close(pipe)
+
+
 class ImportWatcher:
     def find_spec(self, name, path=None, target=None):  # type: (str, object, object) -> object
         if name in ("threading", "cv2", "torch.utils.data._utils.signal_handling"):
@@ -40,10 +57,8 @@ try:
         import faulthandler
         atexit.register(report)
         sys.meta_path.insert(0, ImportWatcher())  # type: ignore[arg-type]
-        # trainbox can read a crash's stack back from a file, but not from a terminal, a pipe (1) or a socket
-        # (12). faulthandler writes to only one place, so there it writes to trainbox, which prints the stack.
-        if faulthandler.is_enabled() and (os.isatty(2) or os.fstat(2).st_mode >> 12 in (1, 12)):
-            crash_output = os.open(FOLDER + "/errors", os.O_WRONLY | os.O_NONBLOCK)
+        crash_output = open_crash_output() if faulthandler.is_enabled() else 2
+        if crash_output != 2:
             faulthandler.enable(crash_output)
 except Exception:
     pass
