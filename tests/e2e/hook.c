@@ -15,6 +15,23 @@ AT_EACH_LEVEL(hook, tells_the_error_through_a_pipe_and_leaves_nothing)
                   "gone\n");
 }
 
+/* In a /run of its own, so that no other test sweeps it. */
+Test(hook, the_next_run_removes_the_folder_of_one_that_was_killed)
+{
+    need_root();
+    write_file("script", "mount -t tmpfs run /run; mkfifo started\n"
+                         "mkdir -m 711 /run/trainbox-hook.theirs; chown 4242 /run/trainbox-hook.theirs\n"
+                         "mkdir -p kept/inner; chmod 711 kept; touch kept/inner/errors\n"
+                         "ln -s $PWD/kept /run/trainbox-hook.link\n" HOOKED
+                         "sh -c 'echo $PYTHONPATH >started; exec sleep 600' &\n"
+                         "folder=$(<started)\n" HOOKED "true\n"
+                         "ls $folder/sitecustomize.py | wc -l\n"
+                         "kill -KILL $!; wait; flock ${folder%/*} true\n" HOOKED "true\n"
+                         "echo /run/trainbox-hook.* kept/*/*\n");
+    assert_prints(sh("unshare -m bash script"),
+                  "1\n/run/trainbox-hook.link /run/trainbox-hook.theirs kept/inner/errors\n");
+}
+
 Test(hook, works_for_another_user_and_in_a_read_only_box)
 {
     need_root();

@@ -3,13 +3,16 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 
+#include <sys/file.h>
 #include <sys/stat.h>
 
+#define OUTER_PREFIX "trainbox-hook."
 #define PIPE_NAME "errors"
 #define STDERR_NAME "stderr"
 
 /* Room for the tracebacks of many ranks, in case the sampler is slow to read them. */
 enum { PIPE_BYTES = 256 << 10 };
+enum { OUTER_MODE = 0711 };
 
 static const struct {
     const char *name, *content;
@@ -50,17 +53,56 @@ static bool name_stderr(int folder)
     return symlinkat(name, folder, STDERR_NAME) == 0;
 }
 
+/* Removes only what create_in() makes, and follows no link. */
+static void remove_folder(int place, const char *name)
+{
+    cleanup_dir DIR *outer = open_listing(place, name);
+    for (const char *secret; outer && (secret = next_name(outer));) {
+        cleanup_close int folder =
+            openat(dirfd(outer), secret, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        for (size_t i = 0; i < COUNT_OF(files); i++)
+            unlinkat(folder, files[i].name, 0);
+        unlinkat(folder, PIPE_NAME, 0);
+        unlinkat(folder, STDERR_NAME, 0);
+        unlinkat(dirfd(outer), secret, AT_REMOVEDIR);
+    }
+    unlinkat(place, name, AT_REMOVEDIR);
+}
+
+static int open_outer(int place, const char *name)
+{
+    return openat(place, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+/* Removes this user's folders whose trainbox got SIGKILL. One that lacks its final mode may be about to be
+ * locked. */
+static void sweep(const char *place)
+{
+    cleanup_dir DIR *listing = open_listing(AT_FDCWD, place);
+    for (const char *name; listing && (name = next_name(listing));) {
+        struct stat status;
+        cleanup_close int outer = starts_with(name, OUTER_PREFIX) ? open_outer(dirfd(listing), name) : -1;
+        if (outer >= 0 && fstat(outer, &status) == 0 && status.st_uid == geteuid() &&
+            (status.st_mode & ACCESSPERMS) == OUTER_MODE && flock(outer, LOCK_EX | LOCK_NB) == 0)
+            remove_folder(dirfd(listing), name);
+    }
+}
+
 /* Launchers copy PYTHONPATH to other nodes, where another user could make a folder of the same name and fill
- * it with code. So the name is a secret: it is random, and lies in a folder that nobody else can list. */
+ * it with code. So the name is a secret: it is random, and lies in a folder that nobody else can list.
+ * The lock keeps sweep() away, and systemd-tmpfiles too. Where there are no locks, there is no sweeping. */
 static bool create_in(const char *place, uid_t job_uid, struct python_hook *hook)
 {
-    cleanup_free char *outer = xasprintf("%s/trainbox-hook.XXXXXX", place);
+    sweep(place);
+    cleanup_free char *outer = xasprintf("%s/" OUTER_PREFIX "XXXXXX", place);
     if (!mkdtemp(outer))
         return false;
-    *hook = (struct python_hook){xasprintf("%s/XXXXXX", outer), -1};
+    *hook =
+        (struct python_hook){xasprintf("%s/XXXXXX", outer), .pipe = -1, .lock = open_outer(AT_FDCWD, outer)};
+    flock(hook->lock, LOCK_EX | LOCK_NB);
     cleanup_close int folder = mkdtemp(hook->folder) ? open(hook->folder, O_DIRECTORY | O_CLOEXEC) : -1;
     if (folder >= 0 && write_files(folder) && open_pipe(folder, job_uid, hook) && name_stderr(folder) &&
-        fchmod(folder, 0755) == 0 && chmod(outer, 0711) == 0)
+        fchmod(folder, 0755) == 0 && fchmod(hook->lock, OUTER_MODE) == 0)
         return true;
     const int saved = errno;
     python_hook_remove(hook);
@@ -84,15 +126,10 @@ void python_hook_remove(struct python_hook *hook)
 {
     if (!hook->folder)
         return;
-    cleanup_close int folder = open(hook->folder, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    for (size_t i = 0; i < COUNT_OF(files); i++)
-        unlinkat(folder, files[i].name, 0);
-    unlinkat(folder, PIPE_NAME, 0);
-    unlinkat(folder, STDERR_NAME, 0);
-    rmdir(hook->folder);
     *strrchr(hook->folder, '/') = '\0';
-    rmdir(hook->folder);
+    remove_folder(AT_FDCWD, hook->folder);
     close_descriptor(&hook->pipe);
+    close_descriptor(&hook->lock);
     free(hook->folder);
     *hook = (struct python_hook){0};
 }

@@ -8,7 +8,9 @@
 /* Starts as {0}, which stands for no hook. */
 struct python_hook {
     char *folder;
-    int pipe; /* open without blocking; valid only with a folder */
+    /* These are valid only with a folder. */
+    int pipe; /* open without blocking */
+    int lock; /* on the folder around it, to show that the run is alive */
 };
 
 /* On failure errno says why. */
