@@ -21,6 +21,7 @@
     "Traceback (most recent call last):\n  File \"/env/bin/torchrun\", line 8, in <module>\n"                \
     "torch.distributed.elastic.multiprocessing.errors.ChildFailedError: \n=====\nFailures:\n" others         \
     "Root Cause (first observed failure):\n" root "=====\n"
+#define WHILE_HANDLING "\nDuring handling of the above exception, another exception occurred:\n\n"
 #define AT_16 " at train.py:16"
 
 /* Everything was written at time 0, except that ordinary lines came at `ordinary_ms`. */
@@ -77,9 +78,13 @@ Test(errors, the_first_cause_is_found_in_a_cascade)
          "  File \"/lib/python3.14/multiprocessing/connection.py\", line 1, in _recv\n"
          "ConnectionResetError: [Errno 104] Connection reset by peer\n",
          EXITED(1), "a worker died of SIGSEGV at data.py:4"},
-        {KEY_ERROR("") "\nDuring handling of the above exception, another exception occurred:\n\n"
-                       "Traceback (most recent call last):\n  File \"/src/fallback.py\", line 3, in "
-                       "<module>\nValueError\n",
+        {RAISES("", "ModuleNotFoundError: No module named 'apex'") WHILE_HANDLING KEY_ERROR(""), EXITED(1),
+         "the job raised KeyError: 'label'" AT_16},
+        {RAISES("", "RuntimeError: CUDA out of memory") WHILE_HANDLING KEY_ERROR(""), EXITED(1),
+         "the job raised RuntimeError: CUDA out of memory" AT_16},
+        {KEY_ERROR("") WHILE_HANDLING
+         "Traceback (most recent call last):\n  File \"/src/fallback.py\", line 3, in "
+         "<module>\nValueError\n",
          EXITED(1), "the job raised ValueError at fallback.py:3"},
         {"  File \"a.py\", line 1, in <module>\n    work()\nDone: all\n", EXITED(1), "none"},
         {KEY_ERROR(""), SIGKILL, "none"},

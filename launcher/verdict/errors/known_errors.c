@@ -6,6 +6,7 @@
 
 #define FUTILE .restart = RESTART_IS_FUTILE
 #define IF_CROWDED .restart = RESTART_HELPS_IF_CROWDED
+#define TRIED .is_often_caught = true, FUTILE
 #define LATER .restart = RESTART_HELPS_LATER
 #define RESULT .is_result = true, LATER
 #define LAUNCH_BLOCKING                                                                                      \
@@ -95,13 +96,13 @@ const struct known_error known_errors[] = {
              "name and then rename, so that a kill cannot do this."},
     {"checkpoint-damaged", {"EOFError*"}, .raised_in = &torch_load, FUTILE,
      .cure = "The file is probably empty, from a save that was killed. Go back to the one before."},
-    {"checkpoint-mismatch", {"*Error(s) in loading state_dict for *"}, FUTILE},
+    {"checkpoint-mismatch", {"*Error(s) in loading state_dict for *"}, TRIED},
     {"data-damaged", {"*.DataLossError: *"}, FUTILE,
      .cure = "A record file or a checkpoint is cut short, or is compressed and was not opened as such."},
     {"hdf5-locked", {"*unable to lock file*Resource temporarily unavailable*"}, LATER,
      .cure = "Another process has the HDF5 file open, probably a worker that was forked while it was open.\n"
              "Close the file before workers start, or start them with \"spawn\"."},
-    {"shm-name-taken", {"FileExistsError: *"}, FUTILE,
+    {"shm-name-taken", {"FileExistsError: *"}, TRIED,
      .cure = "An earlier run probably left that name in /dev/shm. Delete it there, if no job uses it. In a\n"
              "/dev/shm of the job's own, which --shm SIZE gives, names end with the attempt."},
 
@@ -128,11 +129,11 @@ const struct known_error known_errors[] = {
      .raised_in = &connections, RESULT},
 
     /* Mistakes in the code */
-    {"missing-module", {"ModuleNotFoundError: *", "ImportError: cannot import name *"}, FUTILE},
+    {"missing-module", {"ModuleNotFoundError: *", "ImportError: cannot import name *"}, TRIED},
     {"code-error",
      {"SyntaxError: *", "IndentationError: *", "TabError: *", "NameError: *",
       "AttributeError: module * has no attribute *", "TypeError: * got an unexpected keyword argument *",
-      "TypeError: * missing * required * argument*"}, FUTILE},
+      "TypeError: * missing * required * argument*"}, TRIED},
     {"code-error",
      {"jax.errors.Tracer*ConversionError: *", "jax.errors.ConcretizationTypeError: *",
       "jax.errors.UnexpectedTracerError: *", "*Expected all tensors to be on the same device*"}, FUTILE},

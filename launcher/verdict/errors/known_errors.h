@@ -21,7 +21,8 @@ struct known_error {
      * message. */
     const char *patterns[7];
     const struct library *raised_in;
-    bool is_result; /* of a failure in another process */
+    bool is_result;       /* of a failure in another process */
+    bool is_often_caught; /* by programs that try one thing and fall back on another */
     enum restart_helps restart;
     enum cause cause; /* of a job that fails with it; left out for `failed` */
     const char *cure; /* a line or two; NULL if the traceback says it all, or if its cause has advice */

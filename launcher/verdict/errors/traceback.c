@@ -185,11 +185,14 @@ static int weight(const struct job_error *error)
 }
 
 /* In a tie, `raise ... from` names the cause. An exception that a handler met by accident may have been meant
- * to be caught, as in a fallback, so there the later one counts. */
+ * to be caught, as in a fallback, so there the later one counts. After a kind that is often caught, it always
+ * does. */
 static void join_chain(struct logged_error *chain, enum link link, const struct logged_error *next)
 {
     const int gain = weight(&next->error) - weight(&chain->error);
-    const bool next_wins = link == ORIGINAL || gain > 0 || (gain == 0 && link == RAISED_WHILE_HANDLING);
+    const bool was_tried = chain->error.known && chain->error.known->is_often_caught;
+    const bool next_wins =
+        link == ORIGINAL || gain > 0 || (link == RAISED_WHILE_HANDLING && (gain == 0 || was_tried));
     const struct job_error loser = next_wins ? chain->error : next->error;
     if (next_wins)
         chain->error = next->error;
