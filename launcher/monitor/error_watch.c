@@ -175,11 +175,12 @@ struct job_error error_watch_find(const struct error_watch *watch, const struct 
 {
     const struct job_error sent = search(&(struct tail){watch->sent_start, watch->sent}, &watch->sent_sizes,
                                          (struct question){ending, failed_ms, NO_RANK});
-    const bool is_complete = sent.form == ERROR_EXCEPTION && !error_is_result(&sent);
+    const bool is_complete = sent.form == ERROR_EXCEPTION && !error_is_result(&sent) && !sent.is_inferred;
     const struct job_error printed = watch->has_file && !is_complete
                                          ? search_file(watch, (struct question){ending, failed_ms, own_rank})
                                          : (struct job_error){0};
-    return detail_of(&printed) > detail_of(&sent) ? printed : sent;
+    const bool came_later = sent.is_inferred && printed.form && !printed.is_inferred;
+    return came_later || detail_of(&printed) > detail_of(&sent) ? printed : sent;
 }
 
 void error_watch_free(struct error_watch *watch)

@@ -48,6 +48,15 @@ Test(errors, one_that_the_job_survived_is_not_its_error)
     check_quiet_error("--timeout 2s -q sh -c 'errors.py look-up; sleep 100'", "null");
 }
 
+Test(errors, a_python_that_a_script_only_tried_does_not_hide_the_later_error)
+{
+    const char *command = RUN "--python-hook on sh -c 'python3 -c \"import apex\" 2>&-; sleep 3; %s'";
+    sh(command, "python3 -I $STAGE/bin/errors.py look-up");
+    assert_text(reported_error("report.json"), error_at("null KeyError null", "look up"));
+    sh(command, "exit 1");
+    assert_contains(report_field("report.json", ".summary"), "probably failed with ModuleNotFoundError");
+}
+
 Test(errors, only_what_this_attempt_wrote_is_read)
 {
     assert_status(sh("errors.py look-up 2>log; " RUN "false 2>>log"), 1);

@@ -22,6 +22,10 @@
     "torch.distributed.elastic.multiprocessing.errors.ChildFailedError: \n=====\nFailures:\n" others         \
     "Root Cause (first observed failure):\n" root "=====\n"
 #define WHILE_HANDLING "\nDuring handling of the above exception, another exception occurred:\n\n"
+#define CAUGHT                                                                                               \
+    "Traceback (most recent call last):\n  File \"/src/data.py\", line 4, in load\nOSError: bad image\n"
+#define CHILD_FAILED RAISES("", "subprocess.CalledProcessError: 'eval' returned 1")
+#define STEPS "step 1\nstep 2\nstep 3\nstep 4\nstep 5\nstep 6\nstep 7\nstep 8\nstep 9\n"
 #define AT_16 " at train.py:16"
 
 /* Everything was written at time 0, except that ordinary lines came at `ordinary_ms`. */
@@ -88,6 +92,13 @@ Test(errors, the_first_cause_is_found_in_a_cascade)
          EXITED(1), "the job raised ValueError at fallback.py:3"},
         {"  File \"a.py\", line 1, in <module>\n    work()\nDone: all\n", EXITED(1), "none"},
         {KEY_ERROR(""), SIGKILL, "none"},
+        {KEY_ERROR("") CHILD_FAILED, EXITED(1), "the job raised KeyError: 'label'" AT_16},
+        {KEY_ERROR("") STEPS CHILD_FAILED, EXITED(1),
+         "the job raised subprocess.CalledProcessError: 'eval' returned 1" AT_16},
+        {CAUGHT STEPS CHILD_FAILED, EXITED(1),
+         "the job raised subprocess.CalledProcessError: 'eval' returned 1" AT_16},
+        {CAUGHT STEPS SUMMARY("", ENTRY(2, 1)), EXITED(1),
+         "rank 2 probably failed with OSError: bad image at data.py:4"},
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         cleanup_free char *words = words_for(rows[i].log, rows[i].wait_status, 0, 0);
@@ -108,6 +119,8 @@ Test(errors, time_tells_an_exit_from_a_job_that_went_on)
         {KEY_ERROR("") "step 2\n", 1, 1, "none"},
         {KEY_ERROR("") "wandb: uploading\n", 300, 301, "the job raised"},
         {KEY_ERROR("[rank1]: ") "step 2\n", 1, 20, "rank 1 raised"},
+        {KEY_ERROR("[pid7]: "), 0, 1, "the job raised"},
+        {KEY_ERROR("[pid7]: "), 0, 10, "the job probably failed with"},
         {KEY_ERROR("[pid7]: "), 40, 40, "none"},
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {

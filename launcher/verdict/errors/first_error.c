@@ -106,14 +106,29 @@ static const struct logged_error *most_suspect_exit(struct cascade cascade)
     return suspect;
 }
 
+/* Whether the next error follows as closely as the job's end would have to. Otherwise the job went on. */
+static bool led_to_next(const struct logged_error *logged)
+{
+    return logged->lines_after - logged[1].lines_after <= allowed_after[logged->fatality].lines &&
+           logged[1].error.at_ms - logged->error.at_ms <= allowed_after[logged->fatality].silence_ms;
+}
+
+/* A rank's label shows that an error ended that rank. Any other must have led to the one after it. */
+static bool may_be_cause(struct cascade cascade, const struct logged_error *logged)
+{
+    return logged == &cascade.items[cascade.count - 1] || logged->error.rank != NO_RANK ||
+           led_to_next(logged);
+}
+
 /* With no launcher to ask: the first rank whose last error was its own. */
 static const struct logged_error *first_own_error(struct cascade cascade)
 {
     for (const struct logged_error *logged = cascade.items; logged < cascade.items + cascade.count; logged++)
         if (logged->fatality >= LOOKS_UNCAUGHT && !error_is_result(&logged->error) &&
-            last_words(cascade, logged->error.rank) == logged)
+            last_words(cascade, logged->error.rank) == logged && may_be_cause(cascade, logged))
             return logged;
-    return last_words(cascade, NO_RANK);
+    const struct logged_error *unlabelled = last_words(cascade, NO_RANK);
+    return unlabelled && may_be_cause(cascade, unlabelled) ? unlabelled : NULL;
 }
 
 /* `told` says what happened, and `exit` to whom. */
@@ -134,7 +149,10 @@ static struct logged_error behind_exit(struct cascade cascade, const struct logg
         own = last_words(cascade, NO_RANK);
     if (!own || (signal && !(signal == SIGABRT && own->fatality >= LOOKS_UNCAUGHT)))
         return *exit;
-    return own->error.in_worker ? *own : attribute(*own, &exit->error);
+    struct logged_error told = own->error.in_worker ? *own : attribute(*own, &exit->error);
+    /* A handler may have printed it on the way out, as Hydra does, or long before. */
+    told.error.is_inferred = own->fatality == LOOKS_CAUGHT && !own->error.pid;
+    return told;
 }
 
 /* Behind a death by a signal is faulthandler's stack, which does not say whose it is. */
@@ -190,6 +208,15 @@ static struct logged_error trace_back(struct cascade cascade)
     return first;
 }
 
+/* The hook tells of each Python that dies, also of one that a script only tries out. */
+static bool may_have_survived(const struct logged_error *logged, int64_t silence_ms)
+{
+    const bool is_from_hook = logged->error.pid && logged->error.form == ERROR_EXCEPTION;
+    if (logged->fatality == IS_FATAL)
+        return is_from_hook && silence_ms > QUICK_EXIT_MS;
+    return silence_ms > QUICK_EXIT_MS || (logged->fatality == LOOKS_CAUGHT && logged->lines_after > 0);
+}
+
 struct job_error find_first_error(const struct logged_errors *errors, const struct ending *ending,
                                   int64_t failed_ms)
 {
@@ -204,8 +231,6 @@ struct job_error find_first_error(const struct logged_errors *errors, const stru
            errors->items[start - 1].error.at_ms >= last->error.at_ms - CASCADE_MS)
         start--;
     struct logged_error first = trace_back((struct cascade){errors->items + start, end - start});
-    first.error.is_inferred =
-        last->fatality != IS_FATAL && (silence_after(errors, last, failed_ms) > QUICK_EXIT_MS ||
-                                       (last->fatality == LOOKS_CAUGHT && last->lines_after > 0));
+    first.error.is_inferred |= may_have_survived(last, silence_after(errors, last, failed_ms));
     return first.error;
 }
