@@ -11,12 +11,13 @@
 
 #include <sys/stat.h>
 
+#define UNKNOWN_SIZE UINT64_MAX
 #define MOST_READ (512 * KIB)
 #define READ_TIMEOUT_MS (2 * SECOND_MS)
 /* faulthandler writes word by word, so its stack is given this long to arrive. */
 #define SETTLE_MS 100
 
-/* The size as this machine knows it, without asking a file server. */
+/* The size as this machine knows it, without asking a file server if the file system can do that. */
 static bool size_of_file(int fd, uint64_t *size)
 {
     struct statx status;
@@ -32,11 +33,16 @@ void error_watch_begin(struct error_watch *watch)
     watch->show_ms = NEVER;
 }
 
-static void note_file_size(struct error_watch *watch, int64_t at_ms)
+uint64_t error_watch_file_size(const struct error_watch *watch)
+{
+    uint64_t size = 0;
+    return watch->has_file && size_of_file(STDERR_FILENO, &size) ? size : UNKNOWN_SIZE;
+}
+
+void error_watch_note_size(struct error_watch *watch, uint64_t size, int64_t at_ms)
 {
     const uint64_t before = MAX(watch->file_start, trend_last(&watch->file_sizes).value);
-    uint64_t size = 0;
-    if (!watch->has_file || !size_of_file(STDERR_FILENO, &size) || size == before)
+    if (size == UNKNOWN_SIZE || size == before)
         return;
     if (size < before) /* emptied, as logrotate does */
         watch->file_start = watch->file_sizes.count = 0;
@@ -53,8 +59,10 @@ static void forget_oldest(struct error_watch *watch)
     watch->shown = excess(watch->shown, dropped);
 }
 
-static void read_pipe(struct error_watch *watch, int pipe, int64_t at_ms)
+void error_watch_read_hook(struct error_watch *watch, int pipe, int64_t at_ms)
 {
+    if (pipe < 0)
+        return;
     char bytes[16 * KIB];
     ssize_t length = 0;
     for (size_t total = 0; total < MOST_READ && (length = read(pipe, bytes, sizeof bytes)) > 0;
@@ -65,13 +73,6 @@ static void read_pipe(struct error_watch *watch, int pipe, int64_t at_ms)
         trend_add(&watch->sent_sizes, at_ms, watch->sent_start + watch->sent.length);
         watch->show_ms = MIN(watch->show_ms, at_ms + SETTLE_MS);
     }
-}
-
-void error_watch_look(struct error_watch *watch, int hook_pipe, int64_t at_ms)
-{
-    note_file_size(watch, at_ms);
-    if (hook_pipe >= 0)
-        read_pipe(watch, hook_pipe, at_ms);
 }
 
 /* The hook labels each line of an exception, which Python has printed itself. The rest is faulthandler's. */

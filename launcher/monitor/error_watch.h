@@ -20,8 +20,11 @@ struct error_watch {
 
 /* Before the job is released. */
 void error_watch_begin(struct error_watch *watch);
-/* Notes how far the file has grown, and reads `hook_pipe`, which may be -1. It does not block. */
-void error_watch_look(struct error_watch *watch, int hook_pipe, int64_t at_ms);
+/* How far the file has grown. Reading that can block on some network file systems, so hold no lock for it. */
+uint64_t error_watch_file_size(const struct error_watch *watch);
+void error_watch_note_size(struct error_watch *watch, uint64_t size, int64_t at_ms);
+/* `pipe` may be -1. It does not block. */
+void error_watch_read_hook(struct error_watch *watch, int pipe, int64_t at_ms);
 /* Appends a message with the stacks of crashes that went to the hook's pipe instead of stderr, if any did. */
 void error_watch_take_crashes(struct error_watch *watch, struct text *message);
 /* Once the job is gone. `own_rank` is NO_RANK unless the whole box is one rank. It gives up on a disk that

@@ -254,7 +254,7 @@ static void raise_peaks(const struct monitor *monitor, const struct counters *co
 static void print_last_crashes(struct monitor *monitor, const struct ending *ending)
 {
     CLEANUP(text_free) struct text crashes = {0};
-    error_watch_look(&monitor->errors, monitor_hook_pipe(monitor), ending->duration_ms);
+    error_watch_read_hook(&monitor->errors, monitor_hook_pipe(monitor), ending->duration_ms);
     error_watch_take_crashes(&monitor->errors, &crashes);
     log_lines(LOG_QUIET, text_string(&crashes));
 }

@@ -180,11 +180,21 @@ static void record_sample(struct sampler *sampler, struct sample *sample)
         warn_of_memory(monitor);
 }
 
+static void note_log_size(struct monitor *monitor)
+{
+    const uint64_t size = error_watch_file_size(&monitor->errors);
+    if (!monitor_lock(monitor))
+        return;
+    error_watch_note_size(&monitor->errors, size, monitor_age_ms(monitor));
+    monitor_unlock(monitor);
+}
+
 static void take_sample(struct sampler *sampler)
 {
     struct monitor *monitor = sampler->monitor;
     CLEANUP(sample_free) struct sample sample = {0};
     const int64_t before_us = thread_cpu_us();
+    note_log_size(monitor);
     if (!read_sample(monitor, &sample))
         return;
 
@@ -252,8 +262,8 @@ static bool await_work(struct sampler *sampler)
     if (events[SHM].revents || at_ms >= MIN(monitor->shm.look_ms, sampler->sample_ms))
         look_at_shm(monitor, at_ms);
     CLEANUP(text_free) struct text crashes = {0};
-    if (events[HOOK].revents || at_ms >= MIN(monitor->errors.show_ms, sampler->sample_ms))
-        error_watch_look(&monitor->errors, monitor_hook_pipe(monitor), at_ms);
+    if (events[HOOK].revents || at_ms >= monitor->errors.show_ms)
+        error_watch_read_hook(&monitor->errors, monitor_hook_pipe(monitor), at_ms);
     if (at_ms >= monitor->errors.show_ms)
         error_watch_take_crashes(&monitor->errors, &crashes);
     monitor_unlock(monitor);
