@@ -39,8 +39,8 @@ static void explain_lost_helper(enum end_reason reason, struct explanation *expl
 const char *memlock_fix(enum privilege privilege)
 {
     static const char *const fixes[] = {
-        [AS_USER] = "have an administrator raise memlock in /etc/security/limits.conf, or for batch jobs set "
-                    "LimitMEMLOCK=infinity for slurmd",
+        [AS_USER] = ("have an administrator raise memlock in /etc/security/limits.conf, or for batch jobs "
+                     "set LimitMEMLOCK=infinity for slurmd"),
         [AS_ROOT] = "lift it with --ulimit memlock=unlimited",
         [IN_CONTAINER] =
             "start the container with `docker run --ulimit memlock=-1`, or give the pod IPC_LOCK",
