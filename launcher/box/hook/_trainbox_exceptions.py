@@ -34,6 +34,7 @@ def send(text: str, pipe: int) -> None:
 # torchrun dies of a file that a kill or a full disk has cut short, so it gets its name only once it is whole.
 def fill_error_file(error: BaseException, text: str) -> None:
     import json
+    message = f"{type(error).__name__}: {error}"
     details = {"py_callstack": text, "timestamp": str(int(time.time()))}
     path = os.environ["TORCHELASTIC_ERROR_FILE"]
     if os.path.lexists(path):
@@ -41,7 +42,7 @@ def fill_error_file(error: BaseException, text: str) -> None:
     file = open(f"{path}.{os.getpid()}", "x")
     try:
         with file:
-            json.dump({"message": {"message": f"{type(error).__name__}: {error}", "extraInfo": details}}, file)
+            json.dump({"message": {"message": message, "extraInfo": details}}, file)
         os.rename(file.name, path)
     except Exception:
         os.unlink(file.name)

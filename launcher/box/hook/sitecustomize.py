@@ -9,8 +9,8 @@ crash_output = 2
 
 
 # Calls the function `main` of one of those files. Whatever fails there is passed over in silence.
-# The code gets the import system's file name, so that Python leaves its frames out of the traceback of a failed
-# import, and they never pass for the user's.
+# The code gets the import system's file name, so that Python leaves its frames out of the traceback of a
+# failed import, and they never pass for the user's.
 def run(name, *arguments):  # type: (str, *object) -> object
     scope = {}  # type: dict[str, object]
     try:
@@ -27,8 +27,8 @@ def report():  # type: () -> None
         run("/_trainbox_exceptions.py", sys.last_value, FOLDER + "/errors")
 
 
-# faulthandler writes to only one place. So where trainbox cannot read its own stderr back, a crash's stack goes
-# to trainbox, which prints it. A Python whose stderr the job has sent elsewhere keeps its stack there.
+# faulthandler writes to only one place. So where trainbox cannot read its own stderr back, a crash's stack
+# goes to trainbox, which prints it. A Python whose stderr the job has sent elsewhere keeps its stack there.
 # The descriptor gets a high number: a job may close all it has, and the stack must not land in its next file.
 def open_crash_output():  # type: () -> int
     high = 1000
