@@ -119,8 +119,12 @@ static uint64_t inspect(struct shm_tracker *tracker, int64_t at_ms, struct shm_e
         tracker->busy_until_ms = at_ms + SECOND_MS;
     const uint64_t refused = find_refused_segment(tracker, at_ms, room);
     if (refused > 0 || (active && room <= MIN(space.size / 32, 32 * MIB))) {
-        if (!evidence->shortage.seen || at_ms - evidence->shortage.at_ms > LONGEST_WAIT_MS)
+        /* A segment that is too large is a shortage before it has any pages to probe. */
+        if (!evidence->shortage.seen || at_ms - evidence->shortage.at_ms > LONGEST_WAIT_MS ||
+            space.used > tracker->used_when_probed + space.size / 8) {
             evidence->huge = wasted_huge_pages(tracker);
+            tracker->used_when_probed = space.used;
+        }
         evidence->shortage = (struct shortage){true, at_ms};
         evidence->size = space.size;
         evidence->used = space.used;

@@ -7,7 +7,8 @@
 struct shm_tracker {
     struct shm_folder folder;
     bool huge_pages;
-    int events; /* inotify; -1 while there is plenty of room */
+    uint64_t used_when_probed; /* for huge pages that are mostly empty */
+    int events;                /* inotify; -1 while there is plenty of room */
     uint64_t used, used_at_start;
     struct timespec folder_changed;
     int64_t look_ms, busy_until_ms, search_ms;

@@ -234,6 +234,7 @@ def touch_memory(stride):
 def touch_segment(stride):
     with open("/dev/shm/segment", "w+b") as file:
         file.truncate(128 * MIB)
+        time.sleep(0.3)  # so that the segment is first seen empty
         mmap.mmap(file.fileno(), 0)[::int(stride)] = b"x" * (128 * MIB // int(stride))
 
 
