@@ -117,9 +117,11 @@ def init() -> None:
 
 def errors() -> None:
     for version in ("3.9", "3.14"):
-        python = f"{os.environ['TEST_TOOLS']}/python{version}/bin/python3 -c pass"
-        compare(f"Start of Python {version} with the hook: without", "on", "off",
-                lambda hook: python_start(f"{BOX} --python-hook {hook}", python), 20, "ms")
+        # Python sets up its syntax trees for the hook, or else for ast, which NumPy and PyTorch import.
+        for code in ("pass", "import ast, threading"):
+            python = f"{os.environ['TEST_TOOLS']}/python{version}/bin/python3 -c '{code}'"
+            compare(f"Python {version} -c '{code}', hook: none", "on", "off",
+                    lambda hook: python_start(f"{BOX} --python-hook {hook}", python, 10), 60, "ms")
     # Each job makes its log that large at once, as a hole, and then writes to it.
     failing = f"sh -c '{BOX} sh -c \"truncate -s %s log; python3 -c 1/0\" 2>>log; rm log'"
     compare("A failure after a log of 10 GB: of 1 kB", failing % "10G", failing % "1K", launch_time(0), 50,

@@ -70,10 +70,10 @@ def launch_time(idle_seconds: float) -> Measure:
 
 
 def python_start(box: str, python: str, times: int = 20) -> Sample:
-    """Timed inside one box, so that its launch is left out."""
-    script = f"start=$EPOCHREALTIME; for _ in {{1..{times}}}; do {python}; done; echo $start $EPOCHREALTIME"
-    start, end = subprocess.check_output([*shlex.split(box), "bash", "-c", script]).split()
-    return Sample((float(end) - float(start)) * 1000 / times)
+    """CPU time, taken inside one box so that its launch is left out."""
+    script = f"TIMEFORMAT='%U %S'; {{ time for _ in {{1..{times}}}; do {python}; done; }} 2>&1"
+    user, system = subprocess.check_output([*shlex.split(box), "bash", "-c", script]).split()
+    return Sample((float(user) + float(system)) * 1000 / times)
 
 
 def start_sleepers(command: str) -> "subprocess.Popen[bytes]":

@@ -141,9 +141,8 @@ Test(errors, of_a_dataloaders_worker)
 
 Test(errors, in_each_pythons_own_format, HEAVY)
 {
-    static const char *const versions[] = {"3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"};
-    for (size_t i = 0; i < sizeof versions / sizeof *versions; i++) {
-        const char *job = textf("-e FORCE_COLOR=1 %s $STAGE/bin/errors.py", need_python(versions[i]));
+    for (size_t i = 0; i < PYTHON_VERSION_COUNT; i++) {
+        const char *job = textf("-e FORCE_COLOR=1 %s $STAGE/bin/errors.py", need_python(python_versions[i]));
         check_quiet_error(textf("%s chained", job), error_at("null KeyError null", "look up"));
         check_quiet_error(textf("%s in-pool", job), error_at("null KeyError null", "look up"));
         sh(RUN "--python-hook on %s crash 2>&1 | cat", job);

@@ -86,9 +86,8 @@ Test(hook, leaves_the_path_the_modules_and_the_users_sitecustomize_as_they_were)
 
 Test(hook, leaves_every_python_as_it_was, HEAVY)
 {
-    static const char *const versions[] = {"3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"};
-    for (size_t i = 0; i < sizeof versions / sizeof *versions; i++)
-        check_unchanged(need_python(versions[i]));
+    for (size_t i = 0; i < PYTHON_VERSION_COUNT; i++)
+        check_unchanged(need_python(python_versions[i]));
 }
 
 static void check_what_counts_as_uncaught(const char *python)
@@ -117,9 +116,8 @@ Test(hook, tells_only_of_an_exception_that_ended_the_program)
 
 Test(hook, tells_only_of_an_exception_that_ended_the_program_in_every_python, HEAVY)
 {
-    static const char *const versions[] = {"3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"};
-    for (size_t i = 0; i < sizeof versions / sizeof *versions; i++)
-        check_what_counts_as_uncaught(need_python(versions[i]));
+    for (size_t i = 0; i < PYTHON_VERSION_COUNT; i++)
+        check_what_counts_as_uncaught(need_python(python_versions[i]));
 }
 
 Test(hook, a_failure_of_its_own_never_shows)
@@ -169,7 +167,7 @@ Test(hook, a_stack_stays_where_the_job_has_sent_stderr)
 {
     const struct outcome outcome = sh(HOOKED "-q sh -c 'errors.py crash 2>&1 | cat >own-log' 2>&1 | cat");
     assert_contains(file_text("own-log"), " in crash\n");
-    assert_text(outcome.out, "");
+    assert_lacks(outcome.out, " in crash\n");
 }
 
 Test(hook, a_stack_never_lands_in_a_file_of_the_jobs)

@@ -118,12 +118,11 @@ Test(shortages, loading_is_not_called_a_leak)
 Test(shortages, a_loop_that_ends_in_time_is_seen_in_every_python, HEAVY)
 {
     need_cgroups();
-    static const char *const versions[] = {"3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"};
-    struct job_case cases[sizeof versions / sizeof *versions];
-    for (size_t i = 0; i < sizeof versions / sizeof *versions; i++)
+    struct job_case cases[PYTHON_VERSION_COUNT];
+    for (size_t i = 0; i < PYTHON_VERSION_COUNT; i++)
         cases[i] = (struct job_case){
-            "", textf("--memory 400m %s $STAGE/bin/errors.py in-loop 355", need_python(versions[i])), "ok", 0,
-            NULL};
+            "", textf("--memory 400m %s $STAGE/bin/errors.py in-loop 355", need_python(python_versions[i])),
+            "ok", 0, NULL};
     check_cases(cases, sizeof cases / sizeof *cases);
 }
 

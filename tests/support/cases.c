@@ -23,6 +23,8 @@ const char *marked_place(const char *job, const char *mark)
     return textf("%s:%s", job, line.out);
 }
 
+const char *const python_versions[] = {"3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"};
+
 const char *need_python(const char *version)
 {
     const char *path = textf("$TEST_TOOLS/python%s/bin/python3", version);

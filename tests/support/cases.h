@@ -35,6 +35,9 @@ const char *marked_place(const char *job, const char *mark);
 
 /* The path of a Python such as "3.12". Skips the test if it is not installed. */
 const char *need_python(const char *version);
+/* Those that `make deps-all` installs. */
+enum { PYTHON_VERSION_COUNT = 8 };
+extern const char *const python_versions[PYTHON_VERSION_COUNT];
 
 /* Builds stand-ins for libcuda.so.1 and libnccl.so.2, and a libsolver.so that calls the first, in `folder`.
  */
