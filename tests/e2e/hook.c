@@ -138,6 +138,13 @@ Test(hook, a_failure_of_its_own_never_shows)
     }
 }
 
+Test(hook, a_script_with_the_name_of_a_standard_module_runs_once)
+{
+    write_file("tokenize.py", "print('ran')\n1/0\n");
+    cr_assert_eq(occurrences(sh(HOOKED "python3 tokenize.py 2>/dev/null").out, "ran"), 1);
+    assert_text(report_field("report.json", ".error.type"), "ZeroDivisionError");
+}
+
 Test(hook, torchruns_error_file_is_whole_or_absent)
 {
     need_root();

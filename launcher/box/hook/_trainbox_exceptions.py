@@ -3,7 +3,6 @@
 import os
 import sys
 import time
-import traceback
 
 PIPE_BUF = 4096
 LONGEST_LINE = 2000
@@ -69,9 +68,8 @@ def ended_program(error: BaseException) -> bool:
     return not frame.f_back and frame.f_code.co_name in ("<module>", "_run_module_as_main")
 
 
-def main(error: BaseException, pipe_path: str) -> None:
-    if not ended_program(error):
-        return
+def tell(error: BaseException, pipe_path: str) -> None:
+    import traceback
     text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
     try:
         pipe = os.open(pipe_path, os.O_WRONLY | os.O_NONBLOCK)
@@ -82,3 +80,15 @@ def main(error: BaseException, pipe_path: str) -> None:
     finally:
         if os.environ.get("TORCHELASTIC_ERROR_FILE") and not is_child_of_python_rank():
             fill_error_file(error, text)
+
+
+# The job's folder comes first on sys.path. A script there such as tokenize.py must not run in place of the
+# module that we import.
+def main(error: BaseException, pipe_path: str) -> None:
+    if ended_program(error):
+        standard_library = os.path.dirname(os.__file__)
+        sys.path.insert(0, standard_library)
+        try:
+            tell(error, pipe_path)
+        finally:
+            sys.path.remove(standard_library)
