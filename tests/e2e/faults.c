@@ -92,7 +92,7 @@ Test(faults, as_root, HEAVY)
 
 Test(faults, as_user, HEAVY)
 {
-    fail_each_call("user", "--shm 1g --network none", chosen_error());
+    fail_each_call("user", "--shm 1g --network none --python-hook on", chosen_error());
 }
 
 Test(faults, as_unprivileged, HEAVY)
