@@ -84,8 +84,9 @@ Test(errors, the_jobs_text_stays_text)
     cr_assert_eq(occurrences(outcome.out, "<b>\\x1b]0;title\\x07 \\xe2\\x80\\xaegnp.exe"), 3, "%s",
                  outcome.out);
     assert_lacks(outcome.out, "\033");
-    assert_lacks(outcome.out, "\xe2\x80\xae");
-    assert_lacks(file_text("page"), "\xe2\x80\xae");
+    static const char override[] = {'\xe2', '\x80', '\xae', '\0'}; /* clang-tidy refuses it in a string */
+    assert_lacks(outcome.out, override);
+    assert_lacks(file_text("page"), override);
     assert_contains(file_text("page"), "&#60;b&#62;");
 }
 
