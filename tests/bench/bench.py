@@ -121,9 +121,10 @@ def errors() -> None:
         for code in ("pass", "import ast, threading"):
             python = f"{os.environ['TEST_TOOLS']}/python{version}/bin/python3 -c '{code}'"
             compare(f"Python {version} -c '{code}', hook: none", "on", "off",
-                    lambda hook: python_start(f"{BOX} --python-hook {hook}", python, 10), 60, "ms")
+                    lambda hook: python_start(f"{BOX} --python-hook {hook}", python, 10), 40, "ms")
     # Each job makes its log that large at once, as a hole, and then writes to it.
-    failing = f"sh -c '{BOX} sh -c \"truncate -s %s log; python3 -c 1/0\" 2>>log; rm log'"
+    box = f"{os.environ['STAGE']}/bin/{BOX}"
+    failing = f"sh -c '{box} sh -c \"truncate -s %s log; python3 -c 1/0\" 2>>log; [ $? = 1 ] && rm log'"
     compare("A failure after a log of 10 GB: of 1 kB", failing % "10G", failing % "1K", launch_time(0), 50,
             "ms")
 
