@@ -18,10 +18,12 @@ static const struct command {
     {"init", command_init, "be a container's PID 1 and nothing more, like tini"},
     {"doctor", command_doctor, "show what this machine allows, and how to get what is missing"},
     {"config", command_config, "show the settings that a run would use, and where each comes from"},
-    {"ps", command_ps, "list your live boxes"},
-    {"stop", command_stop, "end one of your boxes"},
+    {"ps", command_ps, "list your live boxes, or with -a your past runs too"},
+    {"logs", command_logs, "show or follow the output of a detached run"},
+    {"exec", command_exec, "run a command inside a live box"},
+    {"stop", command_stop, "end boxes of yours"},
     {"dump", command_dump, "show where each process of a box is, with its Python stacks"},
-    {"report", command_report, "show a saved report, or which rank of a job failed first"},
+    {"report", command_report, "show how a run ended, compare runs, or find the rank that failed first"},
 };
 
 /* Through a link of one of these names, trainbox is that program. */
@@ -42,9 +44,37 @@ static int print_help(void)
         printf("  %-8s %s\n", commands[i].name, commands[i].summary);
     printf("\nExamples:\n"
            "  trainbox run --shm 15g -- python train.py\n"
+           "  trainbox run -d --name bert -- python train.py\n"
+           "  trainbox logs -f bert\n"
            "  trainbox run --help\n"
            "  trainbox --version\n");
     return 0;
+}
+
+/* What people type from habit, and the nearest thing here. */
+static const struct {
+    const char *words[8];
+    const char *meant;
+} habits[] = {
+    {{"kill", "cancel", "rm", "end", "terminate", "down"}, "stop"},
+    {{"list", "ls", "stats", "status", "top", "jobs"}, "ps"},
+    {{"history", "runs"}, "ps -a"},
+    {{"attach", "tail", "follow", "watch", "wait"}, "logs -f"},
+    {{"enter", "shell", "sh", "bash", "ssh"}, "exec"},
+    {{"inspect", "show", "describe", "info"}, "report"},
+    {{"start", "launch", "submit"}, "run"},
+};
+
+/* `stop` ends jobs, and is one letter away from harmless words such as "step". So a spelling leads to it only
+ * if it has no other letters. */
+static const char *guess_command(const char *word, const char *const *names)
+{
+    for (size_t i = 0; i < COUNT_OF(habits); i++)
+        if (word_index(word, habits[i].words) >= 0)
+            return habits[i].meant;
+    const char *nearest = nearest_word(word, names);
+    const bool is_stop_mistyped = strchr("sS", word[0]) && word[strspn(word, "stopSTOP")] == '\0';
+    return nearest && equal(nearest, "stop") && !is_stop_mistyped ? NULL : nearest;
 }
 
 static int refuse_command(const char *word, struct error *err)
@@ -52,7 +82,7 @@ static int refuse_command(const char *word, struct error *err)
     const char *names[COUNT_OF(commands) + 3] = {"--help", "--version"};
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         names[i + 2] = commands[i].name;
-    const char *nearest = nearest_word(word, names);
+    const char *nearest = guess_command(word, names);
     if (nearest)
         fail(err, "unknown command '%s'; did you mean '%s'?", word, nearest);
     else

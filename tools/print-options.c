@@ -86,6 +86,8 @@ static void print_man(const struct run_option *option)
         print_roff("", option->details, "\n");
     if (option->repeatable)
         printf("May be repeated.\n");
+    if (option->cancellable)
+        print_roff("\\fB\\-\\-no\\-", option->name, "\\fR cancels it.\n");
     if (option_default(option))
         print_roff("Default: ", option_default(option), ".\n");
 }
@@ -105,6 +107,8 @@ static void print_markdown(const struct run_option *option)
     printf(" | %s | %s.", option_default(option) ? option_default(option) : unset, option->summary);
     if (option->details)
         printf(" %s", option->details);
+    if (option->cancellable)
+        printf(" `--no-%s` cancels it.", option->name);
     printf("%s |\n", option->repeatable ? " May be repeated." : "");
 }
 
@@ -178,17 +182,24 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*print)(const struct run_option *option);
-    } formats[] = {{"man", print_man},
-                   {"markdown", print_markdown},
-                   {"bash", print_bash},
-                   {"zsh", print_zsh},
-                   {"fish", print_fish}};
+        bool is_completion;
+    } formats[] = {{"man", print_man, false},
+                   {"markdown", print_markdown, false},
+                   {"bash", print_bash, true},
+                   {"zsh", print_zsh, true},
+                   {"fish", print_fish, true}};
     for (size_t i = 0; argc >= 2 && i < COUNT_OF(formats); i++) {
         if (!equal(argv[1], formats[i].name))
             continue;
         shipped_profiles = argv + 2;
-        for (size_t id = 0; id < option_count; id++)
+        for (size_t id = 0; id < option_count; id++) {
             formats[i].print(&options[id]);
+            if (formats[i].is_completion && options[id].cancellable) {
+                cleanup_free char *name = xasprintf("no-%s", options[id].name);
+                formats[i].print(
+                    &(struct run_option){.name = name, .summary = "Cancel what the profile sets"});
+            }
+        }
         return fflush(stdout) != 0;
     }
     fputs("usage: print-options man|markdown|bash|zsh|fish PROFILE...\n", stderr);

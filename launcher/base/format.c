@@ -8,6 +8,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 PRINTF_LIKE(1) static struct label label(const char *format, ...)
 {
@@ -68,4 +69,28 @@ struct label format_signal(int signal)
     if (signal >= SIGRTMIN && signal <= SIGRTMAX)
         return label("SIGRTMIN+%d", signal - SIGRTMIN);
     return label("signal %d", signal);
+}
+
+static struct tm local_date(int64_t at)
+{
+    const time_t seconds = at / 1000;
+    struct tm date = {0};
+    localtime_r(&seconds, &date);
+    return date;
+}
+
+struct label format_time(int64_t at)
+{
+    const struct tm date = local_date(at);
+    struct label result = {""};
+    strftime(result.text, sizeof result.text, "%F %R", &date);
+    return result;
+}
+
+struct label format_time_word(int64_t at)
+{
+    const struct tm date = local_date(at);
+    struct label result = {""};
+    strftime(result.text, sizeof result.text, "%Y%m%d-%H%M%S", &date);
+    return result;
 }

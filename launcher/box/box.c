@@ -298,8 +298,10 @@ bool box_build(const struct box_request *request, struct host *host, struct box 
         struct failure failure = {ABILITY_NONE, err};
         if (plan_decide(request->settings, host, sandbox_user(request->sandbox)->uid, &box->plan, err) &&
             make_cgroups(request->settings, box, &failure) && start_broker(request->sandbox, box, &failure) &&
-            start_keeper(request, box, &failure) && start_job(request, host, box, &failure))
+            start_keeper(request, box, &failure) && start_job(request, host, box, &failure)) {
+            box->request = request;
             return true;
+        }
         if (failure.refused == ABILITY_NONE || !host_allows(host, failure.refused)) {
             box_destroy(box);
             return false;

@@ -25,6 +25,8 @@ struct box_request {
 };
 
 struct box {
+    const struct box_request *request; /* set once it is built */
+
     struct plan plan;
     struct limits *limits;   /* NULL without cgroups */
     struct broker *broker;   /* NULL without one */

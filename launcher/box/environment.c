@@ -89,8 +89,10 @@ bool environment_apply(const struct box_request *request, const struct plan *pla
         set_all(&settings->env_defaults, IF_UNSET) && set("TRAINBOX_BOX", request->name, ALWAYS) &&
         set_number("TRAINBOX_ATTEMPT", request->attempt, ALWAYS) &&
         set("PYTHONFAULTHANDLER", "1", IF_UNSET) && give_ranks_time_to_save(settings->stop_timeout_ms) &&
-        python_hook_enter(request->hook) && (plan->threads == 0 || size_thread_pools(plan->threads)) &&
-        set_all(&plan->gpu_variables, ALWAYS) && (settings->thp != THP_ON || ask_for_huge_pages()) &&
+        python_hook_enter(request->hook) &&
+        (!(settings->log || settings->detach) || set("PYTHONUNBUFFERED", "1", IF_UNSET)) &&
+        (plan->threads == 0 || size_thread_pools(plan->threads)) && set_all(&plan->gpu_variables, ALWAYS) &&
+        (settings->thp != THP_ON || ask_for_huge_pages()) &&
         (plan->shm.mechanism != SHM_BROKER || send_joblib_elsewhere()) &&
         (!plan->namespaces.user || keep_fakeroot_working()) &&
         (!settings->workdir || set("PWD", settings->workdir, ALWAYS));

@@ -43,6 +43,10 @@ __attribute__((noreturn)) void inside_become_keeper(const struct inside *inside)
  * execs the command. */
 __attribute__((noreturn)) void inside_become_job(const struct inside *inside);
 
+/* Just before and just after an execvp() of `program`. */
+void restore_terminal_stops(void);
+void explain_exec_failure(const char *program, struct error *err);
+
 /* Tells the supervisor of the failure, and exits. */
 __attribute__((noreturn)) void inside_fail(const struct inside *inside, enum ability refused,
                                            const struct error *err);

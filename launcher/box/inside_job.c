@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "box/inside.h"
 #include "box/privileges/capabilities.h"
+#include "settings/spelling.h"
 
 /* Enough for PyTorch to pass a descriptor with every tensor. Far more slows the programs that close them all.
  */
@@ -107,14 +108,20 @@ static bool set_up(const struct inside *inside, struct error *err)
            (!settings->workdir_bound || check_workdir(settings->workdir_bound, err));
 }
 
-static void explain_exec_failure(const char *program, struct error *err)
+void explain_exec_failure(const char *program, struct error *err)
 {
     const bool missing = errno == ENOENT || errno == ENOTDIR;
     fail_errno(err, "cannot run %s", program);
     err->status = missing ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;
     struct stat status;
     const bool is_here = stat(program, &status) == 0;
-    if (is_here && S_ISDIR(status.st_mode))
+    const size_t name = variable_name_length(program);
+    if (missing && name > 0 && program[name] == '=')
+        fail_advising(err, "to set a variable, put it among trainbox's flags: -e %.*s=VALUE", (int)name,
+                      program);
+    else if (missing && program[0] == '-')
+        fail_advising(err, "flags after -- are added to the profile's `command`, and there is none");
+    else if (is_here && S_ISDIR(status.st_mode))
         fail_advising(err, "that is a folder; name the program in it");
     else if (missing && is_here && strchr(program, '/'))
         fail_advising(err,
@@ -125,14 +132,15 @@ static void explain_exec_failure(const char *program, struct error *err)
         fail_advising(err,
                       "pass the command and each argument as separate words, without quotes around them all");
     else if (missing && !strchr(program, '/'))
-        fail_advising(err, "it is not on PATH (sudo changes PATH: give the full path)");
+        fail_advising(err, "it is not on PATH%s",
+                      getenv("SUDO_USER") ? " (sudo changes PATH: give the full path)" : "");
     else if (err->errnum == EACCES)
         fail_advising(err, "make it executable with chmod +x, or put its interpreter before it");
 }
 
 /* The supervisor learns from SIGTTIN or SIGTTOU that the job wants the terminal (see run/terminal.h). tmux
  * and `$(...)` leave those ignored, and the job would then get EIO. */
-static void restore_terminal_stops(void)
+void restore_terminal_stops(void)
 {
     if (!signal_is_ignored(SIGTTIN) && !signal_is_ignored(SIGTTOU))
         return;

@@ -43,6 +43,11 @@ pid_t limits_fork(struct limits *limits, struct error *err);
  * A job with no group keeps the view that it has. */
 bool limits_confine(const struct limits *limits, struct error *err);
 
+/* For `trainbox exec`: moves this process into the groups that `job` is in. Returns false if one that
+ * trainbox made could not be joined; the others, such as a login session's, are joined where that is allowed.
+ */
+bool limits_join(pid_t job);
+
 /* In the supervisor, once the job is gone. A group that still holds a process stays for a later sweep. */
 void limits_destroy(struct limits *limits);
 

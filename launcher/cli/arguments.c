@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "report/report.h"
 #include "settings/spelling.h"
 
 bool answered_help(char *const *argv, const char *help)
@@ -46,21 +47,30 @@ static bool fail_no_such_box(const char *name, const struct live_boxes *boxes, s
     return fail_advising(err, boxes->count > 0 ? "`trainbox ps` lists them" : "none is running");
 }
 
-bool pick_box(const char *command, char *const *argv, struct live_box *box, struct error *err)
+bool refuse_flags(const char *command, char *const **argv, struct error *err)
 {
-    for (char *const *word = argv; *word && !equal(*word, "--"); word++)
+    for (char *const *word = *argv; *word && !equal(*word, "--"); word++)
         if (**word == '-')
             return fail(err, "unknown flag '%s'; see `trainbox %s --help`", *word, command);
-    if (argv[0] && equal(argv[0], "--"))
-        argv++;
-    if (!argv[0] || argv[1])
-        return fail(err, "`trainbox %s` takes the name of one box; `trainbox ps` lists them", command);
+    *argv += **argv && equal(**argv, "--");
+    return true;
+}
+
+static bool has_id(const struct live_box *box, const char *word)
+{
+    CLEANUP(box_status_free) struct box_status status = {0};
+    live_box_status(box, &status);
+    return status.id && equal(status.id, word);
+}
+
+bool find_box(const char *word, struct live_box *box, struct error *err)
+{
     CLEANUP(live_boxes_free) struct live_boxes boxes = {0};
     if (!live_boxes_list(&boxes, err))
         return false;
     size_t named = 0;
     for (size_t i = 0; i < boxes.count; i++) {
-        if (boxes.items[i].key == name_key(argv[0])) {
+        if (boxes.items[i].key == name_key(word)) {
             *box = boxes.items[i];
             named++;
         }
@@ -68,13 +78,24 @@ bool pick_box(const char *command, char *const *argv, struct live_box *box, stru
     /* Boxes in PID namespaces of their own cannot see each other's names. */
     if (named > 1)
         return fail(err, "%zu boxes are named '%s'; give the pid that `trainbox ps` shows instead", named,
-                    argv[0]);
+                    word);
     uint64_t pid = 0;
-    for (size_t i = 0; named == 0 && i < boxes.count && parse_uint64(argv[0], &pid); i++) {
-        if ((uint64_t)boxes.items[i].supervisor.pid == pid) {
+    for (size_t i = 0; named == 0 && i < boxes.count; i++) {
+        if (strlen(word) == RUN_ID_LENGTH
+                ? has_id(&boxes.items[i], word)
+                : parse_uint64(word, &pid) && (uint64_t)boxes.items[i].supervisor.pid == pid) {
             *box = boxes.items[i];
             return true;
         }
     }
-    return named == 1 || fail_no_such_box(argv[0], &boxes, err);
+    return named == 1 || fail_no_such_box(word, &boxes, err);
+}
+
+bool pick_box(const char *command, char *const *argv, struct live_box *box, struct error *err)
+{
+    if (!refuse_flags(command, &argv, err))
+        return false;
+    if (!argv[0] || argv[1])
+        return fail(err, "`trainbox %s` takes the name of one box; `trainbox ps` lists them", command);
+    return find_box(argv[0], box, err);
 }

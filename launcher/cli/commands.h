@@ -14,6 +14,8 @@ command_fn command_init, command_tini, command_dumb_init;
 command_fn command_config;
 command_fn command_doctor;
 command_fn command_ps;
+command_fn command_logs;
+command_fn command_exec;
 command_fn command_stop;
 command_fn command_dump;
 command_fn command_report;
@@ -25,6 +27,10 @@ bool answered_help(char *const *argv, const char *help);
 /* For a command whose only argument is --json. */
 bool read_json_flag(const char *command, char *const *argv, bool *as_json, struct error *err);
 
-/* Reads the one argument of `stop` and `dump`: the name of one of the caller's boxes, or its supervisor's
- * pid. */
+/* Fails if a flag is among the words, and otherwise goes past a leading "--". */
+bool refuse_flags(const char *command, char *const **argv, struct error *err);
+
+/* `word` is the name of one of the caller's live boxes, its supervisor's pid, or its run's id. */
+bool find_box(const char *word, struct live_box *box, struct error *err);
+/* The same, for a command whose one argument that is. */
 bool pick_box(const char *command, char *const *argv, struct live_box *box, struct error *err);

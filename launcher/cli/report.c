@@ -1,7 +1,11 @@
-/* trainbox report: saved reports as text, or as a page with plots. */
+/* trainbox report: reports and records as text, as JSON, or as a page with plots. */
 #include "report/report.h"
 #include "base/cleanup.h"
+#include "base/file.h"
+#include "base/log.h"
 #include "cli/commands.h"
+#include "cli/runs.h"
+#include "report/history.h"
 #include "report/render.h"
 #include "report/save.h"
 
@@ -9,27 +13,31 @@
 #include <sys/stat.h>
 
 static const char help[] =
-    "Usage: trainbox report FILE... [--html OUT]\n"
+    "Usage: trainbox report [FILE|FOLDER|NAME...] [--html OUT] [--json]\n"
     "\n"
-    "Shows a report that 'trainbox run --report FILE' saved. Given the reports of all\n"
-    "the ranks of a job, it says which rank failed first, and why. A FILE of - is stdin.\n"
+    "Shows how a run ended, or how it fares. NAME is a name or an id from 'trainbox\n"
+    "ps -a', and FILE is from 'trainbox run --report'; - is stdin. With none of them\n"
+    "it shows the latest run. Several runs come as a table. For the ranks of one job,\n"
+    "it says which failed first, and why.\n"
     "\n"
     "      --html OUT    Write one self-contained page, with plots, instead of text\n"
+    "      --json        Print the report, or an array for a folder or several\n"
     "\n"
     "Examples:\n"
-    "  trainbox report run.json\n"
-    "  trainbox report run.json --html run.html\n"
+    "  trainbox report\n"
+    "  trainbox report bert --html run.html\n"
+    "  trainbox report sweep/\n"
     "  trainbox report reports/1234-*.json\n";
 
 struct arguments {
-    bool help;
+    bool help, json;
     const char *html;
-    struct strings files;
+    struct strings words;
 };
 
 static void arguments_free(struct arguments *arguments)
 {
-    strings_free(&arguments->files);
+    strings_free(&arguments->words);
 }
 
 static bool parse(char *const *argv, struct arguments *arguments, struct error *err)
@@ -37,17 +45,20 @@ static bool parse(char *const *argv, struct arguments *arguments, struct error *
     for (bool flags = true; *argv && !arguments->help; argv++) {
         const char *word = *argv;
         if (!flags || word[0] != '-' || equal(word, "-"))
-            strings_add(&arguments->files, equal(word, "-") ? "/dev/stdin" : word);
+            strings_add(&arguments->words, equal(word, "-") ? "/dev/stdin" : word);
         else if (equal(word, "--"))
             flags = false;
         else if (equal(word, "--help") || equal(word, "-h"))
             arguments->help = true;
+        else if (equal(word, "--json"))
+            arguments->json = true;
         else if (equal(word, "--html"))
             arguments->html = argv[1] ? *++argv : "";
         else if (starts_with(word, "--html="))
             arguments->html = strchr(word, '=') + 1;
         else
-            return fail(err, "unknown flag '%.100s'; the only flag of `trainbox report` is --html OUT", word);
+            return fail(
+                err, "unknown flag '%.100s'; the flags of `trainbox report` are --html OUT and --json", word);
     }
     return true;
 }
@@ -66,19 +77,110 @@ static bool check(const struct arguments *arguments, struct error *err)
     if (arguments->html && (*arguments->html == '\0' || holds_a_report(arguments->html)))
         return fail(err, "--html takes the name of the page to write, not of a report: "
                          "`trainbox report run.json --html run.html`");
-    return arguments->files.count > 0 ||
-           fail(err, "no report given; save one with `trainbox run --report run.json`, then name it here");
+    return !(arguments->html && arguments->json) || fail(err, "give --html or --json, not both");
 }
 
-static bool read_reports(const struct strings *files, struct report_set *set, struct error *err)
+struct gathered {
+    struct report_set set;
+    struct strings paths; /* owns those of the set */
+    struct known_runs runs;
+    bool has_folder;
+};
+
+static void gathered_free(struct gathered *gathered)
 {
-    for (size_t i = 0; i < files->count; i++) {
-        LIST_APPEND(set, (struct saved_report){.path = files->items[i]});
-        if (!report_read(files->items[i], &set->items[i].report, err))
+    report_set_free(&gathered->set);
+    strings_free(&gathered->paths);
+    known_runs_free(&gathered->runs);
+}
+
+/* Takes `report` over. A run that is there already is left out: a rank's report may be in FILE and in
+ * FILE.rankN. */
+static void add(struct gathered *gathered, const char *path, struct report *report)
+{
+    for (size_t i = 0; report->id && i < gathered->set.count; i++)
+        if (equal(gathered->set.items[i].report.id ?: "", report->id))
+            return;
+    strings_add(&gathered->paths, path);
+    LIST_APPEND(&gathered->set,
+                ((struct saved_report){gathered->paths.items[gathered->paths.count - 1], *report}));
+    *report = (struct report){0};
+}
+
+static bool add_file(struct gathered *gathered, const char *path, struct error *err)
+{
+    CLEANUP(report_free) struct report report = {0};
+    const bool read = history_read(report_read, path, &report, err);
+    if (read)
+        add(gathered, path, &report);
+    return read;
+}
+
+static bool add_run(struct gathered *gathered, const char *word, struct error *err)
+{
+    CLEANUP(report_free) struct report report = {0};
+    const struct known_run *run = known_runs_find(&gathered->runs, word, err);
+    const bool read = run && known_run_read(run, &report, err);
+    if (read)
+        add(gathered, word ?: "", &report);
+    return read;
+}
+
+/* A sweep's folder may hold other JSON too, such as each run's settings. */
+static bool add_folder(struct gathered *gathered, const char *folder, struct error *err)
+{
+    cleanup_dir DIR *listing = opendir(folder);
+    if (!listing)
+        return fail_errno(err, "cannot read %.300s", folder);
+    size_t found = 0;
+    for (const char *name; (name = next_name(listing));) {
+        cleanup_free char *path =
+            xasprintf("%s%s%s", folder, strrchr(folder, '\0')[-1] == '/' ? "" : "/", name);
+        struct stat status;
+        if (name[0] == '.' || !(equal(strrchr(name, '.') ?: "", ".json") || strstr(name, ".json.rank")) ||
+            stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+            continue;
+        if (add_file(gathered, path, err))
+            found++;
+        else
+            log_warning("skipped %s", err->message);
+    }
+    gathered->has_folder = true;
+    return found > 0 || fail(err, "%.300s holds no report whose name ends in .json", folder);
+}
+
+/* A file beats a name. A folder does so only if no run has that name, since a run's output folder often does.
+ */
+static bool add_word(struct gathered *gathered, const char *word, struct error *err)
+{
+    struct stat status;
+    const bool exists = stat(word, &status) == 0, is_folder = exists && S_ISDIR(status.st_mode);
+    if (!strchr(word, '/') && (!exists || is_folder)) {
+        if (add_run(gathered, word, err))
+            return true;
+        if (!exists && !equal(strrchr(word, '.') ?: "", ".json"))
             return false;
     }
-    report_set_sort(set);
+    return (is_folder ? add_folder : add_file)(gathered, word, err);
+}
+
+static bool gather(const struct strings *words, struct gathered *gathered, struct error *err)
+{
+    if (words->count == 0)
+        return add_run(gathered, NULL, err);
+    for (size_t i = 0; i < words->count; i++)
+        if (!add_word(gathered, words->items[i], err))
+            return false;
+    report_set_sort(&gathered->set);
     return true;
+}
+
+static void print_json(const struct report_set *set, bool as_list)
+{
+    json_auto_t *list = json_array();
+    for (size_t i = 0; i < set->count; i++)
+        json_array_append_new(list, report_to_json(&set->items[i].report));
+    json_print(as_list ? list : json_array_get(list, 0));
 }
 
 static bool save_page(const char *path, const struct text *page, struct error *err)
@@ -91,11 +193,15 @@ static bool save_page(const char *path, const struct text *page, struct error *e
 
 static bool show(const struct arguments *arguments, struct error *err)
 {
-    CLEANUP(report_set_free) struct report_set set = {0};
+    CLEANUP(gathered_free) struct gathered gathered = {0};
     CLEANUP(text_free) struct text shown = {0};
-    if (!check(arguments, err) || !read_reports(&arguments->files, &set, err))
+    if (!check(arguments, err) || !gather(&arguments->words, &gathered, err))
         return false;
-    (arguments->html ? html_page : report_text)(&set, &shown);
+    if (arguments->json) {
+        print_json(&gathered.set, gathered.has_folder || arguments->words.count > 1);
+        return true;
+    }
+    (arguments->html ? html_page : report_text)(&gathered.set, &shown);
     if (arguments->html && !equal(arguments->html, "-"))
         return save_page(arguments->html, &shown, err);
     fputs(text_string(&shown), stdout);

@@ -2,34 +2,108 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/log.h"
+#include "settings/units.h"
+
+#include <sys/param.h>
 
 enum { POLL_MICROSECONDS = 10000 };
 
 static const char help[] =
-    "Usage: trainbox stop NAME\n"
+    "Usage: trainbox stop [-t DUR] NAME...\n"
     "\n"
-    "Ends one of your boxes, and returns once it is gone. The job gets its --stop-signal, then SIGKILL\n"
+    "Ends boxes of yours, and returns once they are gone. Each job gets its --stop-signal, then SIGKILL\n"
     "after its --stop-timeout, and is not restarted. NAME is a name or a pid from `trainbox ps`.\n"
     "\n"
+    "  -t, --timeout DUR   Wait this long before SIGKILL instead\n"
+    "\n"
     "Examples:\n"
-    "  trainbox run --name bert -- python train.py &\n"
-    "  trainbox stop bert\n";
+    "  trainbox stop bert\n"
+    "  trainbox stop -t 5 lr-1 lr-2 lr-3\n";
+
+/* Leaves the other words in `rest`. `*timeout_ms` stays as it is without -t. */
+static bool read_timeout(char *const *argv, int64_t *timeout_ms, struct strings *rest, struct error *err)
+{
+    for (; *argv; argv++) {
+        const char *value = NULL;
+        if (equal(*argv, "-t") || equal(*argv, "--timeout") || equal(*argv, "--time"))
+            value = argv[1] ? *++argv : "";
+        else if (starts_with(*argv, "--timeout=") || starts_with(*argv, "--time=") ||
+                 starts_with(*argv, "-t="))
+            value = strchr(*argv, '=') + 1;
+        else if (starts_with(*argv, "-t"))
+            value = *argv + strlen("-t");
+        else
+            strings_add(rest, *argv);
+        if (value && !parse_duration(value, timeout_ms, err))
+            return fail_within(err, "-t");
+    }
+    return true;
+}
+
+static bool ask_to_stop(const struct live_box *box, const char *name, int64_t timeout_ms, struct error *err)
+{
+    CLEANUP(text_free) struct text answer = {0};
+    if (timeout_ms >= 0 && live_box_stop_within(box, (int32_t)MIN(timeout_ms, INT32_MAX), err))
+        return true;
+    const bool accepted = live_box_ask(box, REQUEST_STOP, &answer, err);
+    if (accepted && timeout_ms >= 0)
+        log_warning("an older trainbox started '%s', so its own --stop-timeout holds", name);
+    return accepted;
+}
+
+struct stopping {
+    struct process supervisor;
+    int64_t deadline;
+    struct error error; /* for one that outlasts that */
+};
+
+/* All are asked before any is waited for. A name that fails does not keep the others from being stopped. */
+static bool stop_all(char *const *names, int64_t timeout_ms)
+{
+    struct {
+        struct stopping *items;
+        size_t count;
+    } boxes = {0};
+    bool all_stopped = true;
+    for (; *names; names++) {
+        struct live_box box;
+        struct stopping next = {0};
+        if (!find_box(*names, &box, &next.error)) {
+            log_error("%s", next.error.message);
+            all_stopped = false;
+            continue;
+        }
+        next.supervisor = box.supervisor;
+        /* A box that was already ending may go without an answer. */
+        next.deadline = ask_to_stop(&box, *names, timeout_ms, &next.error) ? NEVER : now_ms() + 5 * SECOND_MS;
+        LIST_APPEND(&boxes, next);
+    }
+    for (size_t i = 0; i < boxes.count; i++) {
+        const struct stopping *box = &boxes.items[i];
+        while (process_is_alive(&box->supervisor) && now_ms() <= box->deadline)
+            usleep(POLL_MICROSECONDS);
+        if (process_is_alive(&box->supervisor)) {
+            log_error("%s", box->error.message);
+            all_stopped = false;
+        }
+    }
+    free(boxes.items);
+    return all_stopped;
+}
 
 int command_stop(char *const *argv, struct error *err)
 {
     if (answered_help(argv, help))
         return 0;
-    struct live_box box;
-    if (!pick_box("stop", argv, &box, err))
+    CLEANUP(strings_free) struct strings rest = {0};
+    int64_t timeout_ms = -1;
+    if (!read_timeout(argv, &timeout_ms, &rest, err))
         return COMMAND_FAILED;
-    /* A box that was already ending may go without an answer. */
-    CLEANUP(text_free) struct text answer = {0};
-    const bool accepted = live_box_ask(&box, REQUEST_STOP, &answer, err);
-    const int64_t deadline = accepted ? NEVER : now_ms() + 5 * SECOND_MS;
-    while (process_is_alive(&box.supervisor)) {
-        if (now_ms() > deadline)
-            return COMMAND_FAILED;
-        usleep(POLL_MICROSECONDS);
-    }
-    return 0;
+    char *const *names = rest.items ?: (char *[]){NULL};
+    if (!refuse_flags("stop", &names, err) ||
+        (!*names &&
+         !fail(err, "`trainbox stop` takes the name of one box or more; `trainbox ps` lists them")))
+        return COMMAND_FAILED;
+    return stop_all(names, timeout_ms) ? 0 : STATUS_REFUSED;
 }

@@ -18,7 +18,14 @@ enum control_request {
     REQUEST_DUMP_ALL = 'a',   /* likewise */
     REQUEST_DUMP_JSON = 'D',  /* answered by a JSON object */
     REQUEST_STOP = 's',       /* answered by the same byte */
+    REQUEST_TIMED_STOP = 'S', /* likewise; an int32_t follows in the same message: the timeout, in ms */
+    REQUEST_REPORT = 'r',     /* answered by the report so far */
+    REQUEST_ENTRY = 'e',      /* answered by what `exec` needs: see box/entry.h */
 };
+
+/* A suspended box cannot answer. So its supervisor holds a memfd called this and then the box's name, which
+ * the same user can read in /proc/PID/fd. */
+#define NAME_TAG "trainbox-box:"
 
 struct address {
     struct sockaddr_un path;

@@ -121,6 +121,11 @@ void live_boxes_free(struct live_boxes *boxes)
     *boxes = (struct live_boxes){0};
 }
 
+int64_t live_box_age_ms(const struct live_box *box)
+{
+    return clock_ms(CLOCK_BOOTTIME) - (int64_t)ticks_to_ms(box->supervisor.start_ticks);
+}
+
 static bool read_supervisor(const struct live_box *box, struct process *now)
 {
     return process_read(box->supervisor.pid, now) && now->start_ticks == box->supervisor.start_ticks &&
@@ -140,27 +145,54 @@ static int connect_waking(const struct live_box *box, int64_t deadline, struct p
     return fd;
 }
 
-bool live_box_ask(const struct live_box *box, enum control_request request, struct text *answer,
-                  struct error *err)
+static bool ask(const struct live_box *box, enum control_request request, int32_t argument,
+                struct text *answer, struct error *err)
 {
+    const bool stops = request == REQUEST_STOP || request == REQUEST_TIMED_STOP;
     const pid_t pid = box->supervisor.pid;
     const int64_t deadline =
         now_ms() +
         (request == REQUEST_STATUS || request == REQUEST_OLD_STATUS ? STATUS_TIMEOUT_MS : TIMEOUT_MS);
     struct process supervisor;
-    if (request != REQUEST_STOP && read_supervisor(box, &supervisor) && supervisor.state == 'T')
+    if (!stops && read_supervisor(box, &supervisor) && supervisor.state == 'T')
         return fail(err, "the box is suspended and cannot answer; resume it with `fg` or `kill -CONT %d`",
                     pid);
-    cleanup_close int fd =
-        request == REQUEST_STOP ? connect_waking(box, deadline, &supervisor) : connect_to(box, &supervisor);
+    cleanup_close int fd = stops ? connect_waking(box, deadline, &supervisor) : connect_to(box, &supervisor);
     if (fd < 0 ? errno != EAGAIN : supervisor.pid != pid)
         return fail(err, "the box has just ended");
-    const char byte = (char)request;
-    const bool sent = fd >= 0 && send(fd, &byte, 1, MSG_NOSIGNAL) == 1;
-    if (sent && request == REQUEST_STOP && supervisor.state == 'T')
+    char message[1 + sizeof argument] = {(char)request};
+    memcpy(message + 1, &argument, sizeof argument);
+    const bool sent =
+        fd >= 0 && send(fd, message, request == REQUEST_TIMED_STOP ? sizeof message : 1, MSG_NOSIGNAL) > 0;
+    if (sent && stops && supervisor.state == 'T')
         process_signal(&supervisor, SIGCONT);
     return (sent && read_all_by(deadline, fd, LONGEST_ANSWER, answer) && answer->length > 0) ||
            fail(err, "the box gave no answer; try again, or signal its supervisor, pid %d", pid);
+}
+
+bool live_box_ask(const struct live_box *box, enum control_request request, struct text *answer,
+                  struct error *err)
+{
+    return ask(box, request, 0, answer, err);
+}
+
+bool live_box_stop_within(const struct live_box *box, int32_t timeout_ms, struct error *err)
+{
+    CLEANUP(text_free) struct text answer = {0};
+    return ask(box, REQUEST_TIMED_STOP, timeout_ms, &answer, err);
+}
+
+/* The link reads "/memfd:TAGNAME (deleted)". */
+char *live_box_tagged_name(const struct live_box *box)
+{
+    static const char before[] = "/memfd:" NAME_TAG;
+    CLEANUP(descriptors_close) struct descriptors walk = descriptors_open(box->supervisor.pid);
+    while (descriptors_next(&walk)) {
+        const char *name = walk.target.text + strlen(before), *end = strrchr(walk.target.text, ' ');
+        if (starts_with(walk.target.text, before) && end && end > name)
+            return xstrndup(name, (size_t)(end - name));
+    }
+    return NULL;
 }
 
 /* A job may run for weeks, and trainbox be upgraded meanwhile. A box of release 0.1.0 hangs up on
@@ -200,6 +232,9 @@ void live_box_status(const struct live_box *box, struct box_status *status)
     metrics_from_json(&reader, field_object(&reader, status->answer, "metrics"), status->metrics);
     status->command = field_list(&reader, status->answer, "command", JSON_STRING);
     status->command_line = field_string(&reader, status->answer, "command_line") ?: "";
+    status->id = field_string(&reader, status->answer, "id");
+    status->folder = field_string(&reader, status->answer, "folder");
+    status->log = field_string(&reader, status->answer, "log");
 }
 
 void box_status_free(struct box_status *status)

@@ -22,9 +22,17 @@ struct live_boxes {
 bool live_boxes_list(struct live_boxes *boxes, struct error *err);
 void live_boxes_free(struct live_boxes *boxes);
 
+int64_t live_box_age_ms(const struct live_box *box);
+
 /* Appends the whole answer to `answer`. */
 bool live_box_ask(const struct live_box *box, enum control_request request, struct text *answer,
                   struct error *err);
+
+/* Sends REQUEST_TIMED_STOP, which a box of release 0.1.0 does not answer. */
+bool live_box_stop_within(const struct live_box *box, int32_t timeout_ms, struct error *err);
+
+/* The name of a box that cannot answer, or NULL. The caller frees it. */
+char *live_box_tagged_name(const struct live_box *box);
 
 /* A box's answer to REQUEST_STATUS. The keys of the JSON have the names of these fields. */
 struct box_status {
@@ -34,6 +42,7 @@ struct box_status {
     double metrics[MOST_METRICS];
     json_t *command;          /* a list of words */
     const char *command_line; /* the same words, quoted for a shell. Unlike JSON, that can show any byte. */
+    const char *id, *folder, *log; /* each may be NULL */
 };
 
 void live_box_status(const struct live_box *box, struct box_status *status);

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 
 #include "base/cleanup.h"
@@ -17,6 +18,8 @@ enum { MOST_REPLIES = 32, SEND_TIMEOUT_SECONDS = 10 };
 
 struct control {
     char *name;
+    int name_tag; /* see NAME_TAG */
+    const struct report *report;
     const struct strings *command;
     _Atomic double latest[MOST_METRICS];
     pthread_mutex_t lock; /* guards `progress` and `gpus` */
@@ -32,7 +35,7 @@ struct reply {
     double values[MOST_METRICS];
     char *name;
     struct strings command;
-    json_t *progress, *gpus;
+    json_t *progress, *gpus, *places;
 };
 
 static void write_json(const json_t *value, struct text *out)
@@ -65,6 +68,7 @@ static void write_status(const struct reply *reply, struct text *out)
     json_auto_t *status = json_pack("{so sI so so ss}", "name", json_from_text(reply->name), "processes",
                                     (json_int_t)live, "metrics", values, "command",
                                     json_from_strings(&reply->command), "command_line", text_string(&line));
+    json_object_update(status, reply->places);
     if (reply->progress && live > 0)
         json_object_set(status, "progress", reply->progress);
     write_json(status, out);
@@ -107,7 +111,15 @@ static void reply_free(void *context)
     strings_free(&reply->command);
     json_decref(reply->progress);
     json_decref(reply->gpus);
+    json_decref(reply->places);
     free(reply);
+}
+
+void control_answer(int client, const struct text *answer)
+{
+    const struct timeval timeout = {.tv_sec = SEND_TIMEOUT_SECONDS};
+    if (setsockopt(client, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) == 0)
+        send(client, answer->data, answer->length, MSG_NOSIGNAL);
 }
 
 static void send_reply(void *argument)
@@ -115,9 +127,7 @@ static void send_reply(void *argument)
     struct reply *reply = argument;
     CLEANUP(text_free) struct text answer = {0};
     (reply->request == REQUEST_STATUS ? write_status : write_dump)(reply, &answer);
-    const struct timeval timeout = {.tv_sec = SEND_TIMEOUT_SECONDS};
-    if (setsockopt(reply->client, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) == 0)
-        send(reply->client, answer.data, answer.length, MSG_NOSIGNAL);
+    control_answer(reply->client, &answer);
 }
 
 static void reply_start(int client, enum control_request request, struct control *control, pid_t init)
@@ -129,6 +139,9 @@ static void reply_start(int client, enum control_request request, struct control
         reply->values[i] = control->latest[i];
     for (size_t i = 0; i < control->command->count; i++)
         strings_add(&reply->command, control->command->items[i]);
+    reply->places =
+        json_pack("{so so so}", "id", json_from_text(control->report->id), "folder",
+                  json_from_text(control->report->folder), "log", json_from_text(control->report->log));
     pthread_mutex_lock(&control->lock);
     reply->progress = json_deep_copy(control->progress);
     reply->gpus = json_deep_copy(control->gpus);
@@ -208,6 +221,7 @@ struct control *control_open(const char *name, const struct strings *command, st
 {
     struct control *control = xcalloc(1, sizeof *control);
     control->command = command;
+    control->name_tag = -1;
     pthread_mutex_init(&control->lock, NULL);
     for (size_t i = 0; i < metric_count; i++)
         control->latest[i] = NAN;
@@ -232,7 +246,14 @@ struct control *control_open(const char *name, const struct strings *command, st
         close_descriptor(&control->listener);
         close_descriptor(&control->events);
     }
+    cleanup_free char *tag = xasprintf(NAME_TAG "%s", control->name);
+    control->name_tag = memfd_create(tag, MFD_CLOEXEC);
     return control;
+}
+
+void control_describe(struct control *control, const struct report *report)
+{
+    control->report = report;
 }
 
 const char *control_name(const struct control *control)
@@ -292,19 +313,19 @@ static void accept_client(const struct control *control)
 
 /* A client that could not be identified when it connected is identified by its request. Returns NUL for
  * another user's. */
-static char receive_request(int client)
+static char receive_request(int client, int32_t *argument)
 {
     char request = '\0';
     pid_t pid = 0;
     struct ucred sender = {.uid = (uid_t)-1};
     _Alignas(struct cmsghdr) char attached[CMSG_SPACE(sizeof sender)];
     const bool is_unknown = identify_peer(client, &pid) == PEER_UNKNOWN;
-    struct msghdr message = {.msg_iov = &(struct iovec){&request, 1},
-                             .msg_iovlen = 1,
+    struct msghdr message = {.msg_iov = (struct iovec[]){{&request, 1}, {argument, sizeof *argument}},
+                             .msg_iovlen = 2,
                              .msg_control = attached,
                              .msg_controllen = is_unknown ? sizeof attached : 0};
     const struct cmsghdr *header =
-        recvmsg(client, &message, MSG_DONTWAIT) == 1 ? CMSG_FIRSTHDR(&message) : NULL;
+        recvmsg(client, &message, MSG_DONTWAIT) >= 1 ? CMSG_FIRSTHDR(&message) : NULL;
     if (header && header->cmsg_type == SCM_CREDENTIALS)
         memcpy(&sender, attached + CMSG_LEN(0), sizeof sender);
     if (is_unknown && sender.uid != geteuid())
@@ -312,26 +333,40 @@ static char receive_request(int client)
     return request;
 }
 
-bool control_serve(struct control *control, pid_t init)
+/* The job's environment may hold secrets. A container that only shares our network and uid must not get it.
+ */
+static bool is_in_sight(int client)
 {
+    pid_t pid = 0;
+    identify_peer(client, &pid);
+    return pid > 0;
+}
+
+struct control_order control_serve(struct control *control, pid_t init)
+{
+    struct control_order order = {.stop_timeout_ms = -1, .client = -1};
     struct epoll_event event;
     if (epoll_wait(control->events, &event, 1, 0) != 1)
-        return false;
+        return order;
     if (event.data.fd == control->listener) {
         accept_client(control);
-        return false;
+        return order;
     }
     cleanup_close int client = event.data.fd;
     epoll_ctl(control->events, EPOLL_CTL_DEL, client, NULL);
-    const char request = receive_request(client);
+    const char request = receive_request(client, &order.stop_timeout_ms);
     if (request == REQUEST_STATUS || request == REQUEST_DUMP || request == REQUEST_DUMP_ALL ||
         request == REQUEST_DUMP_JSON) {
         reply_start(take_descriptor(&client), (enum control_request)request, control, init);
-    } else if (request == REQUEST_STOP) {
+    } else if (request == REQUEST_STOP || request == REQUEST_TIMED_STOP) {
         send(client, &request, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
         shutdown(client, SHUT_RDWR);
+        order.request = REQUEST_STOP;
+    } else if (request == REQUEST_REPORT || (request == REQUEST_ENTRY && is_in_sight(client))) {
+        order.request = (enum control_request)request;
+        order.client = take_descriptor(&client);
     }
-    return request == REQUEST_STOP;
+    return order;
 }
 
 void control_close(struct control *control)
@@ -340,6 +375,7 @@ void control_close(struct control *control)
         return;
     close_descriptor(&control->listener);
     close_descriptor(&control->events);
+    close_descriptor(&control->name_tag);
     json_decref(control->progress);
     json_decref(control->gpus);
     free(control->name);

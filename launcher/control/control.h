@@ -4,7 +4,8 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
-#include "report/metrics.h"
+#include "control/address.h"
+#include "report/report.h"
 
 #include <stdint.h>
 #include <sys/types.h>
@@ -16,6 +17,9 @@ struct control;
  * failure the job still runs, but `ps` cannot find it. */
 struct control *control_open(const char *name, const struct strings *command, struct error *err);
 const char *control_name(const struct control *control);
+
+/* Gives `ps` the run's id, folder and log. Call it before control_serve(). */
+void control_describe(struct control *control, const struct report *report);
 
 /* Notes the latest value of each metric, for `ps`. Any thread may call it. */
 void control_publish(struct control *control, const double values[MOST_METRICS]);
@@ -29,10 +33,18 @@ void control_publish_gpus(struct control *control, const json_t *gpus);
 /* Readable when control_serve() has something to do; -1 if the box could not be registered. */
 int control_fd(const struct control *control);
 
+/* A request that only the supervisor's event loop can carry out. */
+struct control_order {
+    enum control_request request; /* REQUEST_STOP, REQUEST_REPORT or REQUEST_ENTRY; 0 if there is none */
+    int32_t stop_timeout_ms;      /* or -1 for --stop-timeout */
+    int client;                   /* for the caller to answer and close; -1 for a stop */
+};
+
 /* Serves one request and never blocks. Answers that read /proc are written by a thread; a child process would
- * not do, since under Yama only an ancestor may read the job. `init` is 0 between attempts. Returns true if
- * the box was asked to stop. */
-bool control_serve(struct control *control, pid_t init);
+ * not do, since under Yama only an ancestor may read the job. `init` is 0 between attempts. */
+struct control_order control_serve(struct control *control, pid_t init);
+/* Sends the whole answer, unless the client does not read it for some seconds. */
+void control_answer(int client, const struct text *answer);
 
 /* Takes NULL too. The name is free again once the children that inherited the socket have closed it too. */
 void control_close(struct control *control);

@@ -114,6 +114,10 @@ static void carry_out_while_job_runs(struct init *init, const struct message *or
 
 static void carry_out(struct init *init, const struct message *order)
 {
+    if (order->kind == ORDER_STOP_TIMEOUT) {
+        init->teardown.stop_timeout_ms = order->value;
+        init->teardown.kill_at = now_ms() + order->value;
+    }
     if (order->kind == ORDER_END)
         teardown_start_deadline(&init->teardown);
     if (order->kind == ORDER_KILL)

@@ -14,6 +14,8 @@ enum message_kind {
     ORDER_SIGNAL_MAIN,
     ORDER_SIGNAL_GROUP,
     ORDER_SIGNAL_STOP, /* a stop from outside: also for the commands that shells run, with no deadline */
+    /* To init. `value` is in milliseconds. */
+    ORDER_STOP_TIMEOUT, /* replaces the stop timeout, and counts it from now */
     /* To init, with no value. */
     ORDER_END,    /* the stop signal now, SIGKILL after the stop timeout */
     ORDER_KILL,   /* SIGKILL now */

@@ -53,6 +53,17 @@ struct monitor_requests {
 int monitor_fd(const struct monitor *monitor);
 struct monitor_requests monitor_take_requests(struct monitor *monitor);
 
+/* outlook.c: how the job fares, for the record of a run that is not over. */
+
+struct outlook {
+    struct ceiling memory; /* the container's or the machine's; its size is 0 before the first sample */
+    bool stalled;
+};
+
+struct outlook monitor_outlook(struct monitor *monitor);
+/* Like fork(). The child's copy of the report is whole, and `stall` explains a stall if there is one. */
+pid_t monitor_fork(struct monitor *monitor, struct explanation *stall);
+
 /* Turns warnings off, for a job that is ending. Its limits are still enforced. */
 void monitor_silence(struct monitor *monitor);
 

@@ -1,14 +1,17 @@
 /* Reading a saved report. A field that is absent or null reads as empty, since an earlier release may not
  * have had it. */
+#include "base/amount.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/format.h"
 #include "base/json.h"
 #include "report/report.h"
 
+#include <sys/stat.h>
+
 /* These keep all later arithmetic in range. */
 #define MAX_SECONDS 1e11 /* some 3,000 years */
-#define MAX_ATTEMPT_NUMBER 0x1p62
+#define MAX_WHOLE 0x1p62
 
 static int64_t milliseconds(struct field_reader *reader, const json_t *object, const char *key)
 {
@@ -68,6 +71,32 @@ static void read_identity(struct field_reader *reader, const json_t *root, struc
     report->failed_at = milliseconds(reader, root, field_get(root, "failed_at") ? "failed_at" : "ended_at");
 }
 
+static void read_places(struct field_reader *reader, const json_t *root, struct report *report)
+{
+    report->id = string(reader, root, "id", NULL);
+    report->folder = string(reader, root, "folder", NULL);
+    report->log = string(reader, root, "log", NULL);
+    report->log_start = (uint64_t)field_number(reader, root, "log_start", MAX_WHOLE);
+}
+
+static void read_presence(struct field_reader *reader, const json_t *root, struct report *report)
+{
+    const json_t *object = field_object(reader, root, "presence");
+    struct presence *presence = &report->presence;
+    report->ended_at = milliseconds(reader, object, "updated_at");
+    presence->next_update_at = milliseconds(reader, object, "next_update_at");
+    snprintf(presence->boot_id, sizeof presence->boot_id, "%s",
+             field_string(reader, object, "boot_id") ?: "");
+    presence->pid_namespace = (uint64_t)field_number(reader, object, "pid_namespace", MAX_WHOLE);
+    presence->pid = (pid_t)field_number(reader, object, "pid", INT32_MAX);
+    presence->start_ticks = (uint64_t)field_number(reader, object, "start_ticks", MAX_WHOLE);
+    presence->stalled = json_is_true(field_get(object, "stalled"));
+    presence->memory =
+        (struct ceiling){json_is_true(field_get(object, "memory_is_enclosed")) ? ENCLOSING_LIMIT : HOST_LIMIT,
+                         (uint64_t)field_number(reader, object, "memory_size", MAX_WHOLE),
+                         (uint64_t)field_number(reader, object, "memory_free", MAX_WHOLE)};
+}
+
 static void read_mechanisms(struct field_reader *reader, const json_t *root, struct report *report)
 {
     json_t *object = field_object(reader, root, "mechanisms");
@@ -83,13 +112,13 @@ static void read_attempts(struct field_reader *reader, const json_t *root, struc
     const json_t *list = field_list(reader, root, "attempts", JSON_OBJECT);
     for (size_t i = 0; i < json_array_size(list) && !reader->failed; i++) {
         const json_t *item = json_array_get(list, i);
-        const struct report_attempt attempt = {
-            .number = (uint64_t)field_number(reader, item, "number", MAX_ATTEMPT_NUMBER),
-            .exit_code = exit_code(reader, item),
-            .cause_name = read_cause_name(reader, item),
-            .summary = string(reader, item, "summary", ""),
-            .start_ms = milliseconds(reader, item, "start"),
-            .end_ms = milliseconds(reader, item, "end")};
+        const struct report_attempt attempt = {.number =
+                                                   (uint64_t)field_number(reader, item, "number", MAX_WHOLE),
+                                               .exit_code = exit_code(reader, item),
+                                               .cause_name = read_cause_name(reader, item),
+                                               .summary = string(reader, item, "summary", ""),
+                                               .start_ms = milliseconds(reader, item, "start"),
+                                               .end_ms = milliseconds(reader, item, "end")};
         LIST_APPEND(&report->attempts, attempt);
     }
 }
@@ -127,14 +156,17 @@ bool report_decode(const char *json, size_t length, struct report *report, struc
     if (!check_version(root, err))
         return false;
     struct field_reader reader = {.err = err, .complaint = "is not"};
-    report->exit_code = exit_code(&reader, root);
     read_cause(&reader, root, report);
+    report->exit_code = report_is_unfinished(report) ? 0 : exit_code(&reader, root);
     report->summary = string(&reader, root, "summary", "");
     read_strings(&reader, root, "evidence", &report->evidence);
     read_strings(&reader, root, "advice", &report->advice);
     report->error = json_incref(field_object(&reader, root, "error"));
     positions_from_json(&reader, root, &report->positions);
     read_identity(&reader, root, report);
+    read_places(&reader, root, report);
+    if (report_is_unfinished(report))
+        read_presence(&reader, root, report);
     read_mechanisms(&reader, root, report);
     metrics_from_json(&reader, field_object(&reader, root, "peak"), report->peak);
     metrics_from_json(&reader, field_object(&reader, root, "limits"), report->limits);
@@ -160,4 +192,38 @@ bool report_read(const char *path, struct report *report, struct error *err)
         return fail(err, "%.300s: it is over %s, which no report is", path,
                     format_size(REPORT_MAX_BYTES).text);
     return fail_errno(err, "cannot read %.300s", path);
+}
+
+/* Appends what comes before the attempts, as a JSON object. Fails for a file that was cut short, or that is
+ * not laid out as report_encode() does it. The marker cannot be part of a string, where its quotes are
+ * escaped. */
+static bool read_head(const char *path, struct text *json)
+{
+    static const char marker[] = ", \"attempts\": [";
+    cleanup_close int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    struct stat status;
+    char chunk[4096];
+    if (fd < 0 || fstat(fd, &status) != 0 || pread(fd, chunk, 3, status.st_size - 3) != 3 ||
+        memcmp(chunk, "]}\n", 3) != 0)
+        return false;
+    for (ssize_t length; json->length < REPORT_MAX_BYTES && (length = read(fd, chunk, sizeof chunk)) > 0;) {
+        const size_t searched = excess(json->length, sizeof marker);
+        text_append(json, chunk, (size_t)length);
+        const char *end = strstr(json->data + searched, marker);
+        if (end) {
+            json->length = (size_t)(end - json->data);
+            text_printf(json, "}");
+            return true;
+        }
+    }
+    return false;
+}
+
+bool report_read_head(const char *path, struct report *report, struct error *err)
+{
+    CLEANUP(text_free) struct text json = {0};
+    if (read_head(path, &json) && report_decode(json.data, json.length, report, err))
+        return true;
+    report_free(report);
+    return report_read(path, report, err);
 }

@@ -97,29 +97,52 @@ static json_t *timeline(const struct timeline *timeline)
     return array;
 }
 
-void report_encode(const struct report *report, struct text *json)
+static json_t *presence(const struct report *report)
 {
+    const struct presence *presence = &report->presence;
+    const struct ceiling *memory = &presence->memory;
+    if (!report_is_unfinished(report))
+        return json_null();
+    return json_pack("{so so so sI si sI sb sb sI sI}", "updated_at", seconds(report->ended_at),
+                     "next_update_at", seconds(presence->next_update_at), "boot_id",
+                     string(presence->boot_id), "pid_namespace", (json_int_t)presence->pid_namespace, "pid",
+                     presence->pid, "start_ticks", (json_int_t)presence->start_ticks, "stalled",
+                     presence->stalled, "memory_is_enclosed", memory->owner == ENCLOSING_LIMIT, "memory_size",
+                     (json_int_t)memory->size, "memory_free", (json_int_t)memory->room);
+}
+
+/* report_read_head() relies on the attempts and the timeline coming last. */
+json_t *report_to_json(const struct report *report)
+{
+    const bool ended = !report_is_unfinished(report);
     const struct {
         const char *key;
         json_t *value;
     } fields[] = {
         {"version", json_integer(REPORT_VERSION)},
-        {"exit_code", json_integer(report->exit_code)},
+        {"exit_code", ended ? json_integer(report->exit_code) : json_null()},
         {"cause", string(report_cause_name(report))},
         {"summary", string(report->summary ?: "")},
         {"evidence", strings(&report->evidence)},
         {"advice", strings(&report->advice)},
         {"error", report->error ? json_incref(report->error) : json_null()},
         {"positions", positions_to_json(&report->positions)},
+        {"id", string(report->id)},
         {"name", string(report->name)},
         {"command", strings(&report->command)},
+        {"folder", string(report->folder)},
+        {"log", string(report->log)},
+        {"log_start", report->log ? json_integer((json_int_t)report->log_start) : json_null()},
         {"host", string(report->host)},
         {"job", string(report->job)},
         {"rank", report->has_rank ? json_integer(report->rank) : json_null()},
         {"ranks", report->ranks > 0 ? json_integer(report->ranks) : json_null()},
         {"started_at", seconds(report->started_at)},
-        {"failed_at", report->cause == CAUSE_OK ? json_null() : seconds(report->failed_at)},
-        {"ended_at", seconds(report->ended_at)},
+        {"failed_at", report->cause == CAUSE_OK || report->cause == CAUSE_RUNNING
+                          ? json_null()
+                          : seconds(report->failed_at)},
+        {"ended_at", ended ? seconds(report->ended_at) : json_null()},
+        {"presence", presence(report)},
         {"mechanisms", mechanisms(report)},
         {"limits", limits(report)},
         {"peak", peak(report)},
@@ -127,9 +150,15 @@ void report_encode(const struct report *report, struct text *json)
         {"attempts", attempts(report)},
         {"timeline", timeline(&report->timeline)},
     };
-    json_auto_t *object = json_object();
+    json_t *object = json_object();
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         json_object_set_new(object, fields[i].key, fields[i].value);
+    return object;
+}
+
+void report_encode(const struct report *report, struct text *json)
+{
+    json_auto_t *object = report_to_json(report);
     /* All in ASCII, since a report may be sent to a terminal. */
     cleanup_free char *line = json_dumps(object, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
     text_printf(json, "%s\n", line ?: "");

@@ -111,20 +111,25 @@ static void append_head(struct text *out, const struct report *report, const cha
 static void append_set(struct text *out, const struct report_set *set)
 {
     CLEANUP(strings_free) struct strings conclusion = {0};
-    CLEANUP(table_free) struct table ranks = report_ranks(set);
-    report_set_conclude(set, &conclusion);
-    append_head(out, &set->items[0].report, conclusion.items[0]);
+    const bool one_job = report_set_is_one_job(set);
+    CLEANUP(table_free) struct table rows = one_job ? report_ranks(set) : sweep_table(set);
+    (one_job ? report_set_conclude : sweep_conclude)(set, &conclusion);
+    const struct report *worst = &set->items[0].report;
+    for (size_t i = 1; i < set->count && worst->cause == CAUSE_OK; i++)
+        worst = &set->items[i].report;
+    append_head(out, worst, conclusion.items[0]);
     append_block(out, "p", &(struct strings){conclusion.items + 1, conclusion.count - 1});
-    append_table(out, &ranks);
+    append_table(out, &rows);
     for (size_t i = 0; i < set->count && i < MAX_REPORTS_IN_FULL; i++) {
         const struct report *report = &set->items[i].report;
-        cleanup_free char *label = saved_report_label(&set->items[i]);
+        cleanup_free char *label = one_job ? saved_report_label(&set->items[i]) : xstrdup(set->items[i].path);
         cleanup_free char *heading = xasprintf("%s: %s", label, report_headline(report));
         append_heading(out, "h2", report, heading);
         append_report(out, report);
     }
     if (set->count > MAX_REPORTS_IN_FULL)
-        text_printf(out, "<p>For the plots of another rank, give its report alone.</p>\n");
+        text_printf(out, "<p>For the plots of another %s, give its report alone.</p>\n",
+                    one_job ? "rank" : "run");
 }
 
 void html_page(const struct report_set *set, struct text *out)

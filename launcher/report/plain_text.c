@@ -19,20 +19,30 @@ void append_printable_lines(struct text *out, const char *indent, const struct s
         append_line(out, indent, lines->items[i]);
 }
 
-static void append_table(struct text *out, const struct table *table, size_t max_rows)
+static void append_rows(struct text *out, const struct table *table, size_t max_rows)
 {
     const size_t cells = MIN(table->cells.count / table->columns, max_rows) * table->columns;
     cleanup_free size_t *widths = xcalloc(table->columns, sizeof *widths);
     for (size_t i = 0; i < cells; i++)
         widths[i % table->columns] =
             MAX(widths[i % table->columns], MIN(utf8_count(table->cells.items[i]), (size_t)MAX_PADDED_WIDTH));
-    if (cells > 0)
-        text_printf(out, "\n");
     for (size_t i = 0; i < cells; i++) {
         const bool last = (i + 1) % table->columns == 0;
         text_append_padded(out, table->cells.items[i], last ? 0 : widths[i % table->columns]);
         text_printf(out, last ? "\n" : "  ");
     }
+}
+
+void append_table_text(struct text *out, const struct table *table)
+{
+    append_rows(out, table, SIZE_MAX);
+}
+
+static void append_table(struct text *out, const struct table *table, size_t max_rows)
+{
+    if (table->cells.count > 0)
+        text_printf(out, "\n");
+    append_rows(out, table, max_rows);
 }
 
 static void append_report(struct text *out, const struct report *report)
@@ -70,10 +80,19 @@ static void append_set(struct text *out, const struct report_set *set)
     append_rest_by_cause(out, set);
 }
 
+static void append_sweep(struct text *out, const struct report_set *set)
+{
+    CLEANUP(strings_free) struct strings conclusion = {0};
+    CLEANUP(table_free) struct table runs = sweep_table(set);
+    sweep_conclude(set, &conclusion);
+    append_printable_lines(out, "", &conclusion);
+    append_table(out, &runs, SIZE_MAX);
+}
+
 void report_text(const struct report_set *set, struct text *out)
 {
     if (set->count == 1)
         append_report(out, &set->items[0].report);
     else
-        append_set(out, set);
+        (report_set_is_one_job(set) ? append_set : append_sweep)(out, set);
 }

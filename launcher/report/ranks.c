@@ -83,9 +83,21 @@ static int by_failure(const void *left, const void *right)
     return (a->rank > b->rank) - (a->rank < b->rank);
 }
 
+static int by_start(const void *left, const void *right)
+{
+    const struct saved_report *a = left, *b = right;
+    if (a->report.started_at != b->report.started_at)
+        return a->report.started_at < b->report.started_at ? -1 : 1;
+    return strcmp(a->path, b->path);
+}
+
 void report_set_sort(struct report_set *set)
 {
     struct saved_report *items = set->items;
+    if (!report_set_is_one_job(set)) {
+        qsort(items, set->count, sizeof *items, by_start);
+        return;
+    }
     qsort(items, set->count, sizeof *items, by_failure);
     size_t origin = 0;
     for (size_t i = 1; i < set->count; i++)
@@ -141,11 +153,25 @@ bool reports_of_one_job(const struct report *a, const struct report *b)
     return a->job && b->job ? equal(a->job, b->job) : !began_long_after(a, b) && !began_long_after(b, a);
 }
 
-static bool is_one_job(const struct report_set *set)
+bool report_set_has_only_ranks(const struct report_set *set)
 {
-    for (size_t i = 1; i < set->count; i++)
-        if (!reports_of_one_job(&set->items[0].report, &set->items[i].report))
+    for (size_t i = 0; i < set->count; i++) {
+        const struct report *report = &set->items[i].report;
+        if (!report->has_rank || report->ranks == 1 || report->cause == CAUSE_RUNNING)
             return false;
+    }
+    return true;
+}
+
+bool report_set_is_one_job(const struct report_set *set)
+{
+    CLEANUP(text_free) struct text missing = {0};
+    if (!report_set_has_only_ranks(set) || !find_missing_ranks(set, &missing))
+        return false;
+    for (size_t i = 0; i < set->count; i++)
+        for (size_t j = 0; j < i; j++)
+            if (!reports_of_one_job(&set->items[i].report, &set->items[j].report))
+                return false;
     return true;
 }
 
@@ -216,16 +242,10 @@ static void add_positions(const struct report_set *set, struct strings *lines)
 void report_set_conclude(const struct report_set *set, struct strings *lines)
 {
     CLEANUP(text_free) struct text missing = {0};
-    const bool one_job = find_missing_ranks(set, &missing) && is_one_job(set);
-    add_headline(set, one_job && missing.length == 0, lines);
-    if (one_job) {
-        add_consequences(set, lines);
-        add_positions(set, lines);
-    } else {
-        strings_add(
-            lines,
-            "These reports are probably of different jobs; put %j in --report's name to tell them apart.");
-    }
+    find_missing_ranks(set, &missing);
+    add_headline(set, missing.length == 0, lines);
+    add_consequences(set, lines);
+    add_positions(set, lines);
     if (missing.length > 0)
         add_line(lines,
                  xasprintf("No report from rank %s. A rank that still runs has none, nor has one that was "

@@ -5,9 +5,12 @@
 #include "report/ranks.h"
 #include "report/report.h"
 
-/* plain_text.c, for a terminal: one report in full, or the one that failed first and a row for each. */
+struct table;
+
+/* plain_text.c, for a terminal: one report in full, or a row for each and the rank that failed first. */
 void report_text(const struct report_set *set, struct text *out);
 
+void append_table_text(struct text *out, const struct table *table);
 void append_printable_lines(struct text *out, const char *indent, const struct strings *lines);
 
 /* html.c, a page that needs no script and no other file: one report in full, or a row for each and the first
@@ -25,6 +28,9 @@ struct table {
     struct strings cells; /* row by row */
 };
 
+struct table headed_table(const char *const *names, size_t count);
+void table_add_cell(struct table *table, const char *raw);
+
 /* Who ran what, when, and how close it came to its limits. */
 struct table report_facts(const struct report *report);
 /* Empty unless there were several. */
@@ -35,4 +41,13 @@ struct table report_ranks(const struct report_set *set);
 /* The summary, or the cause if there is none. It is raw text, which the caller must escape. */
 const char *report_headline(const struct report *report);
 
+/* "ok", "failed (1)" or "running on gpu-7". The caller frees it, and must escape it. */
+char *report_outcome(const struct report *report);
+
 void table_free(struct table *table);
+
+/* sweep.c: runs that are not the ranks of one job, side by side. */
+
+/* Appends a headline, then what the commands share, as lines of raw text. */
+void sweep_conclude(const struct report_set *set, struct strings *lines);
+struct table sweep_table(const struct report_set *set);

@@ -1,10 +1,13 @@
 #include "report/report.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <sys/random.h>
 #include <sys/utsname.h>
 
 #include "base/alloc.h"
+#include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/format.h"
 #include "base/text.h"
@@ -61,11 +64,18 @@ static void replace(char **string, const char *value)
     *string = copy;
 }
 
-void report_begin(struct report *report, const char *name, const struct strings *command,
-                  const struct rank *rank)
+static char *generate_id(void)
+{
+    uint64_t number = 0;
+    if (getrandom(&number, sizeof number, GRND_NONBLOCK) < 0)
+        number = (uint64_t)wall_clock_ms() << 22 | (uint64_t)getpid();
+    return xasprintf("%0*" PRIx64, RUN_ID_LENGTH, number % ((uint64_t)1 << 4 * RUN_ID_LENGTH));
+}
+
+void report_begin(struct report *report, const struct strings *command, const struct rank *rank)
 {
     struct utsname host;
-    replace(&report->name, name);
+    report->id = generate_id();
     replace(&report->host, uname(&host) == 0 ? host.nodename : NULL);
     replace(&report->job, rank->job);
     for (size_t i = 0; i < command->count; i++)
@@ -156,9 +166,27 @@ void report_set_error(struct report *report, const struct job_error *error)
                   number_or_null(error->pid > 0, error->pid));
 }
 
+void report_add_lines(struct strings *list, const struct text *lines)
+{
+    cleanup_free char *copy = xstrdup(text_string(lines));
+    for (char *rest = copy; rest && *rest;) {
+        const char *line = strsep(&rest, "\n");
+        strings_add(list, starts_with(line, "  ") ? line + 2 : line);
+    }
+}
+
 const char *report_cause_name(const struct report *report)
 {
     return report->unknown_cause ?: cause_name(report->cause);
+}
+
+/* Prefers the attempts' times, which come from a clock that setting the date does not move. */
+int64_t report_duration_ms(const struct report *report)
+{
+    const size_t attempts = report_is_unfinished(report) ? 0 : report->attempts.count;
+    return MAX(attempts > 0 ? report->attempts.items[attempts - 1].end_ms
+                            : report->ended_at - report->started_at,
+               0);
 }
 
 void report_free(struct report *report)
@@ -177,6 +205,9 @@ void report_free(struct report *report)
     free(report->name);
     free(report->host);
     free(report->job);
+    free(report->id);
+    free(report->folder);
+    free(report->log);
     strings_free(&report->evidence);
     strings_free(&report->advice);
     strings_free(&report->command);

@@ -56,6 +56,19 @@ struct report_gpu {
         timeline; /* of the two GPU metrics. Without a `memory_peak`, memory is the whole card's. */
 };
 
+/* What the record of an unfinished run holds, so that a reader can tell whether the run is lost, and why. */
+struct presence {
+    char boot_id[40];
+    uint64_t pid_namespace; /* its inode */
+    pid_t pid;              /* of the supervisor */
+    uint64_t start_ticks;
+    int64_t next_update_at;
+    struct ceiling memory; /* the limit that trainbox shares with the job; its size is 0 if unknown */
+    bool stalled;
+};
+
+enum { RUN_ID_LENGTH = 12 };
+
 /* Starts as {0}, and owns its strings. They may hold any bytes, but never a value from the environment.
  * Times that end in `_at` are wall_clock_ms(). */
 struct report {
@@ -90,13 +103,24 @@ struct report {
     struct strings command;
     char *job; /* NULL outside a scheduler */
     bool has_rank;
-    uint32_t rank, ranks; /* `ranks` counts all nodes, and is 0 if unknown */
-    int64_t started_at, ended_at;
+    uint32_t rank, ranks;         /* `ranks` counts all nodes, and is 0 if unknown */
+    int64_t started_at, ended_at; /* for an unfinished run, `ended_at` is when it was last seen */
+    char *id;
+
+    /* Each may be NULL. */
+    char *folder, *log;
+    uint64_t log_start; /* the log's size when the run began */
+    struct presence presence;
 };
 
-/* `name` may be NULL. */
-void report_begin(struct report *report, const char *name, const struct strings *command,
-                  const struct rank *rank);
+/* Whether the run is still going on, or was lost. It then has a `presence`, and no `exit_code`. */
+static inline bool report_is_unfinished(const struct report *report)
+{
+    return report->cause == CAUSE_RUNNING || report->cause == CAUSE_LOST;
+}
+
+/* The caller sets `name`, `folder` and `log` afterwards. */
+void report_begin(struct report *report, const struct strings *command, const struct rank *rank);
 void report_add_sample(struct report *report, struct timeline_point sample);
 /* Replaces what an earlier attempt set for that feature. */
 void report_set_mechanism(struct report *report, const char *feature, const char *mechanism);
@@ -105,7 +129,10 @@ void report_set_mechanism(struct report *report, const char *feature, const char
 void report_end_attempt(struct report *report, int exit_code, enum cause cause, const char *summary,
                         int64_t start_ms, int64_t end_ms);
 void report_set_error(struct report *report, const struct job_error *error);
+/* Appends the lines of an explanation to `evidence` or `advice`. */
+void report_add_lines(struct strings *list, const struct text *lines);
 const char *report_cause_name(const struct report *report);
+int64_t report_duration_ms(const struct report *report);
 void report_free(struct report *report);
 
 /* Reports as JSON. Fields are only ever added, and a reader passes over those that it does not know. */
@@ -114,7 +141,11 @@ enum { REPORT_VERSION = 1, REPORT_MAX_BYTES = 8 << 20 };
 
 /* Appends one line, which is always within REPORT_MAX_BYTES. */
 void report_encode(const struct report *report, struct text *json);
+json_t *report_to_json(const struct report *report);
 
 /* For any bytes at all. The caller frees `report`, after a failure too. */
 bool report_decode(const char *json, size_t length, struct report *report, struct error *err);
 bool report_read(const char *path, struct report *report, struct error *err);
+/* Like report_read(), but may leave out the attempts and the timeline, which are nearly all of a long run's
+ * report. */
+bool report_read_head(const char *path, struct report *report, struct error *err);

@@ -18,14 +18,6 @@
 
 enum { TERMINATION_LOG_BYTES = 4096 };
 
-bool report_target_open(const char *pattern, const struct rank *rank, struct report_target **target,
-                        struct error *err)
-{
-    *target = NULL;
-    cleanup_free char *path = pattern ? rank_expand(rank, pattern) : NULL;
-    return !path || report_target_find(path, target, err) || fail_within(err, "--report");
-}
-
 struct writing {
     const struct report_target *target;
     const struct report *report;

@@ -8,6 +8,8 @@ struct report_target;
 
 /* Checks that `path` can be written. It holds no folder open, and leaves no file. */
 bool report_target_find(const char *path, struct report_target **target, struct error *err);
+/* The same, after making the folders that are missing. */
+bool report_target_make(const char *path, struct report_target **target, struct error *err);
 /* Waits for as long as the disk or the reader takes. */
 bool report_target_put(const struct report_target *target, const struct text *bytes, struct error *err);
 const char *report_target_path(const struct report_target *target);
@@ -21,10 +23,9 @@ bool report_target_put_beside(const struct report_target *target, const char *na
 /* `target` may be NULL. */
 void report_target_free(struct report_target *target);
 
-/* Before the job starts: expands %h, %r and %j in `pattern`, and finds that target. Without --report,
- * `pattern` is NULL, and so is the target. */
-bool report_target_open(const char *pattern, const struct rank *rank, struct report_target **target,
-                        struct error *err);
+/* Opens `path` for appending, with the same care, and makes its missing folders. Returns -1 on failure.
+ * `*real` becomes the absolute path of a regular file, and else NULL. */
+int log_file_open(const char *path, char **real, struct error *err);
 
 /* With `shared`, other ranks may write to the same target: see shared_file.h.
  * A failure is only warned about. The wait for a disk or a reader is bounded, but may last many seconds, and

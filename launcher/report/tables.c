@@ -6,8 +6,9 @@
 
 #include <inttypes.h>
 #include <sys/param.h>
+#include <sys/utsname.h>
 
-static void add_cell(struct table *table, const char *raw)
+void table_add_cell(struct table *table, const char *raw)
 {
     CLEANUP(text_free) struct text printable = {0};
     text_append_printable(&printable, raw);
@@ -17,17 +18,20 @@ static void add_cell(struct table *table, const char *raw)
 static void add_number(struct table *table, uint64_t number)
 {
     cleanup_free char *digits = xasprintf("%" PRIu64, number);
-    add_cell(table, digits);
+    table_add_cell(table, digits);
 }
 
 static void add_outcome(struct table *table, const char *cause, int exit_code, const char *summary)
 {
-    add_cell(table, cause);
-    add_number(table, (uint64_t)exit_code);
-    add_cell(table, summary);
+    table_add_cell(table, cause);
+    if (exit_code < 0)
+        table_add_cell(table, "-");
+    else
+        add_number(table, (uint64_t)exit_code);
+    table_add_cell(table, summary);
 }
 
-static struct table headed_table(const char *const *names, size_t count)
+struct table headed_table(const char *const *names, size_t count)
 {
     struct table table = {.columns = count, .has_heading = true};
     for (size_t i = 0; i < count; i++)
@@ -42,7 +46,9 @@ static const char *comma(const struct text *text)
 
 static void describe_ending(const struct report *report, struct text *text)
 {
-    text_printf(text, "%s, exit status %d", report_cause_name(report), report->exit_code);
+    text_printf(text, "%s", report_cause_name(report));
+    if (!report_is_unfinished(report))
+        text_printf(text, ", exit status %d", report->exit_code);
 }
 
 static void describe_command(const struct report *report, struct text *text)
@@ -50,10 +56,22 @@ static void describe_command(const struct report *report, struct text *text)
     text_append_command(text, &report->command);
 }
 
+static void describe_folder(const struct report *report, struct text *text)
+{
+    text_printf(text, "%s", report->folder ?: "");
+}
+
+static void describe_log(const struct report *report, struct text *text)
+{
+    text_printf(text, "%s", report->log ?: "");
+}
+
 static void describe_box(const struct report *report, struct text *text)
 {
     if (report->name)
         text_printf(text, "%s", report->name);
+    if (report->id)
+        text_printf(text, "%sid %s", comma(text), report->id);
     if (report->has_rank)
         text_printf(text, report->ranks ? "%srank %u of %u" : "%srank %u", comma(text), report->rank,
                     report->ranks);
@@ -70,11 +88,7 @@ static void describe_time(const struct report *report, struct text *text)
     char start[64];
     if (seconds == 0 || !gmtime_r(&seconds, &date) || !strftime(start, sizeof start, "%F %T UTC", &date))
         return;
-    /* Prefer the attempts' times, which come from a clock that setting the date does not move. */
-    const size_t attempts = report->attempts.count;
-    const int64_t duration =
-        attempts > 0 ? report->attempts.items[attempts - 1].end_ms : report->ended_at - report->started_at;
-    text_printf(text, "%s from %s", format_duration(MAX(duration, 0)).text, start);
+    text_printf(text, "%s from %s", format_duration(report_duration_ms(report)).text, start);
 }
 
 static void describe_peak(const struct report *report, struct text *text)
@@ -106,16 +120,18 @@ struct table report_facts(const struct report *report)
         const char *name;
         void (*describe)(const struct report *, struct text *);
     } facts[] = {
-        {"cause", describe_ending}, {"command", describe_command}, {"box", describe_box},
-        {"ran", describe_time},     {"peak", describe_peak},       {"mechanisms", describe_mechanisms},
+        {"cause", describe_ending},  {"command", describe_command},
+        {"folder", describe_folder}, {"log", describe_log},
+        {"box", describe_box},       {"ran", describe_time},
+        {"peak", describe_peak},     {"mechanisms", describe_mechanisms},
     };
     struct table table = {.columns = 2};
     for (size_t i = 0; i < COUNT_OF(facts); i++) {
         CLEANUP(text_free) struct text value = {0};
         facts[i].describe(report, &value);
         if (value.length > 0) {
-            add_cell(&table, facts[i].name);
-            add_cell(&table, value.data);
+            table_add_cell(&table, facts[i].name);
+            table_add_cell(&table, value.data);
         }
     }
     for (size_t i = 0; i < report->gpus.count; i++) {
@@ -137,7 +153,7 @@ struct table report_attempts(const struct report *report)
     for (size_t i = 0; i < report->attempts.count; i++) {
         const struct report_attempt *attempt = &report->attempts.items[i];
         add_number(&table, attempt->number);
-        add_cell(&table, format_duration(MAX(attempt->end_ms - attempt->start_ms, 0)).text);
+        table_add_cell(&table, format_duration(MAX(attempt->end_ms - attempt->start_ms, 0)).text);
         add_outcome(&table, attempt->cause_name, attempt->exit_code, attempt->summary);
     }
     return table;
@@ -152,9 +168,10 @@ struct table report_ranks(const struct report_set *set)
         const int64_t lag = report->failed_at - set->items[0].report.failed_at;
         cleanup_free char *label = saved_report_label(&set->items[i]);
         cleanup_free char *when = xasprintf("%c%s", lag < 0 ? '-' : '+', format_duration(imaxabs(lag)).text);
-        add_cell(&table, label);
-        add_cell(&table, report->cause == CAUSE_OK ? "" : i == 0 ? "first" : when);
-        add_outcome(&table, report_cause_name(report), report->exit_code, report->summary);
+        table_add_cell(&table, label);
+        table_add_cell(&table, report->cause == CAUSE_OK ? "" : i == 0 ? "first" : when);
+        add_outcome(&table, report_cause_name(report), report_is_unfinished(report) ? -1 : report->exit_code,
+                    report->summary);
     }
     return table;
 }
@@ -162,6 +179,18 @@ struct table report_ranks(const struct report_set *set)
 const char *report_headline(const struct report *report)
 {
     return *report->summary ? report->summary : report_cause_name(report);
+}
+
+char *report_outcome(const struct report *report)
+{
+    struct utsname host;
+    if (report->cause == CAUSE_RUNNING) {
+        const bool elsewhere = report->host && uname(&host) == 0 && !equal(host.nodename, report->host);
+        return xasprintf("running%s%s%s", elsewhere ? " on " : "", elsewhere ? report->host : "",
+                         report->presence.stalled ? " (stalled)" : "");
+    }
+    return report->exit_code == 0 ? xstrdup(report_cause_name(report))
+                                  : xasprintf("%s (%d)", report_cause_name(report), report->exit_code);
 }
 
 void table_free(struct table *table)

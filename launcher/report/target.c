@@ -60,12 +60,20 @@ static bool is_in_proc(int folder)
     return fstatfs(folder, &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
 }
 
+enum missing_folders { MISSING_REFUSED, MISSING_MADE };
+
 /* Leaves `target` empty if `real` is not a link to be followed here. */
-static bool read_link(const char *real, bool is_last, char target[PATH_MAX], struct error *err)
+static bool read_link(const char *real, bool is_last, enum missing_folders missing, char target[PATH_MAX],
+                      struct error *err)
 {
     cleanup_close int folder = open_parent(real);
     cleanup_close int file =
         folder < 0 ? -1 : openat(folder, basename(real), O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (file < 0 && errno == ENOENT && !is_last && missing == MISSING_MADE) {
+        if (mkdirat(folder, basename(real), ACCESSPERMS) != 0 && errno != EEXIST)
+            return fail_errno(err, "cannot make the folder %s", real);
+        return read_link(real, is_last, MISSING_REFUSED, target, err);
+    }
     const ssize_t length = file < 0 ? 0 : readlinkat(file, "", target, PATH_MAX - 1);
     target[length > 0 ? length : 0] = '\0';
     if (file < 0 && errno == ENOENT && !is_last)
@@ -88,19 +96,22 @@ static void drop_last_part(struct text *real)
     }
 }
 
-static bool resolve(const char *path, int links_left, struct text *real, struct error *err);
+static bool resolve(const char *path, int links_left, enum missing_folders missing, struct text *real,
+                    struct error *err);
 
-static bool follow(const char *target, const char *rest, int links_left, struct text *real, struct error *err)
+static bool follow(const char *target, const char *rest, int links_left, enum missing_folders missing,
+                   struct text *real, struct error *err)
 {
     if (links_left == 0)
         return fail(err, "too many symbolic links at %s", real->data);
     cleanup_free char *path = xasprintf("%s%s", target, rest);
     drop_last_part(real);
-    return resolve(path, links_left - 1, real, err);
+    return resolve(path, links_left - 1, missing, real, err);
 }
 
 /* Goes on from the folder `real`, in which the root is "". */
-static bool resolve(const char *path, int links_left, struct text *real, struct error *err)
+static bool resolve(const char *path, int links_left, enum missing_folders missing, struct text *real,
+                    struct error *err)
 {
     if (path[0] == '/')
         text_free(real);
@@ -117,23 +128,23 @@ static bool resolve(const char *path, int links_left, struct text *real, struct 
             continue;
         char target[PATH_MAX];
         text_printf(real, "/%s", part);
-        if (!read_link(real->data, *path == '\0', target, err))
+        if (!read_link(real->data, *path == '\0', missing, target, err))
             return false;
         if (target[0] != '\0')
-            return follow(target, path, links_left, real, err);
+            return follow(target, path, links_left, missing, real, err);
     }
     return real->length > 0 || fail(err, "it is a folder; name a file");
 }
 
 /* Sets `real` to an absolute path without links; its last part need not exist. It stops early, and leaves the
  * last link in place, at a name for an open descriptor such as /dev/stdout or /proc/1/fd/1. */
-static bool resolve_path(const char *path, struct text *real, struct error *err)
+static bool resolve_path(const char *path, enum missing_folders missing, struct text *real, struct error *err)
 {
     cleanup_free char *here = path[0] == '/' ? xstrdup("/") : getcwd(NULL, 0);
     if (!here)
         return fail_errno(err, "cannot find the working folder");
     text_printf(real, "%s", equal(here, "/") ? "" : here);
-    return resolve(path, MAX_LINKS, real, err);
+    return resolve(path, MAX_LINKS, missing, real, err);
 }
 
 struct report_target {
@@ -225,15 +236,62 @@ static bool check(struct report_target *target, struct error *err)
     return fd >= 0 ? share_descriptor(target, fd, err) : check_file(target, err);
 }
 
-bool report_target_find(const char *path, struct report_target **target, struct error *err)
+static bool find(const char *path, enum missing_folders missing, struct report_target **target,
+                 struct error *err)
 {
     *target = xcalloc(1, sizeof **target);
     (*target)->fd = -1;
-    if (resolve_path(path, &(*target)->path, err) && check(*target, err))
+    if (resolve_path(path, missing, &(*target)->path, err) && check(*target, err))
         return true;
     report_target_free(*target);
     *target = NULL;
     return fail_within(err, "cannot write to %.300s", path);
+}
+
+bool report_target_find(const char *path, struct report_target **target, struct error *err)
+{
+    return find(path, MISSING_REFUSED, target, err);
+}
+
+bool report_target_make(const char *path, struct report_target **target, struct error *err)
+{
+    return find(path, MISSING_MADE, target, err);
+}
+
+/* O_NONBLOCK only keeps a pipe that nobody reads from hanging us; the job must not inherit it. */
+static bool open_log(struct report_target *target, struct error *err)
+{
+    const int named = named_descriptor(target->path.data);
+    target->in_place = true;
+    if (named >= 0)
+        return share_descriptor(target, named, err);
+    cleanup_close int folder = open_parent(target->path.data);
+    if (folder < 0)
+        return fail_errno(err, "cannot open its folder");
+    const bool in_proc = is_in_proc(folder);
+    const int flags =
+        O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK | O_NOCTTY | O_CLOEXEC | (in_proc ? 0 : O_NOFOLLOW);
+    struct stat status;
+    target->fd = openat(folder, basename(target->path.data), flags, DEFFILEMODE);
+    if (target->fd < 0 || fcntl(target->fd, F_SETFL, O_APPEND) != 0 || fstat(target->fd, &status) != 0)
+        return fail_errno(err, "cannot open it");
+    target->in_place = !S_ISREG(status.st_mode) || in_proc;
+    /* Like a symbolic link, a hard link that another user made could lead root to any file. */
+    return geteuid() != 0 || target->in_place || status.st_nlink <= 1 ||
+           fail(err, "it is a hard link, which root does not write to; choose another name");
+}
+
+int log_file_open(const char *path, char **real, struct error *err)
+{
+    struct report_target target = {.fd = -1};
+    const bool opened = resolve_path(path, MISSING_MADE, &target.path, err) && open_log(&target, err);
+    *real = opened && !target.in_place ? xstrdup(target.path.data) : NULL;
+    text_free(&target.path);
+    if (!opened) {
+        close_descriptor(&target.fd);
+        fail_within(err, "cannot write to %.300s", path);
+    }
+    return target.fd;
 }
 
 void report_target_free(struct report_target *target)

@@ -8,8 +8,10 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/format.h"
 #include "base/signals.h"
+#include "box/entry.h"
 #include "init/init.h"
 #include "proc/job.h"
 #include "run/forward.h"
@@ -21,7 +23,7 @@ struct loop {
     struct ending *ending;
     struct forwarder forwarder;
     int64_t started_at, timeout_at, checkpoint_at, monitor_at;
-    bool job_exited, done;
+    bool awaits_exec, job_exited, done;
 };
 
 /* Asks init to end the job. If the main process has already exited, the job ended by itself, so `reason` is
@@ -137,6 +139,45 @@ static void serve_monitor(struct loop *loop)
                 requests.end == END_MEMORY || requests.end == END_PIDS ? ORDER_KILL : ORDER_END);
 }
 
+/* It takes a child, because the job's environment is made by changing one's own. */
+static void answer_entry(const struct box *box, int client)
+{
+    if (fork() != 0)
+        return;
+    struct text answer = {0};
+    if (entry_encode(box, &answer) && close_other_descriptors(&client, 1))
+        control_answer(client, &answer);
+    _exit(0);
+}
+
+static void serve_control(struct loop *loop)
+{
+    const struct control_order order = control_serve(loop->run->control, loop->box->init);
+    cleanup_close int client = order.client;
+    if (order.request == REQUEST_REPORT) {
+        recorder_answer(loop->run->recorder, loop->monitor, client);
+    } else if (order.request == REQUEST_ENTRY && !loop->job_exited) {
+        answer_entry(loop->box, client);
+    } else if (order.request == REQUEST_STOP) {
+        if (order.stop_timeout_ms >= 0)
+            message_send(loop->box->channel, ORDER_STOP_TIMEOUT, order.stop_timeout_ms, 0);
+        loop->ending->stop_requested = true;
+        end_job(loop, END_STOP_COMMAND, ORDER_END);
+    }
+}
+
+/* The job's exec closes the handshake. If it fails, a message comes first, which is left for
+ * box_exec_failed(). */
+static void note_start(struct loop *loop)
+{
+    char byte = 0;
+    loop->awaits_exec = false;
+    if (recv(loop->box->handshake, &byte, 1, MSG_PEEK | MSG_DONTWAIT) > 0)
+        return;
+    recorder_look(loop->run->recorder, loop->monitor);
+    output_job_started(loop->run->output, control_name(loop->run->control));
+}
+
 static bool is_due(int64_t *at)
 {
     const bool due = now_ms() >= *at;
@@ -154,26 +195,30 @@ static void keep_time(struct loop *loop)
         ask_for_checkpoint(loop, true);
     if (is_due(&loop->timeout_at))
         end_job(loop, END_TIMEOUT, ORDER_END);
+    if (!loop->done)
+        recorder_look(loop->run->recorder, loop->monitor);
 }
 
 static void await_event(struct loop *loop)
 {
     struct control *control = loop->run->control;
-    enum { SIGNALS, INIT, REQUESTS, MONITOR };
+    enum { SIGNALS, INIT, REQUESTS, MONITOR, EXEC };
     struct pollfd events[] = {
         [SIGNALS] = {loop->run->signals, POLLIN, 0},
         [INIT] = {loop->box->channel, POLLIN, 0},
         [REQUESTS] = {control_fd(control), POLLIN, 0},
         [MONITOR] = {monitor_fd(loop->monitor), POLLIN, 0},
+        [EXEC] = {loop->awaits_exec ? loop->box->handshake : -1, POLLIN, 0},
     };
-    const int64_t deadline = MIN(loop->monitor_at, MIN(loop->checkpoint_at, loop->timeout_at));
+    const int64_t deadline =
+        MIN(MIN(loop->monitor_at, loop->run->recorder->look_at), MIN(loop->checkpoint_at, loop->timeout_at));
     poll(events, COUNT_OF(events), ms_until(deadline));
+    if (events[EXEC].revents)
+        note_start(loop);
     if (events[SIGNALS].revents)
         read_signals(loop);
-    if (events[REQUESTS].revents && control_serve(control, loop->box->init)) {
-        loop->ending->stop_requested = true;
-        end_job(loop, END_STOP_COMMAND, ORDER_END);
-    }
+    if (events[REQUESTS].revents)
+        serve_control(loop);
     if (events[MONITOR].revents)
         serve_monitor(loop);
     if (events[INIT].revents)
@@ -213,7 +258,9 @@ bool event_loop_run(const struct run *run, struct box *box, struct monitor *moni
         .timeout_at = run->timeout_at,
         .checkpoint_at = checkpoint_time(run, now),
         .monitor_at = now + monitor_delay_ms(settings),
+        .awaits_exec = output_awaits_start(run->output),
     };
+    recorder_start(run->recorder, settings->detach ? 0 : monitor_delay_ms(settings));
     const bool released = monitor_enforce(monitor, err) && box_release(box, err);
     while (released && !loop.done)
         await_event(&loop);
@@ -241,13 +288,23 @@ static int read_stop_signal(const struct run *run)
     return 0;
 }
 
+static bool is_asked_to_stop(const struct run *run)
+{
+    const struct control_order order = control_serve(run->control, 0);
+    cleanup_close int client = order.client;
+    if (order.request == REQUEST_REPORT)
+        recorder_answer(run->recorder, NULL, client);
+    return order.request == REQUEST_STOP;
+}
+
 static bool pause_until(const struct run *run, int64_t until, int *signal)
 {
     struct pollfd events[] = {{run->signals, POLLIN, 0}, {control_fd(run->control), POLLIN, 0}};
     do {
-        poll(events, COUNT_OF(events), ms_until(until));
-        if ((*signal = read_stop_signal(run)) || (events[1].revents && control_serve(run->control, 0)))
+        poll(events, COUNT_OF(events), ms_until(MIN(until, run->recorder->look_at)));
+        if ((*signal = read_stop_signal(run)) || (events[1].revents && is_asked_to_stop(run)))
             return false;
+        recorder_look(run->recorder, NULL);
     } while (now_ms() < until);
     return true;
 }

@@ -5,12 +5,16 @@
 #include "box/box.h"
 #include "control/control.h"
 #include "monitor/monitor.h"
+#include "run/output.h"
+#include "run/recorder.h"
 #include "verdict/evidence.h"
 
 /* What stays the same from one attempt to the next. */
 struct run {
     const struct settings *settings;
     struct control *control;
+    struct recorder *recorder;
+    struct output *output;
     int signals; /* a signalfd for every signal */
     int64_t timeout_at;
 };

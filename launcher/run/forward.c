@@ -7,9 +7,18 @@
 
 #include <unistd.h>
 
+/* A detached run has no terminal to lose. torchrun would take a logout's SIGHUP for a stop, even under nohup.
+ */
+static bool is_dropped(const struct settings *settings, int signal)
+{
+    return settings->detach && signal == SIGHUP && signal != settings->stop_signal &&
+           signal != settings->checkpoint_signal;
+}
+
 bool signal_asks_for_stop(const struct settings *settings, int signal)
 {
-    const bool usual = signal == SIGTERM || signal == SIGHUP || signal_interrupts(signal);
+    const bool usual =
+        signal == SIGTERM || (signal == SIGHUP && !settings->detach) || signal_interrupts(signal);
     return (usual || signal == settings->stop_signal) && !signal_is_ignored(signal);
 }
 
@@ -59,6 +68,8 @@ bool forward_signal(struct forwarder *forwarder, const struct signalfd_siginfo *
     /* Ignore signals that we caused ourselves: those sent to our own group, and SIGPIPE from writing a
      * message. */
     if (signal->ssi_code == SI_USER && (pid_t)signal->ssi_pid == getpid())
+        return false;
+    if (is_dropped(forwarder->settings, number))
         return false;
     if (forwarder->terminal.eavesdropper > 0 && (pid_t)signal->ssi_pid == forwarder->terminal.eavesdropper) {
         take_eavesdropped(forwarder, number, ending);

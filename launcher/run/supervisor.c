@@ -31,31 +31,77 @@ struct supervisor {
     bool report_is_shared; /* other ranks may write the same file */
     struct report report;
     struct gpu_evidence gpus; /* of the last attempt */
+    struct recorder recorder;
     int64_t began_at, backoff_ms;
     uint32_t attempt;
 };
 
-/* Box names must be unique, so ranks that share a node get their rank added to the name. */
-static char *name_box(const char *pattern, const struct rank *rank)
+/* Replaces %n and %t, and then the placeholders of rank_expand(). */
+static char *expand(const char *pattern, const struct report *report, const struct rank *rank)
 {
-    cleanup_free char *own =
-        xasprintf("%s%s", pattern, rank->shares_node && !strstr(pattern, "%r") ? "-%r" : "");
-    return rank_expand(rank, own);
+    CLEANUP(text_free) struct text text = {0};
+    for (const char *at = pattern; *at; at += *at == '%' ? 2 : 1) {
+        if (starts_with(at, "%t"))
+            text_printf(&text, "%s", format_time_word(report->started_at).text);
+        else if (starts_with(at, "%n"))
+            for (const char *name = report->name; *name; name++)
+                text_printf(&text, *name == '%' ? "%%%c" : "%c", *name);
+        else
+            text_append(&text, at, *at == '%' ? 2 : 1);
+    }
+    return rank_expand(rank, text_string(&text));
 }
 
+static bool open_control(struct supervisor *supervisor, const struct rank *rank, struct error *err)
+{
+    const struct settings *settings = supervisor->run.settings;
+    struct report *report = &supervisor->report;
+    bool name_is_shared = false;
+    if (settings->name) {
+        /* Box names must be unique, so ranks that share a node get their rank added to the name. */
+        cleanup_free char *pattern = xasprintf(
+            "%s%s", settings->name, rank->shares_node && !strstr(settings->name, "%r") ? "-%r" : "");
+        report->name = expand(pattern, report, rank);
+        name_is_shared = rank_shares_name(rank, pattern);
+    }
+    supervisor->report_is_shared = settings->report && rank_shares_name(rank, settings->report) &&
+                                   (name_is_shared || !strstr(settings->report, "%n"));
+    supervisor->run.control = control_open(report->name, &settings->command, err);
+    if (!supervisor->run.control)
+        return false;
+    report->name = report->name ?: xstrdup(control_name(supervisor->run.control));
+    control_describe(supervisor->run.control, report);
+    return true;
+}
+
+static bool open_log(struct supervisor *supervisor, const struct rank *rank, struct error *err)
+{
+    const struct settings *settings = supervisor->run.settings;
+    cleanup_free char *path = settings->log ? expand(settings->log, &supervisor->report, rank) : NULL;
+    return output_redirect(supervisor->run.output, settings, path, &supervisor->report, err);
+}
+
+static bool find_report_target(struct supervisor *supervisor, const struct rank *rank, struct error *err)
+{
+    const char *pattern = supervisor->run.settings->report;
+    cleanup_free char *path = pattern ? expand(pattern, &supervisor->report, rank) : NULL;
+    return !path || report_target_make(path, &supervisor->report_target, err) || fail_within(err, "--report");
+}
+
+/* The log comes before the report, which may be meant for stdout. */
 static bool prepare(struct supervisor *supervisor, struct error *err)
 {
     const struct settings *settings = supervisor->run.settings;
     const struct rank rank = rank_find(&settings->command);
     if (rank.known)
         log_set_rank((int)rank.number);
-    supervisor->report_is_shared = settings->report && rank_shares_name(&rank, settings->report);
-    cleanup_free char *name = settings->name ? name_box(settings->name, &rank) : NULL;
-    const bool registered = report_target_open(settings->report, &rank, &supervisor->report_target, err) &&
-                            (supervisor->run.control = control_open(name, &settings->command, err));
-    report_begin(&supervisor->report, registered ? control_name(supervisor->run.control) : name,
-                 &settings->command, &rank);
-    if (!registered || !host_read(settings, &supervisor->host, err) ||
+    report_begin(&supervisor->report, &settings->command, &rank);
+    supervisor->report.folder = settings->workdir ? xstrdup(settings->workdir) : getcwd(NULL, 0);
+    if (!open_control(supervisor, &rank, err) || !open_log(supervisor, &rank, err)) {
+        find_report_target(supervisor, &rank, &(struct error){0}); /* so that it tells of this refusal */
+        return false;
+    }
+    if (!find_report_target(supervisor, &rank, err) || !host_read(settings, &supervisor->host, err) ||
         !sandbox_prepare(settings, &supervisor->sandbox, err))
         return false;
     supervisor->host.voided = voided_find(sandbox_capabilities(supervisor->sandbox), settings);
@@ -72,10 +118,12 @@ static bool prepare(struct supervisor *supervisor, struct error *err)
 
 static void release(struct supervisor *supervisor)
 {
-    if (supervisor->keeper.pid > 0) {
-        keeper_stop(&supervisor->keeper);
+    /* A child that was there when the box was destroyed kept the caller's cgroup from being restored. */
+    const bool had_children = supervisor->keeper.pid > 0 || supervisor->recorder.saved_at > 0;
+    keeper_stop(&supervisor->keeper);
+    recorder_close(&supervisor->recorder);
+    if (had_children)
         limits_restore_own_group();
-    }
     close_descriptor(&supervisor->run.signals);
     control_close(supervisor->run.control);
     python_hook_remove(&supervisor->hook);
@@ -99,7 +147,7 @@ static void announce(struct supervisor *supervisor, const struct box *box)
         return;
     mechanisms_log_verbose(box);
     for (size_t i = 0; i < box->plan.warnings.count; i++)
-        log_warning("%s", box->plan.warnings.items[i]);
+        output_warn(supervisor->run.output, box->plan.warnings.items[i]);
 }
 
 static bool run_job(struct supervisor *supervisor, struct box *box, struct verdict *verdict,
@@ -136,15 +184,6 @@ static bool run_job(struct supervisor *supervisor, struct box *box, struct verdi
     return released && !ending.exec_failed;
 }
 
-static void add_lines(struct strings *list, const struct text *lines)
-{
-    cleanup_free char *copy = xstrdup(text_string(lines));
-    for (char *rest = copy; rest && *rest;) {
-        const char *line = strsep(&rest, "\n");
-        strings_add(list, starts_with(line, "  ") ? line + 2 : line);
-    }
-}
-
 static void record(struct supervisor *supervisor, const struct verdict *verdict, int64_t started_at)
 {
     struct report *report = &supervisor->report;
@@ -152,9 +191,9 @@ static void record(struct supervisor *supervisor, const struct verdict *verdict,
                        started_at - supervisor->began_at, now_ms() - supervisor->began_at);
     report->failed_at = wall_clock_ms() - (now_ms() - started_at - verdict->failed_ms);
     report_set_error(report, &verdict->error);
-    add_lines(&report->evidence, &verdict->explanation.evidence);
+    report_add_lines(&report->evidence, &verdict->explanation.evidence);
     positions_append(&report->positions, &verdict->positions);
-    add_lines(&report->advice, &verdict->explanation.advice);
+    report_add_lines(&report->advice, &verdict->explanation.advice);
     for (size_t i = 0; i < verdict->notes.count; i++)
         strings_add(&report->evidence, verdict->notes.items[i]);
 }
@@ -221,12 +260,14 @@ static bool await_restart(struct supervisor *supervisor, struct run_result *resu
     supervisor->report.summary =
         xasprintf("stopped while waiting to restart after attempt %u", supervisor->attempt);
     supervisor->report.cause = CAUSE_STOPPED;
+    supervisor->report.ended_at = wall_clock_ms();
     supervisor->report.exit_code = result->status;
     return false;
 }
 
-static void publish(const struct supervisor *supervisor)
+static void publish(struct supervisor *supervisor)
 {
+    recorder_finish(&supervisor->recorder);
     report_write(supervisor->report_target, &supervisor->report, supervisor->report_is_shared);
     report_to_termination_log(&supervisor->report);
 }
@@ -248,19 +289,26 @@ static bool run_attempts(struct supervisor *supervisor, struct run_result *resul
             return true;
         if (!await_restart(supervisor, result)) {
             publish(supervisor);
+            log_warning("%s", supervisor->report.summary);
             return true;
         }
     }
 }
 
-bool supervisor_run(const struct settings *settings, struct run_result *result, struct error *err)
+bool supervisor_run(const struct settings *settings, struct output *output, struct run_result *result,
+                    struct error *err)
 {
     const int64_t now = now_ms();
     CLEANUP(release)
     struct supervisor supervisor = {
         .run = {.settings = settings,
+                .recorder = &supervisor.recorder,
+                .output = output,
                 .signals = -1,
                 .timeout_at = settings->timeout_ms > 0 ? now + settings->timeout_ms : NEVER},
+        .recorder = {.report = &supervisor.report,
+                     .keeps_history = settings->history == HISTORY_ON,
+                     .writer = -1},
         .began_at = now,
         .backoff_ms = FIRST_BACKOFF_MS,
     };
@@ -269,5 +317,6 @@ bool supervisor_run(const struct settings *settings, struct run_result *result, 
     report_end_attempt(&supervisor.report, err->status, CAUSE_NOT_STARTED, err->message, now_ms() - now,
                        now_ms() - now);
     publish(&supervisor);
+    output_job_refused(output, err);
     return false;
 }

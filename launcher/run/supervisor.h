@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "run/output.h"
 #include "settings/settings.h"
 
 /* How trainbox is to end. */
@@ -12,4 +13,5 @@ struct run_result {
 };
 
 /* Fails if the job never started. */
-bool supervisor_run(const struct settings *settings, struct run_result *result, struct error *err);
+bool supervisor_run(const struct settings *settings, struct output *output, struct run_result *result,
+                    struct error *err);

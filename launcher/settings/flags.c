@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "settings/request.h"
 #include "settings/spelling.h"
+#include "settings/units.h"
 
 /* Flags of `docker run` that trainbox lacks, each with what to do instead. */
 static const struct {
@@ -16,7 +17,7 @@ static const struct {
     {{"-i", "-t", "-it", "-ti", "--interactive", "--tty"},
      "the job always has your terminal, so leave it out"},
     {{"--init"}, "a box always has an init that reaps orphans, so leave it out"},
-    {{"-d", "-dit", "-itd", "--detach"}, "use nohup, tmux or a service to run in the background"},
+    {{"-dit", "-itd", "-dt"}, "-d alone runs the job in the background, without a terminal"},
     {{"-p", "-P", "--publish", "--expose"}, "the job's ports are the host's, so leave it out"},
     {{"--privileged"}, "the nearest is --cap-add ALL --seccomp off"},
     {{"--security-opt"}, "for a system call filter, use --seccomp off or --seccomp FILE"},
@@ -48,15 +49,27 @@ static bool add_flag(struct request *request, const struct run_option *option, c
         value = "true";
     if (!value && **argv && !starts_with(**argv, "--"))
         value = *(*argv)++;
-    if (!value || *value == '\0')
-        return fail(err, "%s needs a value: %s", flag,
-                    option->placeholder ? option->placeholder : "true|false");
+    if (!value || *value == '\0') {
+        fail(err, "%s needs a value: %s", flag, option->placeholder ? option->placeholder : "true|false");
+        return option->cancellable && fail_advising(err, "--no-%s cancels a profile's", option->name);
+    }
+    if (option->cancellable && option->completion == COMPLETE_FILES && means_off(value)) {
+        cleanup_free char *warning = xasprintf("%s %s names the file ./%s; to have none, use --no-%s", flag,
+                                               value, value, option->name);
+        strings_add(&request->warnings, warning);
+    }
     request_add(request, (struct assignment){option, value, flag, {.layer = LAYER_FLAGS}});
     return true;
 }
 
 static bool add_long_flag(struct request *request, const char *word, char *const **argv, struct error *err)
 {
+    const struct run_option *cancelled =
+        starts_with(word, "--no-") ? option_named(word + strlen("--no-")) : NULL;
+    if (cancelled && cancelled->cancellable) {
+        request_add(request, (struct assignment){cancelled, "", word, {.layer = LAYER_FLAGS}});
+        return true;
+    }
     cleanup_free char *flag = xstrndup(word, strcspn(word, "="));
     const struct run_option *option = option_named(flag + 2);
     if (!option || !(equal(flag + 2, option->name) || (option->alias && equal(flag + 2, option->alias))))

@@ -128,12 +128,14 @@ static json_t *describe_restart(const struct resolved *resolved)
     return json_amount(resolved->settings->restart);
 }
 
-static bool check_placeholders(const char *text, struct error *err)
+static bool check_placeholders(const char *text, bool takes_name, struct error *err)
 {
     for (const char *at = strchr(text, '%'); at; at = strchr(at + 2, '%'))
-        if (at[1] == '\0' || !strchr("hrj%", at[1]))
-            return fail(err, "'%.2s' is not a placeholder; use %%h (host), %%r (rank), %%j (job) or %%%%",
-                        at);
+        if (at[1] == '\0' || !strchr(takes_name ? "nthrj%" : "thrj%", at[1]))
+            return fail(err,
+                        "'%.2s' is not a placeholder; use %s%%t (start time), %%h (host), %%r (rank), %%j "
+                        "(job) or %%%%",
+                        at, takes_name ? "%n (name), " : "");
     return true;
 }
 
@@ -149,16 +151,16 @@ static bool read_name(const struct reading *reading, struct error *err)
                     "'%s' will not do: a name is printable text with no '/', and starts with neither '.' "
                     "nor '-'",
                     name);
-    return check_placeholders(name, err) && read_text(reading, err);
+    return check_placeholders(name, false, err) && read_text(reading, err);
 }
 
 /* The path is made absolute now, but its placeholders are expanded later. So a '%' that comes from the base
  * folder's name, and not from the user's text, is escaped as "%%". */
-static bool read_report(const struct reading *reading, struct error *err)
+static bool read_output_path(const struct reading *reading, struct error *err)
 {
     if (equal(reading->text, "-"))
         return fail(err, "for standard output write /dev/stdout, and for a file called '-' write ./-");
-    if (!check_placeholders(reading->text, err))
+    if (!check_placeholders(reading->text, true, err))
         return false;
     cleanup_free char *path = resolve_path(reading, reading->text, err);
     if (!path)
@@ -173,7 +175,7 @@ static bool read_report(const struct reading *reading, struct error *err)
         const bool in_base_folder = *at == '%' && total-- > written;
         text_append(&escaped, in_base_folder ? "%%" : at, in_base_folder ? 2 : 1);
     }
-    reading->settings->report = escaped.data;
+    *(char **)reading->field = escaped.data;
     return true;
 }
 
@@ -256,7 +258,7 @@ const struct run_option options[] = {
      CUSTOM_FIELD(cpus), .read = read_cpus, .describe = describe_cpus, .found_profile = allow_always},
     {.name = "cpuset-cpus", .placeholder = "LIST",
      .summary = "CPUs to run on, such as 0-3,8",
-     TEXT_FIELD(cpuset_cpus), .read = read_cpuset_cpus, .found_profile = allow_always},
+     TEXT_FIELD(cpuset_cpus), .read = read_cpuset_cpus, .joins_list = true, .found_profile = allow_always},
     {.name = "ulimit", .placeholder = "NAME=SOFT[:HARD]", .completion = COMPLETE_ULIMITS,
      .repeatable = true, .comma_separated = true,
      .summary = "Resource limit, such as nofile=4096",
@@ -293,7 +295,7 @@ const struct run_option options[] = {
      CHOICE_FIELD(on_stall), .found_profile = allow_always},
     {.name = "heartbeat", .placeholder = "PATH", .completion = COMPLETE_FILES,
      .summary = "File or folder whose changes mean progress",
-     PATH_FIELD(heartbeat), .found_profile = allow_always},
+     PATH_FIELD(heartbeat), .cancellable = true, .found_profile = allow_always},
     {.name = "on-oom", .placeholder = "continue|stop", .default_value = "continue",
      .words = {"continue", "stop"},
      .summary = "What to do when a worker is killed for memory",
@@ -317,14 +319,28 @@ const struct run_option options[] = {
      .summary = "Have each Python report its errors",
      .details = "It loads a small module into each, so that errors are known where stderr is a pipe or a terminal.",
      CHOICE_FIELD(python_hook), .found_profile = allow_always},
-    {.name = "name", .placeholder = "NAME", .default_note = "generated",
-     .summary = "Name for ps, stop and dump",
-     .details = "`%h` stands for the host, `%r` the rank, `%j` the scheduler's job and `%%` a percent sign.",
-     TEXT_FIELD(name), .read = read_name, .found_profile = allow_always},
+
+    {.heading = "Output and history",
+     .name = "name", .placeholder = "NAME", .default_note = "generated",
+     .summary = "Name for ps, logs, stop and the like",
+     .details = "`%t` stands for the start time, `%h` the host, `%r` the rank, `%j` the scheduler's job and "
+                "`%%` a percent sign.",
+     TEXT_FIELD(name), .read = read_name, .cancellable = true, .found_profile = allow_always},
+    {.name = "detach", .letter = 'd',
+     .summary = "Run in the background, and print the name",
+     .details = "The job outlives the terminal. Its output goes to the history, or to `--log`.",
+     SWITCH_FIELD(detach), .found_profile = allow_always},
+    {.name = "log", .placeholder = "FILE", .completion = COMPLETE_FILES,
+     .summary = "File to append the job's output to",
+     .details = "It takes `%n` for the name, and the placeholders of `--name`. Missing folders are made.",
+     PATH_FIELD(log), .read = read_output_path, .cancellable = true, .found_profile = check_output_path},
     {.name = "report", .placeholder = "FILE", .completion = COMPLETE_FILES,
      .summary = "Where to write a JSON report",
-     .details = "It takes the placeholders of `--name`.",
-     PATH_FIELD(report), .read = read_report, .found_profile = check_output_path},
+     .details = "FILE is as for `--log`.",
+     PATH_FIELD(report), .read = read_output_path, .cancellable = true, .found_profile = check_output_path},
+    {.name = "history", .placeholder = "on|off", .default_value = "on", .words = {"on", "off"},
+     .summary = "Keep a record for ps -a and report",
+     CHOICE_FIELD(history), .found_profile = allow_always},
 
     {.heading = "The job's environment",
      .name = "env-file", .placeholder = "FILE", .completion = COMPLETE_FILES, .repeatable = true,
@@ -346,7 +362,7 @@ const struct run_option options[] = {
      PATH_FIELD(workdir), .found_profile = allow_always},
     {.name = "user", .letter = 'u', .placeholder = "USER[:GROUP]", .completion = COMPLETE_USERS,
      .summary = "User to run as, by name or number",
-     TEXT_FIELD(user), .read = read_user, .found_profile = allow_always},
+     TEXT_FIELD(user), .read = read_user, .cancellable = true, .found_profile = allow_always},
 
     {.heading = "Isolation",
      .name = "volume", .letter = 'v', .placeholder = "SRC:DST[:ro]", .completion = COMPLETE_FILES,

@@ -68,6 +68,8 @@ struct run_option {
     bool repeatable;      /* the values from all sources add up; otherwise only the strongest is read */
     bool comma_separated; /* one value may hold several items */
     bool takes_map;       /* a profile may write the item NAME=VALUE as "NAME: VALUE" */
+    bool joins_list;      /* a profile may write the one value "A,B" as the list [A, B] */
+    bool cancellable;     /* --no-NAME takes back what a variable or a profile set */
     const char *also_sets; /* the name of another option whose value this one changes */
 
     /* An allow-list: a found profile cannot set an option that leaves this NULL. */

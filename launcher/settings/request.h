@@ -9,7 +9,12 @@
 /* A source's layer is its precedence: a higher one wins. Profile files take the layers from 1 to
  * MOST_PROFILES, and variables and flags come above them. */
 enum { MOST_PROFILES = 16, LAYER_VARIABLES, LAYER_FLAGS };
-enum { MOST_VALUES = 10000 };
+enum { MOST_VALUES = 10000, MOST_WARNINGS = 10 };
+
+/* Ends a warning about a value in a file that a shell would have changed. */
+#define NOT_EXPANDED                                                                                         \
+    "is taken as it is written, since trainbox expands no $VARIABLE or ~ here; write it out, or put it in "  \
+    "single quotes if that is what you mean"
 
 struct source {
     int layer;
@@ -21,10 +26,15 @@ struct source {
 /* One value given for one option. */
 struct assignment {
     const struct run_option *option;
-    const char *value;
+    const char *value;  /* empty only for --no-NAME */
     const char *origin; /* "--shm", "TRAINBOX_SHM" or "trainbox.yaml:3" */
     struct source source;
 };
+
+static inline bool is_cancelled(const struct assignment *assignment)
+{
+    return assignment->option->cancellable && *assignment->value == '\0';
+}
 
 /* 0, below every source, for an option that was not given. */
 static inline int layer_of(const struct assignment *assignment)

@@ -13,11 +13,12 @@ static void *field_of(const struct run_option *option, struct settings *settings
 }
 
 static bool read_value(const struct assignment *assignment, usable_memory_fn *usable_memory,
-                       struct settings *settings, struct error *err)
+                       struct settings *settings, struct strings *warnings, struct error *err)
 {
     const struct run_option *option = assignment->option;
     const struct reading reading = {option,        assignment->value, assignment->source,
-                                    usable_memory, settings,          field_of(option, settings)};
+                                    usable_memory, settings,          field_of(option, settings),
+                                    warnings};
     return (option->read ? option->read : option->type->read)(&reading, err);
 }
 
@@ -29,7 +30,7 @@ static void read_defaults(const struct request *request, struct settings *settin
         const struct assignment assignment = {.option = option, .value = option->default_value};
         struct error ignored; /* a unit test reads every default */
         if (option->default_value && !request_winner(request, option->name))
-            read_value(&assignment, NULL, settings, &ignored);
+            read_value(&assignment, NULL, settings, NULL, &ignored);
     }
 }
 
@@ -40,18 +41,18 @@ void settings_defaults(struct settings *settings)
 
 /* An overruled value is not read, so that a flag can replace a profile's path that this machine lacks. */
 static bool read_values(const struct request *request, usable_memory_fn *usable_memory,
-                        struct settings *settings, struct error *err)
+                        struct settings *settings, struct strings *warnings, struct error *err)
 {
     if (request->assignments.count > MOST_VALUES)
         return fail(err, "flags, variables and profiles can give at most %d values in all", MOST_VALUES);
     for (size_t i = 0; i < request->assignments.count; i++) {
         const struct assignment *assignment = &request->assignments.items[i];
-        if (!request_uses(request, assignment))
+        if (!request_uses(request, assignment) || is_cancelled(assignment))
             continue;
         /* Refused before it is read, because a reader may open the files that the value names. */
         if (assignment->source.found && !assignment->option->found_profile)
             return fail_found_profile(request, assignment, "set this option", err);
-        if (!read_value(assignment, usable_memory, settings, err))
+        if (!read_value(assignment, usable_memory, settings, warnings, err))
             return fail_at(err, assignment);
     }
     return true;
@@ -156,10 +157,12 @@ bool request_gather(struct request *request, char *const *argv, struct error *er
 bool request_resolve(const struct request *request, usable_memory_fn *usable_memory,
                      struct settings *settings, struct error *err)
 {
+    CLEANUP(strings_free) struct strings warnings = {0};
     read_defaults(request, settings);
     for (size_t i = 0; i < request->command.count; i++)
         strings_add(&settings->command, request->command.items[i]);
-    if (!read_values(request, usable_memory, settings, err) || !request_check_trust(request, settings, err))
+    if (!read_values(request, usable_memory, settings, &warnings, err) ||
+        !request_check_trust(request, settings, err))
         return false;
     request_record_bounds(request, settings);
     settle_verbosity(request, settings);
@@ -170,6 +173,8 @@ bool request_resolve(const struct request *request, usable_memory_fn *usable_mem
         log_warning("%s", request->distrusted);
     for (size_t i = 0; i < request->warnings.count && !settings->quiet; i++)
         log_warning("%s", request->warnings.items[i]);
+    for (size_t i = 0; i < warnings.count && !settings->quiet; i++)
+        log_warning("%s", warnings.items[i]);
     return true;
 }
 

@@ -17,6 +17,7 @@ enum threads_mode { THREADS_OFF, THREADS_AUTO, THREADS_FIXED };
 enum stall_action { ON_STALL_WARN, ON_STALL_KILL };
 enum oom_action { ON_OOM_CONTINUE, ON_OOM_STOP };
 enum restart_policy { RESTART_ON_ANY, RESTART_ON_TRANSIENT };
+enum history_mode { HISTORY_ON, HISTORY_OFF };
 enum seccomp_mode { SECCOMP_DEFAULT, SECCOMP_OFF, SECCOMP_FILE };
 
 #define SWAP_UNLIMITED UINT64_MAX
@@ -83,7 +84,9 @@ struct settings {
     uint32_t restart;
     enum restart_policy restart_on;
     enum { HOOK_OFF, HOOK_ON } python_hook;
-    char *name, *report; /* %h, %r and %j are not yet expanded */
+    char *name, *report, *log; /* their placeholders are not yet expanded */
+    bool detach;
+    enum history_mode history;
 
     struct strings env;          /* NAME=VALUE, from env files and then from --env; a later one wins */
     struct strings env_defaults; /* from shipped profiles, for variables that are otherwise unset */

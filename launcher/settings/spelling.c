@@ -27,6 +27,22 @@ bool same_word(const char *a, const char *b)
     return a[length] == '\0' && b[length] == '\0';
 }
 
+size_t variable_name_length(const char *text)
+{
+    size_t length = 0;
+    while (isalpha((uint8_t)text[length]) || text[length] == '_' ||
+           (length > 0 && isdigit((uint8_t)text[length])))
+        length++;
+    return length;
+}
+
+bool starts_expansion(const char *text)
+{
+    if (text[0] == '`')
+        return strchr(text + 1, '`') != NULL;
+    return text[0] == '$' && (variable_name_length(text + 1) > 0 || (text[1] && strchr("{('", text[1])));
+}
+
 /* The number of letters to insert, delete, replace or swap with a neighbour to turn `a` into `b`. */
 static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length)
 {

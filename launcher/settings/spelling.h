@@ -4,7 +4,14 @@
 
 #include "base/error.h"
 
+#include <stddef.h>
+
 bool same_word(const char *a, const char *b);
+
+/* The length of the shell variable's name that `text` starts with, or 0. */
+size_t variable_name_length(const char *text);
+/* Whether a shell would put something else in place of the '$' or '`' that `text` starts with. */
+bool starts_expansion(const char *text);
 
 /* Each list of `words` ends with a NULL; an empty one may be NULL itself. */
 

@@ -170,10 +170,43 @@ bool parse_size(const char *text, usable_memory_fn *usable_memory, uint64_t *byt
     return *bytes <= LARGEST_SIZE || fail(err, "'%.80s' is more than the largest size, 1 EiB", text);
 }
 
+static bool fail_too_long(const char *text, struct error *err)
+{
+    return fail(err, "'%.80s' is more than the longest duration, 3650 days", text);
+}
+
+/* Slurm's H:M:S, D-H, D-H:M and D-H:M:S. Its M:S is refused, because on a clock that means H:M. */
+static bool parse_slurm_time(const char *text, int64_t *milliseconds, struct error *err)
+{
+    static const uint64_t units[] = {24 * HOUR_MS, HOUR_MS, MINUTE_MS, SECOND_MS};
+    cleanup_free char *copy = xstrdup(text);
+    char *rest = copy;
+    const bool has_days = strchr(text, '-');
+    uint64_t fields[COUNT_OF(units)] = {0};
+    size_t next = has_days ? 0 : 1;
+    for (; rest; next++)
+        if (next == COUNT_OF(units) || !parse_uint64(strsep(&rest, next == 0 ? "-" : ":"), &fields[next]))
+            return fail(err, "'%.80s' is not a duration such as 90s, 1h30m, 12:00:00 or 2-00:00:00", text);
+    if (!has_days && next < COUNT_OF(units))
+        return fail(err,
+                    "'%.80s' is ambiguous, since Slurm reads minutes and seconds where a clock has hours and "
+                    "minutes; write %" PRIu64 "h%" PRIu64 "m or %" PRIu64 "m%" PRIu64 "s",
+                    text, fields[1], fields[2], fields[1], fields[2]);
+    for (size_t i = 0; i < COUNT_OF(units); i++) {
+        if (fields[i] > (uint64_t)(LONGEST_DURATION_MS - *milliseconds) / units[i])
+            return fail_too_long(text, err);
+        *milliseconds += (int64_t)(fields[i] * units[i]);
+    }
+    return true;
+}
+
 bool parse_duration(const char *text, int64_t *milliseconds, struct error *err)
 {
     const char *rest = text;
     *milliseconds = 0;
+    const size_t digits = strspn(text, "0123456789");
+    if (digits > 0 && (text[digits] == ':' || text[digits] == '-'))
+        return parse_slurm_time(text, milliseconds, err);
     for (bool first = true; first || *rest; first = false) {
         struct decimal number;
         uint64_t factor = SECOND_MS;
@@ -183,7 +216,7 @@ bool parse_duration(const char *text, int64_t *milliseconds, struct error *err)
             return false;
         const uint64_t part = multiply(number, factor);
         if (part > (uint64_t)(LONGEST_DURATION_MS - *milliseconds))
-            return fail(err, "'%.80s' is more than the longest duration, 3650 days", text);
+            return fail_too_long(text, err);
         *milliseconds += (int64_t)part;
     }
     return true;

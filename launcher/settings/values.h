@@ -13,6 +13,7 @@ struct reading {
     usable_memory_fn *usable_memory;
     struct settings *settings;
     void *field; /* the option's own, within `settings` */
+    struct strings *warnings;
 };
 
 /* What a value_describer or a found_profile_check is given: one option, once all values are read. */
@@ -73,8 +74,9 @@ value_destructor free_volumes, free_tmpfs;
 
 value_reader read_env, read_env_file;
 value_describer describe_env;
-/* Appends the variables in `bytes` to `env`. Errors start with "NAME:LINE". */
-bool env_file_parse(const char *name, const struct text *bytes, struct strings *env, struct error *err);
+/* Appends the variables in `bytes` to `env`. Errors and warnings start with "NAME:LINE". */
+bool env_file_parse(const char *name, const struct text *bytes, struct strings *env, struct strings *warnings,
+                    struct error *err);
 
 /* values_gpus.c */
 

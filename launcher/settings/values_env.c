@@ -1,6 +1,7 @@
 /* The values of --env and --env-file: the variables that the job gets. */
 #include "base/cleanup.h"
 #include "base/format.h"
+#include "settings/spelling.h"
 #include "settings/text_file.h"
 #include "settings/values.h"
 
@@ -49,49 +50,100 @@ static size_t without_trailing_blanks(const char *text, size_t length)
     return length;
 }
 
+/* One NAME=VALUE of an env file. */
+struct entry {
+    struct text name, value;
+    const char *doubt; /* why its author probably meant something else, or NULL */
+};
+
+static const char one_a_line[] =
+    "takes the rest of the line as its value; put each variable on a line of its "
+    "own, or put the value in quotes if that is what you mean";
+
+static void entry_free(struct entry *entry)
+{
+    text_free(&entry->name);
+    text_free(&entry->value);
+}
+
 /* The take_*() functions parse from `*cursor`, and leave it somewhere on the last line that they consumed. */
 
-static void take_unquoted(const char **cursor, struct text *value)
+static void take_unquoted(const char **cursor, struct entry *entry)
 {
     const char *start = *cursor, *at = start;
-    while (*at != '\n' && !(*at == '#' && strchr(BLANKS, at[-1])))
-        at++;
-    text_append(value, start, without_trailing_blanks(start, (size_t)(at - start)));
+    for (; *at != '\n' && !(*at == '#' && strchr(BLANKS, at[-1])); at++) {
+        const size_t word = strchr(BLANKS, at[-1]) && at > start ? variable_name_length(at) : 0;
+        if (word > 0 && at[word] == '=')
+            entry->doubt = one_a_line;
+        else if (!entry->doubt && (starts_expansion(at) || (at == start && starts_with(at, "~/"))))
+            entry->doubt = NOT_EXPANDED;
+    }
+    text_append(&entry->value, start, without_trailing_blanks(start, (size_t)(at - start)));
     *cursor = at;
 }
 
-/* Quotes and backslashes work as in a shell, but $VARIABLES are not expanded. */
-static bool take_quoted(const char **cursor, struct text *value, struct error *err)
+/* What follows a backslash in $'...', as bash writes it: a letter, a quote, or three octal digits. Returns
+ * its last character. */
+static const char *take_escape(const char *at, struct text *value)
 {
-    const char quote = **cursor, *at = *cursor + 1;
+    static const char letters[] = "abeEfnrtv", meanings[] = "\a\b\033\033\f\n\r\t\v";
+    const bool octal = strspn(at, "01234567") >= 3;
+    const char *letter = strchr(letters, *at);
+    const char byte = (char)(octal    ? (at[0] - '0') << 6 | (at[1] - '0') << 3 | (at[2] - '0')
+                             : letter ? meanings[letter - letters]
+                                      : *at);
+    text_append(value, &byte, 1);
+    return octal ? at + 2 : at;
+}
+
+/* Quotes and backslashes work as in a shell, but $VARIABLES are not expanded. */
+static bool take_quoted(const char **cursor, struct entry *entry, struct error *err)
+{
+    const bool has_escapes = **cursor == '$';
+    const char quote = (*cursor)[has_escapes], *at = *cursor + has_escapes + 1;
     for (; *at != quote; at++) {
         if (*at == '\0')
             return fail(err, "the %c that starts this value is never closed", quote);
+        if (has_escapes && *at == '\\' && at[1]) {
+            at = take_escape(at + 1, &entry->value);
+            continue;
+        }
         if (quote == '"' && *at == '\\' && at[1] && strchr("\"\\$`", at[1]))
             at++;
-        text_append(value, at, 1);
+        else if (quote == '"' && starts_expansion(at))
+            entry->doubt = NOT_EXPANDED;
+        text_append(&entry->value, at, 1);
     }
     *cursor = at + 1 + strspn(at + 1, BLANKS);
     return **cursor == '\n' || **cursor == '#' ||
            fail(err, "text follows the closing %c; put quotes around the whole value", quote);
 }
 
-static bool take_variable(const char **cursor, struct strings *env, struct error *err)
+/* Goes past `word` and the blanks after it, if `*cursor` is at both. */
+static bool skip_word(const char **cursor, const char *word)
+{
+    const size_t blanks = starts_with(*cursor, word) ? strspn(*cursor + strlen(word), BLANKS) : 0;
+    *cursor += blanks > 0 ? strlen(word) + blanks : 0;
+    return blanks > 0;
+}
+
+static bool take_variable(const char **cursor, struct entry *entry, struct strings *env, struct error *err)
 {
     const char *at = *cursor;
-    if (starts_with(at, "export ") || starts_with(at, "export\t"))
-        at += strlen("export") + strspn(at + strlen("export"), BLANKS);
+    /* `export -p` in bash writes such lines, and uses $'...' for a value with control characters. */
+    const bool declared = skip_word(&at, "declare -x") || skip_word(&at, "declare -rx") ||
+                          skip_word(&at, "declare -ix") || skip_word(&at, "typeset -x");
+    skip_word(&at, "export");
     const size_t length = strcspn(at, "=#\n");
-    cleanup_free char *name = xstrndup(at, without_trailing_blanks(at, length));
+    text_append(&entry->name, at, without_trailing_blanks(at, length));
     if (at[length] != '=')
-        return add_variable(env, name, NULL, err);
+        return add_variable(env, text_string(&entry->name), NULL, err);
     *cursor = at + length + 1 + strspn(at + length + 1, BLANKS);
-    CLEANUP(text_free) struct text value = {0};
-    if (**cursor != '"' && **cursor != '\'')
-        take_unquoted(cursor, &value);
-    else if (!take_quoted(cursor, &value, err))
+    if (**cursor != '"' && **cursor != '\'' && !(declared && starts_with(*cursor, "$'")))
+        take_unquoted(cursor, entry);
+    else if (!take_quoted(cursor, entry, err))
         return false;
-    return add_variable(env, name, text_string(&value), err);
+    return add_variable(env, text_string(&entry->name), text_string(&entry->value), err);
 }
 
 static size_t line_number(const char *text, const char *place)
@@ -102,7 +154,8 @@ static size_t line_number(const char *text, const char *place)
     return line;
 }
 
-bool env_file_parse(const char *name, const struct text *bytes, struct strings *env, struct error *err)
+bool env_file_parse(const char *name, const struct text *bytes, struct strings *env, struct strings *warnings,
+                    struct error *err)
 {
     CLEANUP(text_free) struct text text = {0};
     if (!text_file_decode(bytes, &text, err))
@@ -110,8 +163,14 @@ bool env_file_parse(const char *name, const struct text *bytes, struct strings *
     for (const char *at = text_string(&text); *at; at += strcspn(at, "\n") + 1) {
         at += strspn(at, BLANKS);
         const char *start = at;
-        if (*at != '\n' && *at != '#' && !take_variable(&at, env, err))
+        CLEANUP(entry_free) struct entry entry = {0};
+        if (*at != '\n' && *at != '#' && !take_variable(&at, &entry, env, err))
             return fail_within(err, "%.400s:%zu", name, line_number(text.data, start));
+        if (entry.doubt && warnings->count < MOST_WARNINGS) {
+            cleanup_free char *warning = xasprintf(
+                "%.400s:%zu: %.80s %s", name, line_number(text.data, start), entry.name.data, entry.doubt);
+            strings_add(warnings, warning);
+        }
     }
     return true;
 }
@@ -125,7 +184,7 @@ bool read_env_file(const struct reading *reading, struct error *err)
     struct stat status;
     if (!text_file_read(path, LARGEST_ENV_FILE, reading->source.found, &bytes, &status, err))
         return fail_within(err, "%.400s", reading->text);
-    return env_file_parse(reading->text, &bytes, &reading->settings->env, err);
+    return env_file_parse(reading->text, &bytes, &reading->settings->env, reading->warnings, err);
 }
 
 /* With `only_unset`, skips the variables that the caller's environment already has. */

@@ -28,6 +28,8 @@ const char *cause_name(enum cause cause)
         [CAUSE_TIMEOUT] = "timeout",
         [CAUSE_STALLED] = "stalled",
         [CAUSE_UNKILLABLE] = "unkillable",
+        [CAUSE_RUNNING] = "running",
+        [CAUSE_LOST] = "lost",
         [CAUSE_UNKNOWN] = "another cause",
     };
     return names[cause];
@@ -233,6 +235,8 @@ static enum verbosity choose_verbosity(const struct ending *ending, const struct
     const enum cause cause = verdict->cause;
     if (cause == CAUSE_UNKILLABLE || ending->reason == END_INIT_LOST || ending->reason == END_BROKER_LOST)
         return PRINT_AS_ERROR;
+    if (ending->reason == END_STOP_COMMAND) /* whoever reads the job's log did not see that command */
+        return PRINT_SUMMARY;
     if (cause == CAUSE_OK || (cause == CAUSE_FAILED && !adds_to_error(verdict)) || cause == CAUSE_STOPPED ||
         was_ended_on_purpose(ending))
         return PRINT_NOTHING;

@@ -24,6 +24,8 @@ enum cause {
     CAUSE_TIMEOUT,
     CAUSE_STALLED,
     CAUSE_UNKILLABLE,
+    CAUSE_RUNNING, /* these two only in a record of the history */
+    CAUSE_LOST,
     CAUSE_UNKNOWN, /* only in a report that a later release saved */
     CAUSE_COUNT,
 };

@@ -58,8 +58,10 @@ int main(int argc, char **argv)
     if (strcmp(level, "root") != 0) {
         must(setgroups(0, NULL) == 0 && setgid(ORDINARY_ID) == 0 && setuid(ORDINARY_ID) == 0, "setuid");
         const char *scratch = getenv("SCRATCH");
-        if (scratch)
+        if (scratch) {
             setenv("HOME", scratch, 1);
+            unsetenv("XDG_STATE_HOME");
+        }
     }
     execvp(argv[2], argv + 2);
     err(127, "%s", argv[2]);

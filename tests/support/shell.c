@@ -139,6 +139,7 @@ __attribute__((noreturn)) static void become(const char *command, const struct c
     dup2(open(child->err_path, O_WRONLY | O_APPEND), STDERR_FILENO);
     closefrom(STDERR_FILENO + 1);
     setenv("SCRATCH", scratch(), 1);
+    setenv("XDG_STATE_HOME", textf("%s.state", scratch()), 1); /* each test has a history of its own */
     unsetenv("BXFI_MAP"); /* Criterion's own: a test program that found it would take itself for a worker */
     execlp("bash", "bash", "-c", command, NULL);
     _exit(127);

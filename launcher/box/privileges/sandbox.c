@@ -140,6 +140,13 @@ bool sandbox_enter(const struct sandbox *sandbox, bool in_user_namespace, struct
     return !filter || filter_load(filter, err);
 }
 
+bool sandbox_settle(const struct sandbox *sandbox, struct error *err)
+{
+    uint64_t held = 0;
+    return capabilities_held(&held, err) &&
+           (held == 0 || capabilities_set(sandbox_capabilities(sandbox), sandbox->capabilities.ambient, err));
+}
+
 bool sandbox_restrain_init(const struct sandbox *sandbox, bool in_user_namespace, struct error *err)
 {
     uint64_t held = 0;
@@ -157,4 +164,74 @@ bool sandbox_restrain_init(const struct sandbox *sandbox, bool in_user_namespace
         return false;
     const uint64_t needed = CAPABILITY(CAP_KILL) | CAPABILITY(CAP_SYS_PTRACE) | CAPABILITY(CAP_DAC_OVERRIDE);
     return capabilities_set(held & (kept | needed), 0, err);
+}
+
+static json_t *filter_to_steps(const struct sock_fprog *filter)
+{
+    json_t *steps = json_array();
+    for (size_t i = 0; i < filter->len; i++) {
+        const struct sock_filter *step = &filter->filter[i];
+        json_array_append_new(steps,
+                              json_pack("[iiiI]", step->code, step->jt, step->jf, (json_int_t)step->k));
+    }
+    return steps;
+}
+
+static bool filter_from_steps(json_t *steps, struct sock_fprog *filter)
+{
+    if (!json_is_array(steps) || json_array_size(steps) > BPF_MAXINSNS)
+        return false;
+    filter->len = (uint16_t)json_array_size(steps);
+    filter->filter = xcalloc(filter->len + 1U, sizeof *filter->filter);
+    for (size_t i = 0; i < filter->len; i++) {
+        json_int_t code = 0, if_true = 0, if_false = 0, operand = 0;
+        if (json_unpack(json_array_get(steps, i), "[IIII]", &code, &if_true, &if_false, &operand) != 0)
+            return false;
+        filter->filter[i] =
+            (struct sock_filter){(uint16_t)code, (uint8_t)if_true, (uint8_t)if_false, (uint32_t)operand};
+    }
+    return true;
+}
+
+#define SANDBOX_FORMAT "{sI sI so sb sb sb sb sI sI sI so so}"
+
+json_t *sandbox_to_json(const struct sandbox *sandbox)
+{
+    const struct capability_plan *plan = &sandbox->capabilities;
+    json_t *groups = json_array();
+    for (size_t i = 0; i < sandbox->user.groups.count; i++)
+        json_array_append_new(groups, json_integer(sandbox->user.groups.items[i]));
+    return json_pack(
+        SANDBOX_FORMAT, "uid", (json_int_t)sandbox->user.uid, "gid", (json_int_t)sandbox->user.gid, "groups",
+        groups, "changes_user", sandbox->changes_user, "caller_is_root", sandbox->caller_is_root,
+        "could_fool_setuid", sandbox->could_fool_setuid, "isolates", sandbox->isolates, "kept",
+        (json_int_t)plan->kept, "ambient", (json_int_t)plan->ambient, "bounding", (json_int_t)plan->bounding,
+        "deny_list", filter_to_steps(&sandbox->deny_list), "profile", filter_to_steps(&sandbox->profile));
+}
+
+struct sandbox *sandbox_from_json(json_t *json)
+{
+    json_int_t uid = 0, gid = 0, kept = 0, ambient = 0, bounding = 0;
+    int changes_user = 0, caller_is_root = 0, could_fool_setuid = 0, isolates = 0;
+    json_t *groups = NULL, *deny_list = NULL, *profile = NULL;
+    if (json_unpack(json, SANDBOX_FORMAT, "uid", &uid, "gid", &gid, "groups", &groups, "changes_user",
+                    &changes_user, "caller_is_root", &caller_is_root, "could_fool_setuid", &could_fool_setuid,
+                    "isolates", &isolates, "kept", &kept, "ambient", &ambient, "bounding", &bounding,
+                    "deny_list", &deny_list, "profile", &profile) != 0)
+        return NULL;
+    struct sandbox *sandbox = xcalloc(1, sizeof *sandbox);
+    *sandbox = (struct sandbox){.user = {.uid = (uid_t)uid, .gid = (gid_t)gid},
+                                .changes_user = changes_user,
+                                .caller_is_root = caller_is_root,
+                                .could_fool_setuid = could_fool_setuid,
+                                .isolates = isolates,
+                                .capabilities = {.kept = (uint64_t)kept,
+                                                 .ambient = (uint64_t)ambient,
+                                                 .bounding = (uint64_t)bounding}};
+    for (size_t i = 0; i < json_array_size(groups); i++)
+        LIST_APPEND(&sandbox->user.groups, (gid_t)json_integer_value(json_array_get(groups, i)));
+    if (filter_from_steps(deny_list, &sandbox->deny_list) && filter_from_steps(profile, &sandbox->profile))
+        return sandbox;
+    sandbox_free(sandbox);
+    return NULL;
 }

@@ -103,6 +103,11 @@ static void add_entries(struct request *request, const struct profile_file *file
         cleanup_free char *origin = xasprintf("%.400s:%zu", file->name, entry->line);
         if (!is_extends(entry->option))
             request_add(request, (struct assignment){entry->option, entry->value, origin, file->source});
+        if (entry->unexpanded && request->warnings.count < MOST_WARNINGS) {
+            cleanup_free char *warning =
+                xasprintf("%s: this value of %s " NOT_EXPANDED, origin, entry->option->name);
+            strings_add(&request->warnings, warning);
+        }
     }
 }
 
@@ -179,7 +184,7 @@ static bool add_nearest(struct chain *chain, const char *path, struct error *err
     return true;
 }
 
-bool request_add_profile(struct request *request, struct error *err)
+static bool add_chain(struct request *request, struct error *err)
 {
     struct chain chain = {.request = request, .has_command = request->command.count > 0};
     const struct assignment *named = request_winner(request, "profile");
@@ -187,4 +192,48 @@ bool request_add_profile(struct request *request, struct error *err)
         return add_reference(&chain, NULL, named->value, named->origin, err);
     cleanup_free char *path = NULL;
     return find_nearest_profile(&path, err) && (!path || add_nearest(&chain, path, err));
+}
+
+/* Whether words added to the end of a shell's line would reach the one program that it runs. */
+static bool is_one_command(const char *line)
+{
+    for (const char *at = line; *at; at++)
+        if (strchr("|;#\n", *at) || (*at == '&' && (at == line || at[-1] != '>')))
+            return false;
+    return true;
+}
+
+/* The words after `sh -c LINE` become $0, $1 and so on, and are dropped unless LINE uses them. */
+static bool make_room_for_arguments(struct request *request, struct error *err)
+{
+    struct strings *command = &request->command;
+    if (command->count != 3 || !equal(command->items[1], "-c") ||
+        word_index(basename(command->items[0]), (const char *const[]){"sh", "bash", "dash", "zsh", NULL}) < 0)
+        return true;
+    cleanup_free char *line = xstrdup(command->items[2]);
+    for (size_t length = strlen(line); length > 0 && line[length - 1] == '\n';)
+        line[--length] = '\0';
+    if (!strstr(line, "$@") && !strstr(line, "${@}")) {
+        if (!is_one_command(line))
+            return fail(err, "%s: this line may run several programs; put \"$@\" where the added flags go",
+                        request->command_origin);
+        free(command->items[2]);
+        command->items[2] = xasprintf("%s \"$@\"", line);
+    }
+    strings_add(command, command->items[0]);
+    return true;
+}
+
+/* A command line that starts with a flag adds to the profile's command, as with Docker's entrypoint. */
+bool request_add_profile(struct request *request, struct error *err)
+{
+    if (request->command.count == 0 || request->command.items[0][0] != '-')
+        return add_chain(request, err);
+    CLEANUP(strings_free) struct strings added = request->command;
+    request->command = (struct strings){0};
+    if (!add_chain(request, err) || !make_room_for_arguments(request, err))
+        return false;
+    for (size_t i = 0; i < added.count; i++)
+        strings_add(&request->command, added.items[i]);
+    return true;
 }

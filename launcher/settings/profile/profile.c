@@ -2,6 +2,7 @@
 #include "settings/profile/profile.h"
 
 #include "base/cleanup.h"
+#include "base/ranges.h"
 #include "settings/spelling.h"
 
 struct parser {
@@ -42,13 +43,87 @@ static bool expect_text(struct parser *parser, const yaml_node_t *node, struct e
     return true;
 }
 
+struct pairs {
+    yaml_node_pair_t *items;
+    size_t count;
+    struct numbers maps; /* the nodes that were merged into it */
+};
+
+typedef bool same_key_fn(const char *a, const char *b);
+
+static void pairs_free(struct pairs *pairs)
+{
+    free(pairs->items);
+    numbers_free(&pairs->maps);
+}
+
+static bool is_merge_key(const yaml_node_t *key)
+{
+    return key->type == YAML_SCALAR_NODE && equal(scalar(key), "<<");
+}
+
+static bool has_key(struct parser *parser, const struct pairs *pairs, size_t count, const char *key,
+                    same_key_fn *same)
+{
+    for (size_t i = 0; i < count; i++)
+        if (same(scalar(node_at(parser, pairs->items[i].key)), key))
+            return true;
+    return false;
+}
+
+/* Appends the pairs of `node`, and then those that its `<<` merges in. As YAML has it, a key that is there
+ * already wins. Each node is read once, so an alias of a map within itself does no harm. */
+static bool collect_pairs(struct parser *parser, const yaml_node_t *node, same_key_fn *same,
+                          struct pairs *pairs, struct error *err)
+{
+    const size_t stronger = pairs->count, merged = pairs->maps.count;
+    numbers_add(&pairs->maps, (uint32_t)(node - parser->document.nodes.start));
+    if (pairs->maps.count == merged)
+        return true;
+    if (node->type == YAML_SEQUENCE_NODE) {
+        for (const yaml_node_item_t *item = node->data.sequence.items.start;
+             item != node->data.sequence.items.top; item++)
+            if (!collect_pairs(parser, node_at(parser, *item), same, pairs, err))
+                return false;
+        return true;
+    }
+    parser->line = node->start_mark.line + 1;
+    if (node->type != YAML_MAPPING_NODE)
+        return fail(err, "'<<' takes a map, as in '<<: *defaults', or a list of them");
+    const yaml_node_pair_t *first = node->data.mapping.pairs.start, *end = node->data.mapping.pairs.top;
+    for (const yaml_node_pair_t *pair = first; pair != end; pair++) {
+        const yaml_node_t *key = node_at(parser, pair->key);
+        if (!expect_text(parser, key, err))
+            return false;
+        if (!is_merge_key(key) && !has_key(parser, pairs, stronger, scalar(key), same))
+            LIST_APPEND(pairs, *pair);
+    }
+    for (const yaml_node_pair_t *pair = first; pair != end; pair++)
+        if (is_merge_key(node_at(parser, pair->key)) &&
+            !collect_pairs(parser, node_at(parser, pair->value), same, pairs, err))
+            return false;
+    return true;
+}
+
+/* Takes `value`. Single quotes mean "as it is written", as they do in a shell. A path's ~ is expanded, but
+ * not that in a variable's value. */
+static void add_entry(struct parser *parser, const struct run_option *option, char *value,
+                      const yaml_node_t *node)
+{
+    bool expands = strstr(value, "=~/") != NULL;
+    for (const char *at = value; *at && !expands; at++)
+        expands = starts_expansion(at);
+    const bool literal = node->data.scalar.style == YAML_SINGLE_QUOTED_SCALAR_STYLE;
+    LIST_APPEND(parser->profile, ((struct profile_entry){option, value, parser->line, expands && !literal}));
+}
+
 static bool add_value(struct parser *parser, const struct run_option *option, const yaml_node_t *node,
                       struct error *err)
 {
     if (!expect_text(parser, node, err))
         return false;
     if (!is_null(node) && *scalar(node))
-        LIST_APPEND(parser->profile, ((struct profile_entry){option, xstrdup(scalar(node)), parser->line}));
+        add_entry(parser, option, xstrdup(scalar(node)), node);
     return true;
 }
 
@@ -62,12 +137,31 @@ static bool add_items(struct parser *parser, const struct run_option *option, co
     return true;
 }
 
+static bool add_joined(struct parser *parser, const struct run_option *option, const yaml_node_t *list,
+                       struct error *err)
+{
+    CLEANUP(text_free) struct text joined = {0};
+    for (const yaml_node_item_t *item = list->data.sequence.items.start;
+         item != list->data.sequence.items.top; item++) {
+        if (!expect_text(parser, node_at(parser, *item), err))
+            return false;
+        text_printf(&joined, "%s%s", joined.length > 0 ? "," : "", scalar(node_at(parser, *item)));
+    }
+    if (joined.length > 0)
+        LIST_APPEND(parser->profile,
+                    ((struct profile_entry){option, xstrdup(joined.data), list->start_mark.line + 1, false}));
+    return true;
+}
+
 /* "NAME: VALUE" stands for the item "NAME=VALUE". */
 static bool add_pairs(struct parser *parser, const struct run_option *option, const yaml_node_t *map,
                       struct error *err)
 {
-    const yaml_node_pair_t *first = map->data.mapping.pairs.start;
-    for (const yaml_node_pair_t *pair = first; pair != map->data.mapping.pairs.top; pair++) {
+    CLEANUP(pairs_free) struct pairs pairs = {0};
+    if (!collect_pairs(parser, map, equal, &pairs, err))
+        return false;
+    for (size_t i = 0; i < pairs.count; i++) {
+        const yaml_node_pair_t *first = pairs.items, *pair = &pairs.items[i];
         const yaml_node_t *key = node_at(parser, pair->key), *value = node_at(parser, pair->value);
         if (!expect_text(parser, value, err) || !expect_text(parser, key, err))
             return false;
@@ -78,7 +172,7 @@ static bool add_pairs(struct parser *parser, const struct run_option *option, co
                 return fail(err, "'%.80s' is already set on line %zu", scalar(key),
                             node_at(parser, earlier->key)->start_mark.line + 1);
         char *item = is_null(value) ? xstrdup(scalar(key)) : xasprintf("%s=%s", scalar(key), scalar(value));
-        LIST_APPEND(parser->profile, ((struct profile_entry){option, item, parser->line}));
+        add_entry(parser, option, item, value);
     }
     return true;
 }
@@ -90,6 +184,8 @@ static bool add_option(struct parser *parser, const struct run_option *option, c
         return add_pairs(parser, option, node, err);
     if (node->type == YAML_SEQUENCE_NODE && (option->repeatable || is_extends(option)))
         return add_items(parser, option, node, err);
+    if (node->type == YAML_SEQUENCE_NODE && option->joins_list)
+        return add_joined(parser, option, node, err);
     return add_value(parser, option, node, err);
 }
 
@@ -171,7 +267,13 @@ static const char *canonical_key(const char *key)
     return same_word(key, "command") ? "command" : same_word(key, "version") ? "version" : NULL;
 }
 
-/* `first` is the file's first pair. Those from it up to `pair` have been read, so their keys are valid. */
+static bool same_setting(const char *a, const char *b)
+{
+    const char *name = canonical_key(a), *other = name ? canonical_key(b) : NULL;
+    return other && equal(name, other);
+}
+
+/* `first` is the file's first pair. Those from it up to `pair` have been read. */
 static bool read_pair(struct parser *parser, const yaml_node_pair_t *first, const yaml_node_pair_t *pair,
                       struct error *err)
 {
@@ -179,11 +281,12 @@ static bool read_pair(struct parser *parser, const yaml_node_pair_t *first, cons
     if (!expect_text(parser, key, err))
         return false;
     const char *name = canonical_key(scalar(key));
+    /* As in Compose, a key that starts with "x-" is only a place for anchors. */
     if (!name)
-        return fail_unknown_key(scalar(key), err);
+        return starts_with(scalar(key), "x-") || fail_unknown_key(scalar(key), err);
     for (const yaml_node_pair_t *earlier = first; earlier != pair; earlier++) {
         const yaml_node_t *earlier_key = node_at(parser, earlier->key);
-        if (equal(canonical_key(scalar(earlier_key)), name))
+        if (same_setting(scalar(earlier_key), scalar(key)))
             return fail(err, "'%s' is already set on line %zu; keep one", scalar(key),
                         earlier_key->start_mark.line + 1);
     }
@@ -201,9 +304,11 @@ static bool read_root(struct parser *parser, struct error *err)
     parser->line = root->start_mark.line + 1;
     if (root->type != YAML_MAPPING_NODE)
         return fail(err, "expected lines such as 'shm: 15g', with a space after the colon");
-    for (const yaml_node_pair_t *pair = root->data.mapping.pairs.start; pair != root->data.mapping.pairs.top;
-         pair++)
-        if (!read_pair(parser, root->data.mapping.pairs.start, pair, err))
+    CLEANUP(pairs_free) struct pairs pairs = {0};
+    if (!collect_pairs(parser, root, same_setting, &pairs, err))
+        return false;
+    for (size_t i = 0; i < pairs.count; i++)
+        if (!read_pair(parser, pairs.items, &pairs.items[i], err))
             return false;
     return true;
 }

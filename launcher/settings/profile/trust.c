@@ -17,7 +17,8 @@
 /* Whether the option came from a flag or a variable, as opposed to a profile. */
 static bool caller_gave(const struct request *request, const char *name)
 {
-    return layer_of(request_winner(request, name)) >= LAYER_VARIABLES;
+    const struct assignment *winner = request_winner(request, name);
+    return layer_of(winner) >= LAYER_VARIABLES && !is_cancelled(winner);
 }
 
 static bool caller_gave_read_only(const struct resolved *resolved)
@@ -31,7 +32,7 @@ static bool caller_confined_job(const struct resolved *resolved)
 }
 
 /* Refuses a path that leads out of the found profile's folder once symbolic links are followed. A file that
- * does not exist yet is judged by its parent folder. */
+ * does not exist yet is judged by the nearest folder that does. */
 static const char *check_path(const struct resolved *resolved, const char *written, bool only_reads)
 {
     /* --read-only does not restrict reading, so only --user matters for a path that is just read. */
@@ -40,7 +41,12 @@ static const char *check_path(const struct resolved *resolved, const char *writt
     struct error ignored;
     struct stat status;
     cleanup_free char *path = path_absolute(resolved->assignment->source.folder, written, &ignored);
-    cleanup_free char *real = path ? realpath(lstat(path, &status) == 0 ? path : dirname(path), NULL) : NULL;
+    char *existing = path;
+    while (existing && lstat(existing, &status) != 0 && errno == ENOENT && !strstr(existing, "/.."))
+        existing = dirname(existing);
+    if (existing && lstat(existing, &status) != 0)
+        existing = dirname(existing);
+    cleanup_free char *real = existing ? realpath(existing, NULL) : NULL;
     if (real && path_within(real, resolved->request->found_folder))
         return NULL;
     return "open a path outside its folder under --user or --read-only";
