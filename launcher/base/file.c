@@ -4,7 +4,9 @@
 #include "base/clock.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <poll.h>
+#include <sys/syscall.h>
 
 bool read_into(int dir, const char *path, char *buffer, size_t size)
 {
@@ -126,9 +128,25 @@ static bool close_all_but(struct kept kept)
     return errno == 0;
 }
 
+/* Closes the gaps between those in `kept`. It needs Linux 5.9, and is much faster than listing them. */
+static bool close_ranges(const int *kept, size_t count)
+{
+    for (unsigned first = 0;;) {
+        unsigned next = UINT_MAX;
+        for (size_t i = 0; i < count; i++)
+            if ((unsigned)kept[i] >= first && (unsigned)kept[i] < next)
+                next = (unsigned)kept[i];
+        if (next > first && syscall(SYS_close_range, first, next - 1, 0) != 0)
+            return false;
+        if (next == UINT_MAX)
+            return true;
+        first = next + 1;
+    }
+}
+
 bool close_other_descriptors(const int *kept, size_t count)
 {
-    return close_all_but((struct kept){kept, count, .cloexec = false});
+    return close_ranges(kept, count) || close_all_but((struct kept){kept, count, .cloexec = false});
 }
 
 void close_callers_descriptors(void)

@@ -248,6 +248,8 @@ static void clear_all_but_cgroups(struct box *box)
     if (box->init > 0)
         box_kill(box, &survivors);
     broker_stop(box->broker);
+    if (box->exiting_init > 0)
+        waitpid(box->exiting_init, NULL, __WALL);
     processes_free(&box->others);
     plan_free(&box->plan);
     *box = (struct box){.limits = box->limits, .channel = -1, .handshake = -1, .shm = -1};

@@ -30,7 +30,8 @@ struct box {
     struct plan plan;
     struct limits *limits;   /* NULL without cgroups */
     struct broker *broker;   /* NULL without one */
-    pid_t init;              /* 0 once it is reaped */
+    pid_t init;              /* 0 once it is reaped, or has nothing left to do */
+    pid_t exiting_init;      /* the same process after that, until box_destroy() reaps it; or 0 */
     pid_t job;               /* as the supervisor sees it */
     int channel;             /* to init: see `struct message` in init/init.h */
     int handshake;           /* to init and the job, until its exec: see inside.h */

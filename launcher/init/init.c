@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -191,7 +192,10 @@ void init_run(const struct init_config *config)
             &(struct kill_scope){.whole_namespace = config->owns_namespace, .reap = reap, .context = &init},
             &survivors);
     teardown_log(&init.teardown, &killed, init.reaped - reaped_before + survivors.count);
-    message_send(config->channel, survivors.count > 0 ? EVENT_GAVE_UP : EVENT_ALL_GONE, 0, 0);
+    struct rusage reaped = {0};
+    getrusage(RUSAGE_CHILDREN, &reaped);
+    message_send(config->channel, survivors.count > 0 ? EVENT_GAVE_UP : EVENT_ALL_GONE,
+                 (int)MIN(reaped.ru_maxrss, INT32_MAX), 0);
     if (survivors.count > 0)
         await_supervisor_gone(config->channel);
     _exit(0);

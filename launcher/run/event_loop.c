@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/param.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
@@ -40,22 +39,12 @@ static void end_job(struct loop *loop, enum end_reason reason, enum message_kind
     monitor_silence(loop->monitor);
 }
 
-/* Like waitpid(). Init's ru_maxrss covers every process that it reaped, so it gives the job's largest. */
-static pid_t collect(struct loop *loop, pid_t which, int flags)
-{
-    struct rusage usage;
-    const pid_t pid = wait4(which, NULL, flags, &usage);
-    if (pid > 0 && pid == loop->box->init)
-        loop->ending->largest_process = (uint64_t)usage.ru_maxrss * KIB;
-    return pid;
-}
-
 /* As a container's PID 1, this also collects what `docker exec` leaves. It leaves the other threads their own
  * children, and the threads that they trace. */
 static void reap(struct loop *loop)
 {
     struct box *box = loop->box;
-    for (pid_t pid; (pid = collect(loop, -1, WNOHANG | __WALL | __WNOTHREAD)) > 0;) {
+    for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG | __WALL | __WNOTHREAD)) > 0;) {
         if (pid == box->init)
             box->init = 0;
         else if (box->broker && pid == broker_pid(box->broker) && !loop->job_exited)
@@ -101,6 +90,13 @@ static void note_exit(struct loop *loop, int wait_status)
     forward_job_exited(&loop->forwarder);
 }
 
+/* Init's exit takes the box's mounts down, which is slow. The verdict and the record need not wait for it. */
+static void note_all_gone(struct loop *loop, int largest_kib)
+{
+    loop->ending->largest_process = (uint64_t)largest_kib * KIB;
+    loop->box->exiting_init = loop->box->init;
+}
+
 static void lose_init(struct loop *loop)
 {
     end_job(loop, END_INIT_LOST, ORDER_KILL);
@@ -122,8 +118,8 @@ static void read_from_init(struct loop *loop)
         note_exit(loop, event.value);
     else if (event.kind == EVENT_GAVE_UP)
         job_processes(box->init, &loop->ending->unkillable);
-    else if (box->init > 0)
-        collect(loop, box->init, 0);
+    else
+        note_all_gone(loop, event.value);
     loop->done = receipt == MESSAGE_PEER_GONE || event.kind == EVENT_GAVE_UP || event.kind == EVENT_ALL_GONE;
     if (loop->done)
         box->init = 0;

@@ -119,7 +119,7 @@ static bool prepare(struct supervisor *supervisor, struct error *err)
 static void release(struct supervisor *supervisor)
 {
     /* A child that was there when the box was destroyed kept the caller's cgroup from being restored. */
-    const bool had_children = supervisor->keeper.pid > 0 || supervisor->recorder.saved_at > 0;
+    const bool had_children = supervisor->keeper.pid > 0 || supervisor->recorder.writer >= 0;
     keeper_stop(&supervisor->keeper);
     recorder_close(&supervisor->recorder);
     if (had_children)
@@ -198,7 +198,13 @@ static void record(struct supervisor *supervisor, const struct verdict *verdict,
         strings_add(&report->evidence, verdict->notes.items[i]);
 }
 
-static bool attempt(struct supervisor *supervisor, struct verdict *verdict, struct error *err)
+static bool will_restart(const struct supervisor *supervisor, const struct verdict *verdict)
+{
+    return verdict->worth_retrying && supervisor->attempt <= supervisor->run.settings->restart &&
+           now_ms() + supervisor->backoff_ms < supervisor->run.timeout_at;
+}
+
+static bool attempt(struct supervisor *supervisor, struct verdict *verdict, bool *restarts, struct error *err)
 {
     const struct box_request request = {.settings = supervisor->run.settings,
                                         .sandbox = supervisor->sandbox,
@@ -213,7 +219,6 @@ static bool attempt(struct supervisor *supervisor, struct verdict *verdict, stru
     announce(supervisor, &box);
     const int64_t started_at = now_ms();
     const bool started = run_job(supervisor, &box, verdict, err);
-    box_destroy(&box);
     if (started && supervisor->run.settings->restart_on == RESTART_ON_TRANSIENT &&
         supervisor->attempt <= supervisor->run.settings->restart)
         keep_only_transient(&supervisor->repeats, verdict);
@@ -221,6 +226,11 @@ static bool attempt(struct supervisor *supervisor, struct verdict *verdict, stru
         record(supervisor, verdict, started_at);
     if (now_ms() - started_at >= HEALTHY_MS)
         supervisor->backoff_ms = FIRST_BACKOFF_MS;
+    *restarts = started && will_restart(supervisor, verdict);
+    /* A record that is written while the box is taken down adds little to a short run. */
+    if (started && !*restarts)
+        recorder_finish(&supervisor->recorder);
+    box_destroy(&box);
     return started;
 }
 
@@ -234,12 +244,6 @@ static void print_verdict(const struct verdict *verdict)
     log_lines(verdict->verbosity == PRINT_AS_ERROR ? LOG_QUIET : LOG_NORMAL, text_string(&lines));
     for (size_t i = 0; i < verdict->notes.count; i++)
         log_warning("%s", verdict->notes.items[i]);
-}
-
-static bool will_restart(const struct supervisor *supervisor, const struct verdict *verdict)
-{
-    return verdict->worth_retrying && supervisor->attempt <= supervisor->run.settings->restart &&
-           now_ms() + supervisor->backoff_ms < supervisor->run.timeout_at;
 }
 
 /* Returns false if a stop came meanwhile; `result` is then how to end. */
@@ -265,9 +269,8 @@ static bool await_restart(struct supervisor *supervisor, struct run_result *resu
     return false;
 }
 
-static void publish(struct supervisor *supervisor)
+static void publish(const struct supervisor *supervisor)
 {
-    recorder_finish(&supervisor->recorder);
     report_write(supervisor->report_target, &supervisor->report, supervisor->report_is_shared);
     report_to_termination_log(&supervisor->report);
 }
@@ -278,16 +281,17 @@ static bool run_attempts(struct supervisor *supervisor, struct run_result *resul
 {
     for (;;) {
         CLEANUP(verdict_free) struct verdict verdict = {0};
-        if (!attempt(supervisor, &verdict, err))
+        bool restarts = false;
+        if (!attempt(supervisor, &verdict, &restarts, err))
             return false;
         *result = (struct run_result){verdict.status, verdict.signal};
-        const bool restarts = will_restart(supervisor, &verdict);
         if (!restarts)
             publish(supervisor);
         print_verdict(&verdict);
         if (!restarts)
             return true;
         if (!await_restart(supervisor, result)) {
+            recorder_finish(&supervisor->recorder);
             publish(supervisor);
             log_warning("%s", supervisor->report.summary);
             return true;
@@ -316,6 +320,7 @@ bool supervisor_run(const struct settings *settings, struct output *output, stru
         return true;
     report_end_attempt(&supervisor.report, err->status, CAUSE_NOT_STARTED, err->message, now_ms() - now,
                        now_ms() - now);
+    recorder_finish(&supervisor.recorder);
     publish(&supervisor);
     output_job_refused(output, err);
     return false;
