@@ -25,7 +25,7 @@ enum message_kind {
     EVENT_SUSPENDED, /* `value` is the signal that stopped the main process */
     EVENT_EXITED,    /* `value` is its wait status */
     EVENT_ALL_GONE,  /* `value` is the highest resident size that any process reached, in KiB */
-    EVENT_GAVE_UP, /* something outlasts SIGKILL; init stays, as its parent, until the socket closes */
+    EVENT_GAVE_UP,   /* something outlasts SIGKILL; init stays, as its parent, until the socket closes */
 };
 
 struct message {

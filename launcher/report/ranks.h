@@ -19,9 +19,9 @@ bool report_set_has_only_ranks(const struct report_set *set);
 /* Only then can one's failure have brought about another's. */
 bool report_set_is_one_job(const struct report_set *set);
 
-/* Runs that are not one job come in the order of their starts. For one job, this
- * puts the failures in the order of their times, and the successes after them. Then the failure that the
- * others probably came from moves to the front. The functions below expect that order. */
+/* Runs that are not one job come in the order of their starts. For one job, this puts the failures in the
+ * order of their times, and the successes after them. Then the failure that the others probably came from
+ * moves to the front. The functions below expect that order. */
 void report_set_sort(struct report_set *set);
 
 /* For one job. Appends a headline, then whatever else bears on it, as lines of raw text. */

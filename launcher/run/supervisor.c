@@ -198,13 +198,7 @@ static void record(struct supervisor *supervisor, const struct verdict *verdict,
         strings_add(&report->evidence, verdict->notes.items[i]);
 }
 
-static bool will_restart(const struct supervisor *supervisor, const struct verdict *verdict)
-{
-    return verdict->worth_retrying && supervisor->attempt <= supervisor->run.settings->restart &&
-           now_ms() + supervisor->backoff_ms < supervisor->run.timeout_at;
-}
-
-static bool attempt(struct supervisor *supervisor, struct verdict *verdict, bool *restarts, struct error *err)
+static bool attempt(struct supervisor *supervisor, struct verdict *verdict, struct error *err)
 {
     const struct box_request request = {.settings = supervisor->run.settings,
                                         .sandbox = supervisor->sandbox,
@@ -226,9 +220,8 @@ static bool attempt(struct supervisor *supervisor, struct verdict *verdict, bool
         record(supervisor, verdict, started_at);
     if (now_ms() - started_at >= HEALTHY_MS)
         supervisor->backoff_ms = FIRST_BACKOFF_MS;
-    *restarts = started && will_restart(supervisor, verdict);
     /* A record that is written while the box is taken down adds little to a short run. */
-    if (started && !*restarts)
+    if (started && verdict->cause == CAUSE_OK)
         recorder_finish(&supervisor->recorder);
     box_destroy(&box);
     return started;
@@ -244,6 +237,12 @@ static void print_verdict(const struct verdict *verdict)
     log_lines(verdict->verbosity == PRINT_AS_ERROR ? LOG_QUIET : LOG_NORMAL, text_string(&lines));
     for (size_t i = 0; i < verdict->notes.count; i++)
         log_warning("%s", verdict->notes.items[i]);
+}
+
+static bool will_restart(const struct supervisor *supervisor, const struct verdict *verdict)
+{
+    return verdict->worth_retrying && supervisor->attempt <= supervisor->run.settings->restart &&
+           now_ms() + supervisor->backoff_ms < supervisor->run.timeout_at;
 }
 
 /* Returns false if a stop came meanwhile; `result` is then how to end. */
@@ -269,10 +268,13 @@ static bool await_restart(struct supervisor *supervisor, struct run_result *resu
     return false;
 }
 
-static void publish(const struct supervisor *supervisor)
+/* After a failure memory may be short. So the box is gone first, and the two writers take turns. */
+static void publish(struct supervisor *supervisor)
 {
     report_write(supervisor->report_target, &supervisor->report, supervisor->report_is_shared);
     report_to_termination_log(&supervisor->report);
+    if (supervisor->report.cause != CAUSE_OK)
+        recorder_finish(&supervisor->recorder);
 }
 
 /* The report is saved before the verdict is printed, since whatever reads stderr may block, or kill
@@ -281,17 +283,16 @@ static bool run_attempts(struct supervisor *supervisor, struct run_result *resul
 {
     for (;;) {
         CLEANUP(verdict_free) struct verdict verdict = {0};
-        bool restarts = false;
-        if (!attempt(supervisor, &verdict, &restarts, err))
+        if (!attempt(supervisor, &verdict, err))
             return false;
         *result = (struct run_result){verdict.status, verdict.signal};
+        const bool restarts = will_restart(supervisor, &verdict);
         if (!restarts)
             publish(supervisor);
         print_verdict(&verdict);
         if (!restarts)
             return true;
         if (!await_restart(supervisor, result)) {
-            recorder_finish(&supervisor->recorder);
             publish(supervisor);
             log_warning("%s", supervisor->report.summary);
             return true;
@@ -320,7 +321,6 @@ bool supervisor_run(const struct settings *settings, struct output *output, stru
         return true;
     report_end_attempt(&supervisor.report, err->status, CAUSE_NOT_STARTED, err->message, now_ms() - now,
                        now_ms() - now);
-    recorder_finish(&supervisor.recorder);
     publish(&supervisor);
     output_job_refused(output, err);
     return false;

@@ -11,11 +11,6 @@
 enum { MOST_PROFILES = 16, LAYER_VARIABLES, LAYER_FLAGS };
 enum { MOST_VALUES = 10000, MOST_WARNINGS = 10 };
 
-/* Ends a warning about a value in a file that a shell would have changed. */
-#define NOT_EXPANDED                                                                                         \
-    "is taken as it is written, since trainbox expands no $VARIABLE or ~ here; write it out, or put it in "  \
-    "single quotes if that is what you mean"
-
 struct source {
     int layer;
     const char *folder; /* the base of relative paths; NULL for the working folder */

@@ -36,11 +36,30 @@ size_t variable_name_length(const char *text)
     return length;
 }
 
-bool starts_expansion(const char *text)
+static bool starts_expansion(const char *value, const char *at)
 {
-    if (text[0] == '`')
-        return strchr(text + 1, '`') != NULL;
-    return text[0] == '$' && (variable_name_length(text + 1) > 0 || (text[1] && strchr("{('", text[1])));
+    if (starts_with(at, "~/"))
+        return at == value || strchr("=:", at[-1]);
+    if (*at == '`')
+        return at[1 + strcspn(at + 1, "`\n")] == '`';
+    return *at == '$' && (variable_name_length(at + 1) > 0 || (at[1] && strchr("{('", at[1])));
+}
+
+const char *doubt_expansion(const char *value, const char *at)
+{
+    if (!starts_expansion(value, at))
+        return NULL;
+    return "is taken as it is written, since trainbox expands no $VARIABLE or ~ here; write it out, or put "
+           "it in single quotes if that is what you mean";
+}
+
+const char *doubt_second_variable(const char *value, const char *at)
+{
+    const size_t name = at > value && isblank((uint8_t)at[-1]) ? variable_name_length(at) : 0;
+    if (name == 0 || at[name] != '=')
+        return NULL;
+    return "takes the rest of the line as its value; put each variable on a line of its own, or use quotes "
+           "if that is what you mean";
 }
 
 /* The number of letters to insert, delete, replace or swap with a neighbour to turn `a` into `b`. */

@@ -10,8 +10,11 @@ bool same_word(const char *a, const char *b);
 
 /* The length of the shell variable's name that `text` starts with, or 0. */
 size_t variable_name_length(const char *text);
-/* Whether a shell would put something else in place of the '$' or '`' that `text` starts with. */
-bool starts_expansion(const char *text);
+
+/* Values in files are taken as they are written. If a shell would have made something else of `value` at
+ * `at`, these return the end of a warning that says so, and else NULL. */
+const char *doubt_expansion(const char *value, const char *at);
+const char *doubt_second_variable(const char *value, const char *at);
 
 /* Each list of `words` ends with a NULL; an empty one may be NULL itself. */
 

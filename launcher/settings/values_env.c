@@ -56,10 +56,6 @@ struct entry {
     const char *doubt; /* why its author probably meant something else, or NULL */
 };
 
-static const char one_a_line[] =
-    "takes the rest of the line as its value; put each variable on a line of its "
-    "own, or put the value in quotes if that is what you mean";
-
 static void entry_free(struct entry *entry)
 {
     text_free(&entry->name);
@@ -71,13 +67,8 @@ static void entry_free(struct entry *entry)
 static void take_unquoted(const char **cursor, struct entry *entry)
 {
     const char *start = *cursor, *at = start;
-    for (; *at != '\n' && !(*at == '#' && strchr(BLANKS, at[-1])); at++) {
-        const size_t word = strchr(BLANKS, at[-1]) && at > start ? variable_name_length(at) : 0;
-        if (word > 0 && at[word] == '=')
-            entry->doubt = one_a_line;
-        else if (!entry->doubt && (starts_expansion(at) || (at == start && starts_with(at, "~/"))))
-            entry->doubt = NOT_EXPANDED;
-    }
+    for (; *at != '\n' && !(*at == '#' && strchr(BLANKS, at[-1])); at++)
+        entry->doubt = doubt_second_variable(start, at) ?: entry->doubt ?: doubt_expansion(start, at);
     text_append(&entry->value, start, without_trailing_blanks(start, (size_t)(at - start)));
     *cursor = at;
 }
@@ -110,8 +101,8 @@ static bool take_quoted(const char **cursor, struct entry *entry, struct error *
         }
         if (quote == '"' && *at == '\\' && at[1] && strchr("\"\\$`", at[1]))
             at++;
-        else if (quote == '"' && starts_expansion(at))
-            entry->doubt = NOT_EXPANDED;
+        else if (quote == '"' && !entry->doubt)
+            entry->doubt = doubt_expansion(*cursor + 1, at);
         text_append(&entry->value, at, 1);
     }
     *cursor = at + 1 + strspn(at + 1, BLANKS);

@@ -2,6 +2,7 @@
 """Runs each case beside its peer. Usage, as root on a quiet machine: make bench [CASES='launch init']"""
 import json
 import os
+import statistics
 import subprocess
 import sys
 import time
@@ -88,10 +89,41 @@ def write_bundle() -> None:
                   "resources": {"memory": {"limit": 2 << 30}, "pids": {"limit": 1000}}}}))
 
 
+def fill_history(runs: int = 1000) -> None:
+    """Copies of a real record, grown to the longest timeline and a long verdict, as after days of training."""
+    folder = Path(os.environ["XDG_STATE_HOME"], "trainbox")
+    subprocess.run([*BOX.split(), "--report", "long.json", "sleep", "0.2"], check=True)
+    record = json.loads(Path("long.json").read_text())
+    record["timeline"] = [record["timeline"][-1] | {"time": 300.0 * index} for index in range(1024)]
+    record["evidence"] = ["  |   /env/torch/distributed/distributed_c10d.py:4976 in barrier"] * 40
+    for old in folder.glob("*.json"):
+        old.unlink()
+    for index in range(runs):
+        record["id"] = f"{index:012x}"
+        (folder / f"{index:013}-{record['id']}.json").write_text(json.dumps(record) + "\n")
+    os.sync()
+
+
+def history() -> None:
+    fill_history()
+    for command in ("trainbox ps -a", "trainbox ps -a --json"):
+        times = []
+        for _ in range(30):
+            started = time.perf_counter()
+            output = subprocess.check_output(command.split(), text=True)
+            times.append((time.perf_counter() - started) * 1000)
+        runs = len(json.loads(output)) if "--json" in command else len(output.splitlines()) - 1
+        print(f"{command} with {runs} runs: median {statistics.median(times):.0f} ms, "
+              f"slowest {max(times):.0f} ms")
+
+
 def launch() -> None:
     write_bundle()
+    fill_history()
     for binary in ("trainbox", "trainbox-static"):
         compare_launches(f"Launch of {binary}: bwrap", f"{binary} run --shm 1g /bin/true", BWRAP)
+    compare_launches("With the history: --history off", "trainbox run --shm 1g /bin/true",
+                     "trainbox run --shm 1g --history off /bin/true")
     limited = f"trainbox run --shm 1g {LIMITS} /bin/true"
     compare_launches("With limits: bwrap", limited, BWRAP)
     compare_launches("With limits: runc", limited, "runc --root state run -b bundle bench", 60)
@@ -189,8 +221,8 @@ def teardown() -> None:
                     f"unshare -pf tini sleepers {count}", teardown_time, PAIRS, "ms")
 
 
-CASES: list[Callable[[], None]] = [loader, convnet, threads, overhead, launch, crun, init, errors, watch,
-                                   ranks, gpus, teardown]
+CASES: list[Callable[[], None]] = [loader, convnet, threads, overhead, launch, history, crun, init, errors,
+                                   watch, ranks, gpus, teardown]
 
 
 def main() -> None:

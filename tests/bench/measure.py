@@ -58,9 +58,10 @@ def launch_time(idle_seconds: float) -> Measure:
     def measure(command: str) -> Sample:
         words = shlex.split(command)
         program = shutil.which(words[0]) or words[0]
+        variables = {"PATH": "/usr/sbin:/usr/bin", "XDG_STATE_HOME": os.environ["XDG_STATE_HOME"]}
         time.sleep(idle_seconds)
         started = time.perf_counter()
-        _, status = os.waitpid(os.posix_spawn(program, words, {"PATH": "/usr/sbin:/usr/bin"}), 0)
+        _, status = os.waitpid(os.posix_spawn(program, words, variables), 0)
         elapsed = time.perf_counter() - started
         if status != 0:
             raise RuntimeError(f"{command}: wait status {status}")

@@ -1,18 +1,10 @@
 /* ps, stop and dump. Each test has a network namespace of its own, in which its boxes are the only ones. */
 #include "support/shell.h"
 
-#include <sched.h>
 #include <signal.h>
 
 #define STRANGER "setpriv --reuid 4343 --regid 4343 --clear-groups "
 #define WAITER "sh -c 'echo ready; exec sleep 600'"
-
-static void isolate(void)
-{
-    need_root();
-    need("unshare --net true", "needs a network namespace");
-    cr_assert_eq(unshare(CLONE_NEWNET), 0);
-}
 
 static struct child start_box(const char *prefix, const char *flags_and_command)
 {
@@ -26,12 +18,6 @@ static const char *names(const char *prefix)
     const struct outcome outcome = sh("set -o pipefail; %s trainbox ps --json | jq -r '.[].name'", prefix);
     assert_status(outcome, 0);
     return outcome.out;
-}
-
-static void assert_refused(struct outcome outcome, const char *message)
-{
-    assert_status(outcome, 125);
-    assert_contains(outcome.err, message);
 }
 
 AT_EACH_LEVEL(boxes, a_box_is_listed_dumped_and_stopped_from_another_session)
@@ -65,11 +51,25 @@ Test(boxes, stop_sends_the_stop_signal_and_then_kills, .init = isolate)
     assert_text(outcome.out, "ready\nasked\n");
 }
 
+Test(boxes, stop_takes_several_names_and_a_timeout_and_tells_each_log, .init = isolate)
+{
+    write_file("deaf", "trap '' TERM; echo ready; exec sleep 600");
+    assert_status(sh("for name in a b c; do trainbox run -d --name $name --stop-timeout 1h sh deaf; done"),
+                  0);
+    await_success("test $(for name in a b c; do trainbox logs $name; done | grep -c ready) = 3");
+    assert_refused_with(sh("trainbox stop -t soon a"), "-t: 'soon'");
+    assert_refused_with(sh("trainbox stop -t 100ms a nobody b"), "'nobody'");
+    assert_text(names(""), "c\n");
+    assert_prints(sh("trainbox stop -t0 $(trainbox ps --json | jq -r '.[].id')"), "");
+    assert_prints(
+        sh("for name in a b c; do trainbox logs $name; done | grep -c 'stopped .* `trainbox stop`'"), "3\n");
+}
+
 Test(boxes, a_name_is_held_while_its_box_lives_and_no_longer, .init = isolate)
 {
     struct child box = start_box("", "--name once " WAITER);
     const struct outcome twin = sh("trainbox run --name once echo started");
-    assert_refused(twin, textf("'once' is already running (pid %d)", box.pid));
+    assert_refused_with(twin, textf("'once' is already running (pid %d)", box.pid));
     assert_text(twin.out, "");
     kill(box.pid, SIGKILL);
     finish(&box);
@@ -97,15 +97,16 @@ Test(boxes, a_generated_name_comes_from_the_script, .init = isolate)
 
 Test(boxes, an_unknown_name_gets_the_nearest_or_the_list, .init = isolate)
 {
-    assert_refused(sh("trainbox stop resnet"), "none is running");
+    assert_refused_with(sh("trainbox stop resnet"), "none is running");
     struct child box = start_box("", "--name resnet " WAITER);
-    assert_refused(sh("trainbox dump resnte"), "did you mean 'resnet'?");
-    assert_refused(sh("trainbox stop llama-70b"), "running now: resnet");
-    assert_refused(sh("trainbox stop"), "the name of one box");
-    assert_refused(sh("trainbox stop -f resnet"), "unknown flag '-f'");
-    assert_refused(sh("trainbox ps -a"), "--json");
-    assert_prints(sh("for command in ps stop dump; do trainbox $command --help | grep Examples; done"),
-                  "Examples:\nExamples:\nExamples:\n");
+    assert_refused_with(sh("trainbox dump resnte"), "did you mean 'resnet'?");
+    assert_refused_with(sh("trainbox stop llama-70b"), "running now: resnet");
+    assert_refused_with(sh("trainbox stop"), "the name of one box");
+    assert_refused_with(sh("trainbox stop -f resnet"), "unknown flag '-f'");
+    assert_refused_with(sh("trainbox ps -q"), "-a and --json");
+    assert_prints(
+        sh("for command in ps stop dump logs exec; do trainbox $command --help | grep Examples; done"),
+        "Examples:\nExamples:\nExamples:\nExamples:\nExamples:\n");
     assert_prints(sh("trainbox stop %d", box.pid), "");
     assert_status(finish(&box), 128 + SIGTERM);
 }
@@ -126,8 +127,9 @@ Test(boxes, a_suspended_box_is_listed_and_can_be_stopped, .init = isolate)
 {
     struct child box = start_box("", "--name paused " WAITER);
     kill(box.pid, SIGSTOP);
-    await_success("trainbox ps | grep ' %d .*(suspended)'", box.pid);
-    assert_refused(sh("trainbox dump paused"), "suspended");
+    await_success("trainbox ps | grep '^paused  *%d .*(suspended)'", box.pid);
+    assert_contains(sh("trainbox ps -a").out, "  suspended  ");
+    assert_refused_with(sh("trainbox dump paused"), "suspended");
     assert_prints(sh("trainbox stop paused"), "");
     assert_status(finish(&box), 128 + SIGTERM);
 }
@@ -139,10 +141,10 @@ AT_EACH_LEVEL(boxes, a_suspended_box_outlasts_any_number_of_looks)
     assert_status(sh("ln -s $(command -v trainbox) tb"), 0);
     struct child box = start_box(textf("%s sh -c 'exec ./tb \"$@\"'", as), "--name paused " WAITER);
     kill(box.pid, SIGSTOP);
-    await_success("%s trainbox ps | grep ' %d .*(suspended)'", as, box.pid);
+    await_success("%s trainbox ps | grep '^paused  *%d .*(suspended)'", as, box.pid);
     assert_prints(sh("control-peer.py fill $(%s id -u) paused", as), "");
     assert_prints(sh("%s trainbox ps --json | jq -c 'map(.pid)'", as), textf("[%d]\n", box.pid));
-    assert_refused(sh("%s trainbox run --name paused true", as), "already running");
+    assert_refused_with(sh("%s trainbox run --name paused true", as), "already running");
     assert_prints(sh("%s trainbox stop paused", as), "");
     assert_status(finish(&box), 128 + SIGTERM);
 }
@@ -153,8 +155,8 @@ Test(boxes, another_user_cannot_list_dump_or_stop, .init = isolate)
     assert_text(names(STRANGER), "");
     assert_text(names(""), "");
     assert_lacks(sh("cat /proc/net/unix").out, "private");
-    assert_refused(sh(STRANGER "trainbox stop private"), "none is running");
-    assert_refused(sh(STRANGER "trainbox dump %d", box.pid), "none is running");
+    assert_refused_with(sh(STRANGER "trainbox stop private"), "none is running");
+    assert_refused_with(sh(STRANGER "trainbox dump %d", box.pid), "none is running");
     assert_prints(sh("for request in j d s; do " STRANGER "control-peer.py ask 4242 private $request; done"),
                   "no answer\nno answer\nno answer\n");
     assert_contains(sh("as-level user control-peer.py ask 4242 private d").out,
@@ -171,7 +173,12 @@ Test(boxes, a_box_that_answers_as_release_0_1_0_did_is_listed_dumped_and_stopped
                   textf("[\"veteran\",%d,3,1048576,[\"python\",\"a b.py\"]]\n", box.pid));
     assert_contains(sh("trainbox ps").out, "        3      1 MiB  python 'a b.py'\n");
     assert_prints(sh("trainbox dump veteran"), "veteran:\n  no process is running\n");
-    assert_prints(sh("trainbox stop veteran"), "");
+    assert_contains(sh("trainbox ps -a").out, "  running  ");
+    assert_refused_with(sh("trainbox exec veteran true"), "older trainbox");
+    assert_refused_with(sh("trainbox logs veteran"), "older trainbox");
+    const struct outcome stop = sh("trainbox stop -t 5 veteran");
+    assert_status(stop, 0);
+    assert_contains(stop.err, "its own --stop-timeout holds");
     assert_status(finish(&box), 0);
 }
 
@@ -190,7 +197,7 @@ Test(boxes, a_squatter_neither_blocks_a_name_nor_passes_for_a_box, .init = isola
     assert_text(names(""), "");
     struct child box = start_box("", "--name wanted " WAITER);
     assert_text(names(""), "wanted\n");
-    assert_refused(sh("trainbox run --name wanted true"), "already running");
+    assert_refused_with(sh("trainbox run --name wanted true"), "already running");
     assert_prints(sh("trainbox stop wanted"), "");
     finish(&box);
     finish(&squatter);

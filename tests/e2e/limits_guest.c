@@ -93,8 +93,14 @@ Test(limits_guest, systemd_gives_sessions_a_scope_and_keeps_services_in_place)
         {"terminal", "status 137 67108864"},
         {"limited terminal", ".scope/pids.max"},
         {"after logout", "status 0 alive"},
+        {"detached in a terminal", "when you log out everywhere"},
+        {"detached in a session", "(KillUserProcesses)"},
+        {"detached, after logout", " kept "},
     };
     const struct outcome outcome = in_guest("--systemd systemd-cases");
     for (size_t i = 0; i < sizeof expected / sizeof expected[0]; i++)
         assert_contains(result_of(outcome, expected[i][0]), expected[i][1]);
+    assert_text(result_of(outcome, "detached"), "status 0 quiet ");
+    assert_text(result_of(outcome, "detached in a scope"), "status 0 kept ");
+    assert_lacks(result_of(outcome, "detached, after logout"), "doomed");
 }

@@ -58,11 +58,18 @@ static void check_completion(const char *shell)
         {"init -e 1 press-ta", "init -e 1 press-tab"},
         {"ps --js", "ps --json"},
         {"report --ht", "report --html"},
+        {"report past-r", "report past-run"},
+        {"logs past-r", "logs past-run"},
+        {"logs --fol", "logs --follow"},
+        {"stop --tim", "stop --timeout"},
+        {"run --no-rep", "run --no-report"},
     };
     need(textf("command -v %s", shell), "this shell is not installed");
     assert_status(sh("mkdir -p checkpoints .config/trainbox && touch secrets.env train.py "
                      ".config/trainbox/my-own.yaml"),
                   0);
+    assert_status(sh("trainbox run --name past-run true"), 0);
+    await_no_survivors();
     const char *lines = "";
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++)
         lines = textf("%s 'trainbox %s'", lines, cases[i][0]);

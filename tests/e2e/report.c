@@ -30,8 +30,9 @@ AT_EACH_LEVEL(report, has_the_promised_fields_and_no_environment)
         sh("jq -c '[.version, .exit_code, .cause, .command[3], (.peak | keys), (.attempts | length)]' r.json")
             .out,
         "[1,3,\"failed\",\"\\\\xff\\u001b[2J\",[\"gpu_memory\",\"memory\",\"pids\",\"shm\"],1]\n");
-    assert_text(sh("jq -c keys r.json").out,
-                sh("jq -c '.positions = [] | .error = null | .gpus = [] | keys' " FIXTURE).out);
+    assert_text(
+        sh("jq -c keys r.json").out,
+        sh("jq -c '. + {positions, error, gpus, id, folder, log, log_start, presence} | keys' " FIXTURE).out);
     assert_lacks(file_text("r.json"), "hunter");
     assert_contains(sh("trainbox report r.json").out, "failed, exit status 3");
     assert_text(sh("ls -A . elsewhere | grep -c trainbox-").out, "0\n");
@@ -39,13 +40,13 @@ AT_EACH_LEVEL(report, has_the_promised_fields_and_no_environment)
 
 Test(report, a_target_that_cannot_be_written_is_refused_before_the_job)
 {
-    assert_refused("trainbox run --report nowhere/r.json", "nowhere does not exist");
     assert_refused("mkdir out; trainbox run --report out", "it is a folder");
     assert_refused("touch file; trainbox run --report file/r.json", "Not a directory");
     assert_refused("ln -s loop loop; trainbox run --report loop", "too many symbolic links");
     assert_refused("exec >&-; trainbox run --report /dev/stdout", "not open for writing");
     need_root();
     assert_refused(AS_OTHER "trainbox run --report out/r.json", "Permission denied");
+    assert_refused(AS_OTHER "trainbox run --report out/new/r.json", "cannot make the folder");
     assert_refused(AS_OTHER "trainbox run --report file", "another user's file");
     assert_refused(
         "unshare -m sh -c 'mount -t tmpfs -o ro disk out; exec \"$@\"' - trainbox run --report out/r.json",
@@ -173,6 +174,38 @@ Test(report, version_1_stays_readable)
     assert_text(sh("trainbox report " FIXTURE).out, sh("cat $CHECKOUT/tests/fixtures/report-v1.txt").out);
     assert_text(sh("jq '.added_later = [{}] | .peak.gpu = 1' " FIXTURE " | trainbox report -").out,
                 sh("trainbox report " FIXTURE).out);
+    assert_prints(sh("trainbox report --json " FIXTURE " | jq --slurpfile old " FIXTURE
+                     " '. as $new | $old[0] | [paths(scalars) as $at | getpath($at) == ($new | "
+                     "getpath($at))] | length > 50 and all'"),
+                  "true\n");
+}
+
+Test(report, a_sweep_is_a_table_of_what_differs_and_no_cascade)
+{
+    write_file("train", "exit $4");
+    sh("for run in '0.1 0' '0.01 3' '<b> 4'; do set -- $run; "
+       "trainbox run --name lr-$2-$$ --report sweep/$2.json sh train --lr $1 --seed $2 --epochs 9; done; "
+       "echo '{\"lr\": 1}' >sweep/config.json; echo notes >sweep/README");
+    const struct outcome table = sh("trainbox report sweep | tr -s ' '");
+    assert_contains(table.out, "3 runs: 1 ok, 2 failed\nEach ran: sh train --epochs 9\n");
+    assert_contains(table.out, "\nsweep/0.json --lr 0.1 --seed 0 ");
+    assert_contains(table.out, "\nsweep/3.json --lr 0.01 --seed 3 ");
+    assert_contains(table.out, " failed (4) ");
+    assert_lacks(table.out, "because of it");
+    assert_contains(table.err, "skipped sweep/config.json");
+    cr_assert_eq(occurrences(table.err, "\n"), 1);
+    assert_prints(sh("trainbox report sweep --json | jq -c 'map(.exit_code)'"), "[0,3,4]\n");
+    const char *page = sh("trainbox report sweep/?.json --html -").out;
+    assert_contains(page, "<td>--lr 0.01 --seed 3");
+    assert_contains(page, "&#60;b&#62;");
+    assert_lacks(page, "because of it");
+}
+
+Test(report, a_folder_of_ranks_is_a_cascade)
+{
+    sh("for rank in 0 1; do SLURM_JOB_ID=7 WORLD_SIZE=2 RANK=$rank trainbox run --report 'job/%%r.json' "
+       "false; done");
+    assert_contains(sh("trainbox report job").out, "1 other probably ended because of it");
 }
 
 Test(report, the_page_plots_four_things_and_needs_nothing_else)
@@ -186,10 +219,13 @@ Test(report, the_page_plots_four_things_and_needs_nothing_else)
     assert_status(sh("grep -Ei '<script|src=|href=|url\\(|@import|://' page.html"), 1);
 }
 
-Test(report, mistakes_get_a_clear_error)
+Test(report, mistakes_get_a_clear_error, .init = isolate)
 {
     static const char *const rows[][2] = {
-        {"", "no report given"},
+        {"", "no run in your history"},
+        {"a.json --json --html x.html", "not both"},
+        {"bert", "no run of yours is named 'bert'"},
+        {"empty/", "holds no report"},
         {"a.json --htm x", "unknown flag '--htm'"},
         {"a.json --html", "--html takes the name of the page"},
         {"--html a.json b.json", "--html takes the name of the page"},
@@ -199,7 +235,7 @@ Test(report, mistakes_get_a_clear_error)
         {"deep.json", "depth"},
         {"a.json --html nowhere/x.html", "does not exist"},
     };
-    assert_status(sh("cp " FIXTURE " a.json; cp a.json b.json; head -c 300 a.json >cut.json; "
+    assert_status(sh("mkdir empty; cp " FIXTURE " a.json; cp a.json b.json; head -c 300 a.json >cut.json; "
                      "head -c 100000 /dev/zero | tr '\\0' '[' >deep.json"),
                   0);
     for (size_t i = 0; i < sizeof rows / sizeof *rows; i++) {

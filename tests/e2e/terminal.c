@@ -82,6 +82,26 @@ AT_EACH_LEVEL(terminal, ctrl_c_ends_a_loop)
     assert_lacks(assert_usable_and_close(&shell), "round 1 over");
 }
 
+AT_EACH_LEVEL(terminal, exec_gives_a_shell_that_has_the_keys_and_ends_with_the_box)
+{
+    isolate();
+    write_file("inner-rc", "PS1='$TRAINBOX_BOX$((1+1))> '; HISTFILE=\n");
+    struct child shell = open_shell(level);
+    type_and_await(
+        &shell,
+        "trainbox run -d --name box --shm 32m sleep 600; trainbox exec box -- bash --rcfile inner-rc\n",
+        "box2> ");
+    type_and_await(&shell, SHOUTER "\n", "READING");
+    type_and_await(&shell, CTRL_C, "box2> ");
+    type_and_await(&shell, "exit 5\n", PROMPT);
+    type_and_await(&shell, "echo status $?\n", "status 5");
+    type_and_await(&shell, "trainbox exec box -- " SHOUTER "\n", "READING");
+    type_and_await(&shell, CTRL_Z, "Stopped");
+    type_and_await(&shell, "trainbox stop box; echo stop gave $?\n", "stop gave 0");
+    type_and_await(&shell, "fg; echo exec gave $?\n", "exec gave 137");
+    assert_usable_and_close(&shell);
+}
+
 AT_EACH_LEVEL(terminal, ctrl_z_and_fg)
 {
     write_file("script.sh", "trainbox run " SHOUTER "; true\n");

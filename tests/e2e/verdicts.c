@@ -34,7 +34,7 @@ Test(verdicts, a_job_that_never_started_gets_a_report_too)
                 {AS_USER, "/etc/passwd", "not-started", 126, "Permission denied"},
                 {UNPRIVILEGED, "--cpus 1 true", "not-started", 125, "--cpus cannot be enforced"},
                 {AS_ROOT, "--user no-such-user true", "not-started", 125, "no-such-user"});
-    const struct outcome nowhere = sh("trainbox run --report missing/report.json touch started");
+    const struct outcome nowhere = sh("trainbox run --report /dev/null/report.json touch started");
     assert_status(nowhere, 125);
     assert_status(sh("test -e started"), 1);
 }

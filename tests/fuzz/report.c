@@ -1,6 +1,7 @@
 /* Saved reports, separated by NULs: read, ranked, shown as text and as a page, and written again. */
 #include "report/report.h"
 #include "fuzz.h"
+#include "report/presence.h"
 #include "report/render.h"
 
 static void check_is_plain_text(const char *text)
@@ -27,7 +28,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         LIST_APPEND(&set, (struct saved_report){.path = "file"});
         if (!report_decode(json, strlen(json), &set.items[set.count - 1].report, &err))
             return 0;
-        check_reads_back(&set.items[set.count - 1].report);
+        struct report *report = &set.items[set.count - 1].report;
+        if (report->cause == CAUSE_RUNNING && report->presence.pid % 2 == 1)
+            presence_declare_lost(report, FATE_SILENT);
+        check_reads_back(report);
     }
     CLEANUP(text_free) struct text shown = {0};
     CLEANUP(text_free) struct text page = {0};

@@ -1,5 +1,6 @@
 #include "support/shell.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -32,6 +33,13 @@ void need(const char *command, const char *reason)
         skip(reason);
 }
 
+void isolate(void)
+{
+    need_root();
+    need("unshare --net true", "needs a network namespace");
+    cr_assert_eq(unshare(CLONE_NEWNET), 0);
+}
+
 void need_docker_engine(void)
 {
     need_root();
@@ -56,6 +64,12 @@ void check_prints(struct outcome outcome, const char *expected, const char *file
 {
     check_status(outcome, 0, file, line);
     check_equal(outcome.out, expected, file, line);
+}
+
+void check_refused(struct outcome outcome, const char *message, const char *file, int line)
+{
+    check_status(outcome, 125, file, line);
+    check_text(outcome.err, message, true, file, line);
 }
 
 void check_text(const char *text, const char *part, bool wanted, const char *file, int line)

@@ -62,6 +62,8 @@ void need_root(void);
 void need(const char *command, const char *reason);
 /* Skips unless the tests' own Docker daemon starts and can run a container. */
 void need_docker_engine(void);
+/* Gives the test a network namespace of its own, in which its boxes are the only ones. */
+void isolate(void);
 /* Skips unless the QEMU guest can boot here. */
 void need_guest(void);
 
@@ -88,11 +90,14 @@ void need_guest(void);
 
 void check_status(struct outcome outcome, int status, const char *file, int line);
 void check_prints(struct outcome outcome, const char *expected, const char *file, int line);
+void check_refused(struct outcome outcome, const char *message, const char *file, int line);
 void check_text(const char *text, const char *part, bool wanted, const char *file, int line);
 
 #define assert_status(outcome, status) check_status(outcome, status, __FILE__, __LINE__)
 /* It succeeded, and its stdout is exactly this. */
 #define assert_prints(outcome, expected) check_prints(outcome, expected, __FILE__, __LINE__)
+/* It exited with 125, and stderr has this. */
+#define assert_refused_with(outcome, message) check_refused(outcome, message, __FILE__, __LINE__)
 #define assert_contains(text, part) check_text(text, part, true, __FILE__, __LINE__)
 #define assert_lacks(text, part) check_text(text, part, false, __FILE__, __LINE__)
 #define assert_text(text, expected) check_equal(text, expected, __FILE__, __LINE__)

@@ -271,6 +271,45 @@ Test(report, notices_a_success_that_an_earlier_job_left)
     assert_contains(text, "probably of different jobs");
 }
 
+Test(report, runs_that_are_no_ranks_are_never_a_cascade)
+{
+    static const char *const commands[][6] = {{"train", "--lr", "1", "--seed", "-1"},
+                                              {"train", "--seed", "-2", "--lr", "1"},
+                                              {"train", "--lr", "1", "--amp"}};
+    CLEANUP(report_set_free) struct report_set set = job_of(three_failures, 3);
+    for (size_t i = 0; i < set.count; i++) {
+        set.items[i].report.has_rank = false;
+        for (const char *const *word = commands[i]; *word; word++)
+            strings_add(&set.items[i].report.command, *word);
+    }
+    strings_add(&set.items[2].report.command, "--amp");
+    cleanup_free char *text = shown(&set);
+    assert_contains(text, "3 runs: 2 failed, 1 out-of-memory\nEach ran: train --lr 1\n");
+    assert_contains(text, "file  --seed -2  ");
+    assert_contains(text, "file  --amp --amp  ");
+    cr_expect(!strstr(text, "first") && !strstr(text, "because"), "%s", text);
+}
+
+Test(report, the_head_of_a_long_report_is_read_whatever_its_strings_hold)
+{
+    char path[] = "/tmp/trainbox-report.XXXXXX";
+    cleanup_close int fd = mkstemp(path);
+    /* The marker that ends the head comes to lie across every place near the end of a chunk. */
+    for (int padding = 3500; padding < 4100; padding++) {
+        CLEANUP(report_free) struct report report = {0}, head = {0};
+        CLEANUP(text_free) struct text json = {0};
+        cleanup_free char *summary = xasprintf("%*s", padding - 20, ", \"attempts\": [");
+        struct error err;
+        report_end_attempt(&report, 3, CAUSE_FAILED, summary, 0, 0);
+        report_add_sample(&report, (struct timeline_point){1, {2048}});
+        report_encode(&report, &json);
+        cr_assert(pwrite(fd, json.data, json.length, 0) > 0 && report_read_head(path, &head, &err));
+        if (!equal(head.summary, summary) || head.peak[METRIC_MEMORY] != 2048 || head.timeline.count > 0)
+            cr_assert_fail("with %d bytes", padding);
+    }
+    unlink(path);
+}
+
 Test(report, a_large_job_is_folded)
 {
     struct rank_ending endings[1000];
@@ -289,7 +328,12 @@ Test(report, every_text_stays_text)
     const char *hostile = "<script>\"&\033[2J\n\xff";
     CLEANUP(report_set_free) struct report_set set = {0};
     for (int count = 1; count <= 2; count++) {
-        struct report report = {.name = xstrdup(hostile), .host = xstrdup(hostile), .job = xstrdup(hostile)};
+        struct report report = {.name = xstrdup(hostile),
+                                .host = xstrdup(hostile),
+                                .job = xstrdup(hostile),
+                                .id = xstrdup(hostile),
+                                .folder = xstrdup(hostile),
+                                .log = xstrdup(hostile)};
         report_end_attempt(&report, 1, CAUSE_FAILED, hostile, 0, 0);
         report_end_attempt(&report, 1, CAUSE_FAILED, hostile, 0, 0);
         report_set_mechanism(&report, hostile, hostile);

@@ -115,6 +115,9 @@ static const char *const layers[][8] = {
     {"python-hook", "'off'", "on", "'on'", "off", "'off'", "true", "'on'"},
     {"restart", "0", "on-failure:2", "2", "no", "0", "3", "3"},
     {"name", "null", "a", "'a'", "b-%r", "'b-%r'", "c%%", "'c%%'"},
+    {"detach", "false", "yes", "true", "0", "false", "true", "true"},
+    {"log", "null", "a", "'@/a'", "new/%n.log", "'@/new/%n.log'", "%t", "'@/%t'"},
+    {"history", "'on'", "off", "'off'", "true", "'on'", "no", "'off'"},
     {"report", "null", "a", "'@/a'", "/dev/stdout", "'/dev/stdout'", "%h.json", "'@/%h.json'"},
     {"env-file", "[]", "a", "['a']", "b", "['a','b']", "c", "['a','b','c']"},
     {"env", "{}", "A=1", "{'A':'1'}", "A=2", "{'A':'2'}", "B==,", "{'A':'2','B':'=,'}"},
@@ -277,6 +280,8 @@ Test(settings, bad_flags_are_refused_with_the_way_out)
         {"--name a\x1b", "printable"},
         {"--name ..", "neither"},
         {"--name a%", "placeholder"},
+        {"--name a%n", "placeholder"},
+        {"--report=", "--no-report cancels"},
         {"--report %d.json", "'%d' is not a placeholder"},
         {"-w missing", "No such file"},
         {"-w /dev/null", "Not a directory"},
@@ -504,6 +509,54 @@ Test(settings, a_command_gets_a_shell_only_if_it_needs_one)
     }
 }
 
+Test(settings, flags_after_the_dashes_are_added_to_the_profiles_command)
+{
+    static const char *const cases[][2] = {
+        {"command: python train.py", "['python','train.py','--lr','0.1']"},
+        {"command: A=1 b >log 2>&1", "['/bin/sh','-c','A=1 b >log 2>&1 \\'$@\\'','/bin/sh','--lr','0.1']"},
+        {"command: a \"$@\" | b", "['/bin/sh','-c','a \\'$@\\' | b','/bin/sh','--lr','0.1']"},
+        {"command: a && b", "trainbox.yaml:1: this line may run several programs"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        save("trainbox.yaml", cases[i][0]);
+        expect("command", "-- --lr 0.1", "%s", cases[i][1]);
+        expect("command", "-- ls -l", "['ls','-l']");
+    }
+}
+
+Test(settings, a_flag_cancels_what_a_profile_or_a_variable_sets)
+{
+    static const char *const names[] = {"report", "heartbeat", "name", "user", "log"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        cleanup_free char *line = xasprintf("%s: x", names[i]);
+        cleanup_free char *flag = xasprintf("--no-%s", names[i]);
+        save("trainbox.yaml", line);
+        expect(names[i], "", "'");
+        expect(names[i], flag, "null from %s", flag);
+        setenv(option_variable(names[i]).text, "y", 1);
+        expect(names[i], flag, "null from %s", flag);
+    }
+    expect("name", "--no-name --name z", "'z'");
+}
+
+Test(settings, a_profile_takes_merge_keys_and_a_list_of_cpus)
+{
+    save("trainbox.yaml", "x-small: &small {shm_size: 1k, stall: 5}\n"
+                          "x-slow: &slow {stall: 7, timeout: 12:00:00, <<: *slow}\n"
+                          "x-env: &env {A: 1, B: 2}\n"
+                          "<<: [*small, *slow]\n"
+                          "shm: 2k\n"
+                          "env: {<<: *env, B: 3}\n"
+                          "cpuset-cpus: [0, 2-3]\n");
+    expect("shm", "", "2048 from trainbox.yaml:5");
+    expect("stall", "", "5 from trainbox.yaml:1");
+    expect("timeout", "", "43200 from trainbox.yaml:2");
+    expect("env", "", "{'B':'3','A':'1'}");
+    expect("cpuset-cpus", "", "'0,2-3'");
+    save("trainbox.yaml", "\n<<: defaults");
+    expect("shm", "", "trainbox.yaml:2: '<<' takes a map");
+}
+
 Test(settings, the_search_ends_at_the_repository_or_the_home_folder)
 {
     cr_assert(mkdir("a", 0700) == 0 && mkdir("a/b", 0700) == 0 && chdir("a/b") == 0);
@@ -569,6 +622,10 @@ Test(settings, a_found_profile_cannot_loosen_the_box_but_a_named_one_can)
         {"volume: /etc:/x:ro", "-u 1", "open a path"},
         {"report: link/passwd", "--read-only", "open a path"},
         {"report: dangling", "-u 1", "open a path"},
+        {"log: link/new/folder/x", "-u 1", "open a path"},
+        {"log: dangling/x", "-u 1", "open a path"},
+        {"log: new/../link/x", "-u 1", "open a path"},
+        {"log: new/folder/x", "-u 1", NULL},
         {"report: '%r'", "-u 1", "placeholder"},
         {"report: r-%j.json", "--read-only", "placeholder"},
         {"report: r-%j.json", "", NULL},

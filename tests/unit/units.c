@@ -118,6 +118,19 @@ Test(units, the_parts_of_a_duration_add_up)
     }
 }
 
+Test(units, slurms_times_are_read_unless_they_are_ambiguous)
+{
+    cr_expect_eq(duration_of("12:00:00"), duration_of("12h"));
+    cr_expect_eq(duration_of("100:08:09"), duration_of("100h8m9s"));
+    cr_expect_eq(duration_of("2-00:00:00"), duration_of("2d"));
+    cr_expect_eq(duration_of("1-12"), duration_of("36h"));
+    cr_expect_eq(duration_of("1-2:30"), duration_of("1d2h30m"));
+    struct error err;
+    int64_t milliseconds = 0;
+    cr_assert_not(parse_duration("12:30", &milliseconds, &err));
+    cr_expect(strstr(err.message, "write 12h30m or 12m30s"), "%s", err.message);
+}
+
 Test(units, what_is_no_duration_is_refused)
 {
     static const char *const cases[] = {"",
@@ -125,7 +138,11 @@ Test(units, what_is_no_duration_is_refused)
                                         "-5s",
                                         "nan",
                                         "1h30",
-                                        "1:30:00",
+                                        "1:2:3:4",
+                                        "1-",
+                                        "1:30:",
+                                        "1:30:0x",
+                                        "3651-0",
                                         "5x",
                                         "1 2",
                                         "3651d",

@@ -43,9 +43,19 @@ _trainbox_value() {
     esac
 }
 
-# Flags, and after them the job's command.
+# Usage: _trainbox_runs -a|'' FLAG...
+# The command's flags after a dash, and else the names that `ps` shows.
+_trainbox_runs() {
+    if [[ $current == -* ]]; then
+        _trainbox_words "${@:2}" --help
+    else
+        _trainbox_offer < <(trainbox ps ${1:+"$1"} 2>/dev/null | sed '1d; s/  .*//')
+    fi
+}
+
+# Flags, and after them the job's command. They start at the word of that index.
 _trainbox_job() {
-    local at=2 last=$((${#words[@]} - 1))
+    local at=$1 last=$((${#words[@]} - 1))
     while ((at < last)) && [[ ${words[at]} == -* && ${words[at]} != -- ]]; do
         if [[ -z ${flags[${words[at]}]-} ]]; then
             ((at += 1))
@@ -80,22 +90,20 @@ _trainbox() {
     current=${words[-1]}
     COMPREPLY=()
     if ((${#words[@]} == 2)); then
-        _trainbox_words run init doctor config ps stop dump report --help --version
+        _trainbox_words run init doctor config ps logs exec stop dump report --help --version
         return
     fi
     case ${words[1]} in
-    run) _trainbox_job ;;
-    config) flags[--json]='' && _trainbox_job ;;
-    init) flags=([-g]='' [-w]='' [-v]='' [-p]=nothing [-e]=nothing [-r]=nothing) && _trainbox_job ;;
-    doctor | ps) _trainbox_words --json --help ;;
-    stop | dump)
-        if [[ ${words[1]} == dump && $current == -* ]]; then
-            _trainbox_words --all --json --help
-        else
-            _trainbox_offer < <(trainbox ps 2>/dev/null | sed '1d; s/  .*//')
-        fi
-        ;;
-    report) if [[ $current == -* ]]; then _trainbox_words --html --help; else _trainbox_paths -f; fi ;;
+    run) _trainbox_job 2 ;;
+    config) flags[--json]='' && _trainbox_job 2 ;;
+    init) flags=([-g]='' [-w]='' [-v]='' [-p]=nothing [-e]=nothing [-r]=nothing) && _trainbox_job 2 ;;
+    doctor) _trainbox_words --json --help ;;
+    ps) _trainbox_words --all --json --help ;;
+    logs) _trainbox_runs -a --follow ;;
+    exec) if ((${#words[@]} == 3)); then _trainbox_runs ''; else flags=() && _trainbox_job 3; fi ;;
+    stop) _trainbox_runs '' --timeout ;;
+    dump) _trainbox_runs '' --all --json ;;
+    report) _trainbox_runs -a --html --json; _trainbox_paths -f ;;
     esac
 }
 

@@ -53,6 +53,11 @@ function __trainbox_values
     end
 end
 
+# The arguments are those of `ps`.
+function __trainbox_names
+    trainbox ps $argv 2>/dev/null | sed '1d; s/  .*//'
+end
+
 function __trainbox_flag
     complete -c trainbox -n '__trainbox_is run config; and not __trainbox_job >/dev/null' $argv
 end
@@ -67,9 +72,11 @@ complete -c trainbox -n $first -a init -d 'Be the init of a container and nothin
 complete -c trainbox -n $first -a doctor -d 'Show what this machine allows'
 complete -c trainbox -n $first -a config -d 'Show the settings that a run would use'
 complete -c trainbox -n $first -a ps -d 'List your live boxes'
-complete -c trainbox -n $first -a stop -d 'End a box'
+complete -c trainbox -n $first -a logs -d 'Show the output of a run'
+complete -c trainbox -n $first -a exec -d 'Run a command inside a box'
+complete -c trainbox -n $first -a stop -d 'End boxes'
 complete -c trainbox -n $first -a dump -d 'Print where each process of a box is'
-complete -c trainbox -n $first -a report -d 'Show a saved report'
+complete -c trainbox -n $first -a report -d 'Show how runs ended'
 
 set -l init '__trainbox_is init; and not __trainbox_job >/dev/null'
 complete -c trainbox -n $init -s g -d 'Signal the process group'
@@ -80,9 +87,13 @@ complete -c trainbox -n $init -s e -x -d 'Status that counts as 0'
 complete -c trainbox -n $init -s r -x -d 'Send one signal in place of another'
 
 complete -c trainbox -n '__trainbox_is run config init' -a '(__trainbox_complete_job)'
-complete -c trainbox -n '__trainbox_is doctor ps config dump' -l json -d 'Print JSON'
+complete -c trainbox -n '__trainbox_is doctor ps config dump report' -l json -d 'Print JSON'
 complete -c trainbox -n '__trainbox_is dump' -l all -d 'Show the frames of libraries too'
-complete -c trainbox -n '__trainbox_is stop dump' -a "(trainbox ps 2>/dev/null | sed '1d; s/  .*//')"
+complete -c trainbox -n '__trainbox_is ps' -s a -l all -d 'List past runs too'
+complete -c trainbox -n '__trainbox_is logs' -s f -l follow -d 'Keep printing until the run ends'
+complete -c trainbox -n '__trainbox_is stop' -s t -l timeout -x -d 'Time before SIGKILL'
+complete -c trainbox -n '__trainbox_is stop dump exec' -a '(__trainbox_names)'
+complete -c trainbox -n '__trainbox_is logs report' -a '(__trainbox_names -a)'
 complete -c trainbox -n '__trainbox_is report' -F
 complete -c trainbox -n '__trainbox_is report' -l html -r -d 'Write one page with plots'
 

@@ -17,9 +17,10 @@ _trainbox_value() {
     return result
 }
 
-_trainbox_boxes() {
-    local -a boxes=(${(f)"$(trainbox ps 2>/dev/null | sed '1d; s/  .*//')"})
-    compadd -a boxes
+# The arguments are those of `ps`.
+_trainbox_names() {
+    local -a names=(${(f)"$(trainbox ps $@ 2>/dev/null | sed '1d; s/  .*//')"})
+    compadd -a names
 }
 
 local -a flags=(
@@ -31,9 +32,11 @@ local -a subcommands=(
     'doctor:Show what this machine allows'
     'config:Show the settings that a run would use'
     'ps:List your live boxes'
-    'stop:End a box'
+    'logs:Show the output of a run'
+    'exec:Run a command inside a box'
+    'stop:End boxes'
     'dump:Print where each process of a box is'
-    'report:Show a saved report'
+    'report:Show how runs ended'
 )
 local help='--help[Show the help]' json='--json[Print JSON]'
 local -a job=('(-):command: _command_names -e' '*::argument: _normal')
@@ -52,8 +55,11 @@ init)
         '-p+[Signal to receive when the parent dies]:signal:_signals' '*-e+[Status that counts as 0]:status: ' \
         '*-r+[Send one signal in place of another]:S\:R: ' $job
     ;;
-doctor | ps) _arguments $help $json ;;
-stop) _arguments $help ':box:_trainbox_boxes' ;;
-dump) _arguments $help $json '--all[Show the frames of libraries too]' ':box:_trainbox_boxes' ;;
-report) _arguments $help '--html[Write one page with plots]:page:_files' '*:report:_files' ;;
+doctor) _arguments $help $json ;;
+ps) _arguments $help $json {-a,--all}'[List past runs too]' ;;
+logs) _arguments $help {-f,--follow}'[Keep printing until the run ends]' ':run:{_trainbox_names -a}' ;;
+exec) _arguments -S $help ':box:{_trainbox_names}' ':command: _command_names -e' '*:argument:_files' ;;
+stop) _arguments $help {-t,--timeout}'[Time before SIGKILL]:duration: ' '*:box:{_trainbox_names}' ;;
+dump) _arguments $help $json '--all[Show the frames of libraries too]' ':box:{_trainbox_names}' ;;
+report) _arguments $help $json '--html[Write one page with plots]:page:_files' '*:run:{_trainbox_names -a; _files}' ;;
 esac

@@ -103,9 +103,9 @@ static void add_entries(struct request *request, const struct profile_file *file
         cleanup_free char *origin = xasprintf("%.400s:%zu", file->name, entry->line);
         if (!is_extends(entry->option))
             request_add(request, (struct assignment){entry->option, entry->value, origin, file->source});
-        if (entry->unexpanded && request->warnings.count < MOST_WARNINGS) {
+        if (entry->doubt && request->warnings.count < MOST_WARNINGS) {
             cleanup_free char *warning =
-                xasprintf("%s: this value of %s " NOT_EXPANDED, origin, entry->option->name);
+                xasprintf("%s: this entry of %s %s", origin, entry->option->name, entry->doubt);
             strings_add(&request->warnings, warning);
         }
     }

@@ -105,16 +105,22 @@ static bool collect_pairs(struct parser *parser, const yaml_node_t *node, same_k
     return true;
 }
 
-/* Takes `value`. Single quotes mean "as it is written", as they do in a shell. A path's ~ is expanded, but
- * not that in a variable's value. */
+/* Takes `value`, which is the text of `node`, or for a map "NAME=" and that text. Single quotes mean "as it
+ * is written", as they do in a shell. A ~ is expanded in a path, but not in a variable's value. */
 static void add_entry(struct parser *parser, const struct run_option *option, char *value,
                       const yaml_node_t *node)
 {
-    bool expands = strstr(value, "=~/") != NULL;
-    for (const char *at = value; *at && !expands; at++)
-        expands = starts_expansion(at);
-    const bool literal = node->data.scalar.style == YAML_SINGLE_QUOTED_SCALAR_STYLE;
-    LIST_APPEND(parser->profile, ((struct profile_entry){option, value, parser->line, expands && !literal}));
+    const yaml_scalar_style_t style = node->data.scalar.style;
+    const bool is_variable = equal(option->name, "env");
+    const bool may_be_several = is_variable && style == YAML_PLAIN_SCALAR_STYLE && equal(value, scalar(node));
+    const char *doubt = NULL;
+    for (const char *at = value; *at && !doubt && style != YAML_SINGLE_QUOTED_SCALAR_STYLE; at++) {
+        if (*at != '~' || is_variable)
+            doubt = doubt_expansion(value, at);
+        if (!doubt && may_be_several)
+            doubt = doubt_second_variable(value, at);
+    }
+    LIST_APPEND(parser->profile, ((struct profile_entry){option, value, parser->line, doubt}));
 }
 
 static bool add_value(struct parser *parser, const struct run_option *option, const yaml_node_t *node,
@@ -149,7 +155,7 @@ static bool add_joined(struct parser *parser, const struct run_option *option, c
     }
     if (joined.length > 0)
         LIST_APPEND(parser->profile,
-                    ((struct profile_entry){option, xstrdup(joined.data), list->start_mark.line + 1, false}));
+                    ((struct profile_entry){option, xstrdup(joined.data), list->start_mark.line + 1, NULL}));
     return true;
 }
 

@@ -12,7 +12,7 @@ struct profile_entry {
     const struct run_option *option;
     char *value;
     size_t line;
-    bool unexpanded; /* a shell would have replaced a part of it */
+    const char *doubt; /* why its author probably meant something else, or NULL */
 };
 
 /* In a profile, the key `extends` is stored as the option --profile. */

@@ -1,6 +1,7 @@
 /* Finds profiles: the project's, the user's and the shipped ones. */
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "settings/profile/profile.h"
 #include "settings/spelling.h"
@@ -34,19 +35,26 @@ static bool find_with_extension(const char *stem, char **path, struct error *err
     return true;
 }
 
+/* Whether the way up from `start` to `folder` leaves the home folder. $HOME may lead through links. It may
+ * also hang, so it is resolved only once a profile has turned up. */
+static bool leaves_home(const char *start, const char *folder)
+{
+    cleanup_free char *home = getenv("HOME") && !equal(start, folder) ? realpath(getenv("HOME"), NULL) : NULL;
+    return home && path_within(start, home) && !path_within(folder, home);
+}
+
 bool find_nearest_profile(char **path, struct error *err)
 {
-    cleanup_free char *folder = getcwd(NULL, 0);
-    const char *home_variable = getenv("HOME");
-    cleanup_free char *home = home_variable ? realpath(home_variable, NULL) : NULL;
+    cleanup_free char *start = getcwd(NULL, 0);
+    cleanup_free char *folder = start ? xstrdup(start) : NULL;
     CLEANUP(text_free) struct text up = {0};
     *path = NULL;
     /* A working folder that was deleted has no path, and no profile. */
     for (; folder && *folder == '/'; text_printf(&up, "../")) {
         cleanup_free char *stem = xasprintf("%strainbox", text_string(&up));
-        if (!find_with_extension(stem, path, err))
-            return false;
-        if (*path || equal(folder, "/") || (home && equal(folder, home)) ||
+        if (look_for(stem, ".yaml") != ABSENT || look_for(stem, ".yml") != ABSENT)
+            return leaves_home(start, folder) || find_with_extension(stem, path, err);
+        if (equal(folder, "/") || equal(folder, getenv("HOME") ?: "") ||
             look_for(text_string(&up), ".git") != ABSENT)
             break;
         char *slash = strrchr(folder, '/');
