@@ -295,15 +295,16 @@ Test(report, the_head_of_a_long_report_is_read_whatever_its_strings_hold)
     char path[] = "/tmp/trainbox-report.XXXXXX";
     cleanup_close int fd = mkstemp(path);
     /* The marker that ends the head comes to lie across every place near the end of a chunk. */
-    for (int padding = 3500; padding < 4100; padding++) {
+    for (int padding = 3200; padding < 3900; padding++) {
         CLEANUP(report_free) struct report report = {0}, head = {0};
         CLEANUP(text_free) struct text json = {0};
-        cleanup_free char *summary = xasprintf("%*s", padding - 20, ", \"attempts\": [");
+        cleanup_free char *summary = xasprintf("%*s", padding, ", \"attempts\": [");
         struct error err;
         report_end_attempt(&report, 3, CAUSE_FAILED, summary, 0, 0);
         report_add_sample(&report, (struct timeline_point){1, {2048}});
         report_encode(&report, &json);
-        cr_assert(pwrite(fd, json.data, json.length, 0) > 0 && report_read_head(path, &head, &err));
+        cr_assert(ftruncate(fd, 0) == 0 && pwrite(fd, json.data, json.length, 0) > 0);
+        cr_assert(report_read_head(path, &head, &err), "%s", err.message);
         if (!equal(head.summary, summary) || head.peak[METRIC_MEMORY] != 2048 || head.timeline.count > 0)
             cr_assert_fail("with %d bytes", padding);
     }
