@@ -63,6 +63,7 @@ static bool reap(void *context)
             continue;
         }
         init->reaped += !WIFSTOPPED(status);
+        init->teardown.last_step.child_exited_since |= !WIFSTOPPED(status);
         if (pid != init->main)
             continue;
         if (WIFSTOPPED(status)) {
@@ -160,6 +161,11 @@ static void name_some_living(pid_t parent, struct processes *living)
             LIST_APPEND(living, all.items[i]);
 }
 
+static int64_t next_step_at(const struct init *init)
+{
+    return init->main == 0 ? teardown_next_step_at(&init->teardown.last_step) : NEVER;
+}
+
 void await_supervisor_gone(int channel)
 {
     struct pollfd hangup = {channel, POLLRDHUP, 0};
@@ -175,12 +181,12 @@ void init_run(const struct init_config *config)
                                      .stop_timeout_ms = config->stop_timeout_ms,
                                      .kill_at = NEVER}};
     bool children_left = true;
-    for (int64_t next_step = 0; (children_left = reap(&init)) && !init.kill_now;) {
-        if (init.main == 0 && now_ms() >= next_step)
-            next_step = teardown_step(&init.teardown);
+    while ((children_left = reap(&init)) && !init.kill_now) {
+        if (now_ms() >= next_step_at(&init))
+            teardown_step(&init.teardown);
         if (now_ms() >= init.teardown.kill_at)
             break;
-        await_event(&init, MIN(init.main == 0 ? next_step : NEVER, init.teardown.kill_at));
+        await_event(&init, MIN(next_step_at(&init), init.teardown.kill_at));
     }
 
     struct processes killed = {0}, survivors = {0};

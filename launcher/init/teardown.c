@@ -153,14 +153,23 @@ static bool grace_is_over(struct teardown *teardown)
     return !any_still_saving(teardown);
 }
 
-int64_t teardown_step(struct teardown *teardown)
+void teardown_step(struct teardown *teardown)
 {
+    const int64_t before_us = thread_cpu_us();
     if (grace_is_over(teardown)) {
         teardown_start_deadline(teardown);
         if (now_ms() < teardown->kill_at)
             stop_topmost(teardown);
     }
-    return now_ms() + RESCAN_MS;
+    teardown->last_step = (struct teardown_step){.ended_at = now_ms(), .cpu_us = thread_cpu_us() - before_us};
+}
+
+/* A child's exit makes orphans of its own children, so look for them at once, or each generation would cost a
+ * whole rescan. Resting for as long as the last step took keeps thousands of exits from filling a CPU. An
+ * orphan from deeper in the tree is adopted without any event, and only a rescan finds it. */
+int64_t teardown_next_step_at(const struct teardown_step *last)
+{
+    return last->ended_at + (last->child_exited_since ? MIN(last->cpu_us / 1000, RESCAN_MS) : RESCAN_MS);
 }
 
 /* "3 processes (python3, sleep)" */

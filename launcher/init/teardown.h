@@ -9,6 +9,11 @@
 
 #include "init/deliver.h"
 
+struct teardown_step {
+    int64_t ended_at, cpu_us;
+    bool child_exited_since; /* the caller sets this as it reaps */
+};
+
 /* The caller sets the first three fields, and leaves the rest 0. */
 struct teardown {
     int stop_signal;
@@ -22,6 +27,7 @@ struct teardown {
     struct processes left_to_trap; /* were not signalled, because their shell's trap should do it */
     int trap_signal;
     struct recipients stopped; /* what the teardown itself had to signal */
+    struct teardown_step last_step;
 };
 
 /* Sends a stop signal to the job, and notes who got it, so that teardown_step() does not signal them
@@ -35,9 +41,9 @@ bool teardown_forward(struct teardown *teardown, int signal);
 void teardown_note_interrupt(struct teardown *teardown, pid_t group, int signal);
 void teardown_start_deadline(struct teardown *teardown);
 
-/* To be called while the main process has exited and children remain. Returns when to call it again: a
- * subreaper gets no event when it adopts an orphan. */
-int64_t teardown_step(struct teardown *teardown);
+/* To be called at teardown_next_step_at(), while the main process has exited and children remain. */
+void teardown_step(struct teardown *teardown);
+int64_t teardown_next_step_at(const struct teardown_step *last);
 
 /* Logs one line about the processes that had to be stopped or killed, if there were any. `killed` holds
  * examples, and `killed_count` is the full number. */

@@ -92,6 +92,13 @@ Test(survivors, parents_are_stopped_before_their_children)
     assert_contains(run.err, "sent SIGTERM to 1 process (python3) that the job left running\n");
 }
 
+Test(survivors, each_of_a_deep_chain_gets_the_stop_signal)
+{
+    assert_text(sh("trainbox run --shm host sleepers 300 nested").err,
+                "trainbox: sent SIGTERM to 300 processes (sleepers) that the job left running\n");
+    assert_text(survivors(), "");
+}
+
 static void assert_no_zombies(const char *level, int count)
 {
     need_root();
