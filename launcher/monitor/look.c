@@ -1,6 +1,7 @@
 #include "monitor/look.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/digest.h"
 #include "base/thread.h"
 #include "proc/job.h"
@@ -172,6 +173,7 @@ static void run_request(void *context)
 {
     struct request *request = context;
     struct look *look = &request->look;
+    const int64_t before_us = thread_cpu_us();
     CLEANUP(members_free) struct members job = {0};
     CLEANUP(processes_free) struct processes all = {0}, own = {0};
     members_read(request->init, request->depth, &job);
@@ -187,6 +189,7 @@ static void run_request(void *context)
     look->own_traffic = look->traffic;
     if (own.count < all.count)
         traffic_read(&own, &look->own_traffic);
+    look->cpu_us = thread_cpu_us() - before_us;
 }
 
 static void free_request(void *context)

@@ -37,7 +37,8 @@ struct peers {
 
 /* Starts as {0}. */
 struct look {
-    int64_t at_ms; /* since the job started */
+    int64_t at_ms;  /* since the job started */
+    int64_t cpu_us; /* what it cost to read the processes */
     struct {
         struct observed *items;
         size_t count;

@@ -202,6 +202,7 @@ void progress_update(struct progress *progress, const struct look *look)
         progress->active_ms = at_ms;
     progress->has_waiting_trainer = signs.waiting > signs.exiting;
     progress->peers = look->peers;
+    progress->look_cpu_us = look->cpu_us;
     progress->at_ms = at_ms;
 }
 
@@ -243,7 +244,8 @@ bool progress_wants_close_look(const struct progress *progress)
 }
 
 /* Looks take a small share of a CPU, and a larger one once the job has stopped moving. The last of them comes
- * just as --stall runs out. */
+ * just as --stall runs out. However short --stall is, they never take more than that larger share. A job that
+ * is costly to read is then judged late, and by no fewer than four looks: see skip_pause(). */
 int64_t progress_next_look_ms(const struct progress *progress, int64_t cost_us)
 {
     enum { MOVING_SHARE = 1500, STILL_SHARE = 20 };
@@ -251,8 +253,9 @@ int64_t progress_next_look_ms(const struct progress *progress, int64_t cost_us)
     const bool is_deciding = unmoved_ms > 0 && unmoved_ms < stall_ms;
     const int64_t paced_ms = cost_us * (is_deciding ? STILL_SHARE : MOVING_SHARE) / 1000;
     const int64_t interval_ms = MIN(MAX(paced_ms, stall_ms / 32), stall_ms / 8);
+    const int64_t shortest_ms = MAX(progress->look_cpu_us * STILL_SHARE / 1000, SHORTEST_INTERVAL_MS);
     return progress->at_ms +
-           MAX(is_deciding ? MIN(interval_ms, stall_ms - unmoved_ms) : interval_ms, SHORTEST_INTERVAL_MS);
+           MAX(is_deciding ? MIN(interval_ms, stall_ms - unmoved_ms) : interval_ms, shortest_ms);
 }
 
 struct stillness progress_stillness(const struct progress *progress)

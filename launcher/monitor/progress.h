@@ -43,6 +43,8 @@ struct progress {
     int64_t stirred_ms; /* ... that saw anything which may be work */
     int64_t active_ms;  /* ... that saw any CPU time or data at all, polling included */
 
+    int64_t look_cpu_us; /* of the last look */
+
     uint32_t examinations; /* since `moved_ms`; they all agreed */
     uint64_t spin_state;   /* what they found */
 

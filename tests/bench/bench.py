@@ -181,6 +181,24 @@ def watch(seconds: int = 60) -> None:
         stop_sleepers(running)
 
 
+def files(seconds: int = 20) -> None:
+    Path("hoard.py").write_text("import os, resource, select\n"
+                                "resource.setrlimit(resource.RLIMIT_NOFILE, (20_000, 20_000))\n"
+                                "files = [os.open('hoard.py', os.O_RDONLY) for _ in range(19_000)]\n"
+                                "print('ready', flush=True)\n"
+                                "for step in range(10**9):\n"
+                                "    if select.select([0], [], [], 0.01)[0]:\n"
+                                "        break\n")
+    for stall in ("500ms", "1s", "10s", "10m"):
+        running = start_sleepers(f"{BOX} --stall {stall} python3 hoard.py")
+        time.sleep(3)
+        before = own_cost(running.pid)[0]
+        time.sleep(seconds)
+        share = (own_cost(running.pid)[0] - before) / seconds
+        print(f"Watching 19,000 open files under --stall {stall}: {share:.2%} of a core")
+        stop_sleepers(running)
+
+
 def ranks(seconds: int = 180) -> None:
     tools = os.environ["TEST_TOOLS"] + "/torch/bin"
     command = f"{tools}/torchrun --standalone --nproc-per-node 8 --no-python {job('rank', tools + '/python')}"
@@ -221,8 +239,13 @@ def teardown() -> None:
                     f"unshare -pf tini sleepers {count}", teardown_time, PAIRS, "ms")
 
 
+def chain() -> None:
+    compare("Teardown of 300 nested: side by side", f"{BOX} sleepers 300 nested", f"{BOX} sleepers 300",
+            teardown_time, PAIRS, "ms")
+
+
 CASES: list[Callable[[], None]] = [loader, convnet, threads, overhead, launch, history, crun, init, errors,
-                                   watch, ranks, gpus, teardown]
+                                   watch, files, ranks, gpus, teardown, chain]
 
 
 def main() -> None:

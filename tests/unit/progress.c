@@ -131,6 +131,26 @@ Test(progress, each_job_gets_its_level_within_a_fifth_more_than_the_stall)
     }
 }
 
+Test(progress, costly_looks_take_a_twentieth_of_a_cpu_and_only_delay_the_verdict)
+{
+    enum { LOOK_MS = 30 };
+    for (int64_t stall_ms = 100; stall_ms <= MINUTE_MS; stall_ms *= 2) {
+        CLEANUP(progress_free) struct progress progress = {.stall_ms = stall_ms};
+        bool looked_closely = false;
+        int64_t at_ms = 25;
+        while (progress_level(&progress) != PROGRESS_STALLED) {
+            cr_assert_leq(at_ms, stall_ms * 6 / 5 + 4 * 20 * LOOK_MS, "--stall %ldms", (long)stall_ms);
+            looked_closely = progress_wants_close_look(&progress);
+            progress_update(&progress, &(struct look){.at_ms = at_ms, .cpu_us = LOOK_MS * 1000L});
+            at_ms = progress_next_look_ms(&progress, LOOK_MS * 1000L);
+            cr_assert_geq(at_ms - progress.at_ms, 20 * LOOK_MS, "--stall %ldms", (long)stall_ms);
+        }
+        cr_assert_geq(progress.at_ms, stall_ms);
+        /* Only a close look sees a prompt, or the other ranks. */
+        cr_assert(looked_closely, "--stall %ldms", (long)stall_ms);
+    }
+}
+
 Test(progress, a_pause_of_trainbox_itself_is_no_stall)
 {
     const struct row row = {.habits = {DEADLOCKED}};
