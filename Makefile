@@ -1,4 +1,4 @@
-VERSION := 0.1.0
+VERSION := $(shell cat VERSION)
 
 PREFIX     ?= /usr/local
 BUILD      ?= build
@@ -57,11 +57,14 @@ $(BUILD)/trainbox: $(OBJECTS)
 NO_NAME_SERVICE := $(foreach name,getpwnam getpwuid getpwnam_r getgrnam getgrgid getgrnam_r, \
                      -Wl,--wrap=$(name),--defsym=__wrap_$(name)=abort)
 
+STATIC_LINK_FLAGS := -static-pie -s $(NO_NAME_SERVICE) $(LINK_FLAGS)
+
+# The map tells tools/notices which libraries went in.
 $(BUILD)/trainbox-static: $(OBJECTS)
 	$(call say,LD $@)
-	$(CC) $(CFLAGS) -static-pie -s $(NO_NAME_SERVICE) $(LINK_FLAGS) $(LDFLAGS) -o $@ $^ $(STATIC_LIBS)
+	$(CC) $(CFLAGS) $(STATIC_LINK_FLAGS) -Wl,-Map=$@.map $(LDFLAGS) -o $@ $^ $(STATIC_LIBS)
 
-$(BUILD)/launcher/%.o: launcher/%.c | $(AFTER_DEPS)
+$(BUILD)/launcher/%.o: launcher/%.c VERSION | $(AFTER_DEPS)
 	@mkdir -p $(@D)
 	$(call say,CC $<)
 	$(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) -ffunction-sections -fdata-sections $(CPPFLAGS) $(CFLAGS) \
@@ -79,4 +82,4 @@ clean:
 	rm -rf $(BUILD)
 
 include $(sort $(wildcard make/*.mk))
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD) -type f -name '*.d' 2>/dev/null)

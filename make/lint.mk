@@ -13,7 +13,7 @@ lint: $(TIDY_STAMPS)
 	clang-format --dry-run --Werror $(C_FILES)
 	shellcheck -x $(SHELL_FILES)
 	flake8 $(PYTHON_FILES)
-	mypy --strict --cache-dir $(BUILD)/mypy $(filter launcher/%,$(PYTHON_FILES))
+	mypy --strict --cache-dir $(BUILD)/mypy $(filter launcher/% tools/%,$(PYTHON_FILES))
 
 format:
 	clang-format -i $(C_FILES)

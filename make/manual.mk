@@ -30,7 +30,7 @@ $(addprefix $(BUILD)/generated/options.,man markdown bash zsh fish): $(BUILD)/ge
 	$(call say,GEN $@)
 	$< $* $(PROFILE_NAMES) >$@
 
-$(MAN_PAGE):                            docs/trainbox.1.in              $(BUILD)/generated/options.man
+$(MAN_PAGE):                            docs/trainbox.1.in              $(BUILD)/generated/options.man VERSION
 $(BUILD)/completions/bash/trainbox:      tools/completions/trainbox.bash $(BUILD)/generated/options.bash
 $(BUILD)/completions/zsh/_trainbox:      tools/completions/trainbox.zsh  $(BUILD)/generated/options.zsh
 $(BUILD)/completions/fish/trainbox.fish: tools/completions/trainbox.fish $(BUILD)/generated/options.fish

@@ -46,7 +46,7 @@ $(BUILD)/sanitized/%.o: %.c | $(AFTER_DEPS)
 	$(call say,CC $< (with sanitizers))
 	$(CC) $(TEST_FLAGS) $(SANITIZERS) -c -o $@ $<
 
-$(E2E_OBJECTS): $(BUILD)/%.o: %.c | $(AFTER_DEPS)
+$(E2E_OBJECTS): $(BUILD)/%.o: %.c VERSION | $(AFTER_DEPS)
 	@mkdir -p $(@D)
 	$(call say,CC $<)
 	$(CC) $(TEST_FLAGS) -c -o $@ $<

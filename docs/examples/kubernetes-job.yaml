@@ -21,7 +21,7 @@ spec:
           emptyDir: {}
       initContainers:
         - name: trainbox
-          image: registry.example.com/trainbox:0.1.0
+          image: registry.example.com/trainbox:1
           command: [cp, /usr/local/bin/trainbox, /trainbox/]
           volumeMounts:
             - {name: trainbox, mountPath: /trainbox}

@@ -1,22 +1,9 @@
 /* Each way of installing, tried outside the checkout, and the static binary where there is nothing else. */
-#include "support/shell.h"
+#include "support/release.h"
 
-#define MAKE "env -u MAKEFLAGS -u MAKELEVEL make --silent"
 #define DIST "$BUILD_FOLDER/dist"
 
 TestSuite(install, HEAVY);
-
-/* The release files are slow to make, so the first test of a run that wants them makes them. BUILD is spelt
- * as the outer make spelt it, since the recorded header dependencies go by that name. */
-static void make_once(const char *goal)
-{
-    assert_status(
-        sh("exec 9>$STAGE/make.lock && flock 9 && cd $CHECKOUT && { test -e $STAGE/made-%1$s || " MAKE
-           " -j$(nproc) BUILD=$(realpath --relative-base=. $BUILD_FOLDER) %1$s; } && "
-           "touch $STAGE/made-%1$s",
-           goal),
-        0);
-}
 
 static void need_release_files(void)
 {
@@ -37,7 +24,7 @@ Test(install, from_the_deb)
 {
     need_release_files();
     assert_status(sh("mkdir -p root/var/lib/dpkg && dpkg --root=$PWD/root --log=/dev/null "
-                     "-i " DIST "/*_$(dpkg --print-architecture).deb"),
+                     "-i " DIST "/*_" TRAINBOX_VERSION "_$(dpkg --print-architecture).deb"),
                   0);
     assert_trains("root/usr/bin/trainbox");
     assert_contains(sh("man -l root/usr/share/man/man1/trainbox.1.gz").out, "--shm");
@@ -48,11 +35,13 @@ Test(install, from_the_tarball)
 {
     need_release_files();
     assert_status(sh("cd " DIST " && sha256sum --check SHA256SUMS"), 0);
-    assert_status(sh("tar --strip-components=1 -xf " DIST "/*-$(dpkg --print-architecture).tar.gz"), 0);
+    assert_status(sh("tar --strip-components=1 -xf " DIST "/*-" TRAINBOX_VERSION
+                     "-linux-$(dpkg --print-architecture).tar.gz"),
+                  0);
     assert_trains("bin/trainbox");
-    assert_text(
-        sh("ls share/doc/trainbox/licenses | grep ^lib | xargs").out,
-        "libbz2 libc6 libcap libcgroup libdw libelf libiberty libjansson liblzma libseccomp libyaml\n");
+    assert_text(sh("ls share/doc/trainbox/licenses | grep ^lib | sed 's/-[0-9]*$//' | xargs").out,
+                "libbz2 libc6 libcap libcgroup libdw libelf libgcc libiberty libjansson liblzma libseccomp "
+                "libyaml\n");
     assert_text(sh("find bin/trainbox -size -3000000c").out, "bin/trainbox\n");
 }
 
