@@ -24,9 +24,10 @@ dist: tree-$(TARGET)
 wheel: $(WHEELS:%=tree-%)
 	for arch in $(WHEELS); do $(PYTHON) tools/wheel/pack.py $(VERSION) $$arch $(BUILD)/tree/$$arch $(BUILD)/wheels || exit; done
 
+# The package depends on no other, so its own folder is the only channel and no network is needed.
 conda: tree-$(TARGET)
 	TRAINBOX_VERSION=$(VERSION) TRAINBOX_TREE=$(abspath $(BUILD)/tree/$(TARGET)) $(RATTLER_BUILD) build \
-		--recipe tools/conda/recipe.yaml --output-dir $(BUILD)/conda \
+		--recipe tools/conda/recipe.yaml --output-dir $(BUILD)/conda --channel $(abspath $(BUILD)/conda) \
 		--target-platform linux-$(if $(filter amd64,$(TARGET)),64,aarch64)
 
 tree-amd64 tree-arm64: tree-%: notices-% man completions

@@ -22,5 +22,7 @@ tests:
 
 about:
   summary: A small launcher for machine-learning jobs on Linux
-  license: MIT AND LGPL-2.1-or-later AND LGPL-2.1-only AND LGPL-3.0-or-later AND BSD-3-Clause AND Zlib AND bzip2-1.0.6
+  license: >-
+    MIT AND LGPL-2.1-or-later AND LGPL-2.1-only AND LGPL-3.0-or-later AND BSD-3-Clause AND Zlib AND bzip2-1.0.6
+    AND GPL-3.0-or-later WITH GCC-exception-3.1
   license_file: share/doc/trainbox/
