@@ -7,6 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from pack import metadata
+
 WITHOUT_ROOT = ("Without root, run `make wheel` on any Debian machine and install that wheel here.\n"
                 "It runs on any Linux, and needs nothing else.")
 
@@ -34,6 +36,15 @@ def check_packages() -> None:
     if missing:
         sys.exit("trainbox is a C program, and some packages that it is built from are missing:\n"
                  f"    sudo apt install {' '.join(missing)}\n{WITHOUT_ROOT}")
+
+
+def prepare_metadata_for_build_wheel(metadata_directory: str, config_settings: object = None) -> str:
+    """Without this, uv compiles everything once just to learn the version."""
+    version = Path("VERSION").read_text().strip()
+    folder = Path(metadata_directory, f"trainbox-{version}.dist-info")
+    folder.mkdir()
+    (folder / "METADATA").write_bytes(metadata(version))
+    return folder.name
 
 
 def build_wheel(wheel_directory: str, config_settings: object = None,

@@ -22,12 +22,14 @@ def place_in_wheel(path: PurePath, stem: str) -> str:
     return f"{stem}.data/data/{path}"
 
 
-def files_under(folder: Path) -> "list[Path]":
-    return sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-
-
 def lines(*texts: str) -> bytes:
     return "".join(f"{text}\n" for text in texts).encode()
+
+
+def metadata(version: str) -> bytes:
+    return lines("Metadata-Version: 2.4", "Name: trainbox", f"Version: {version}",
+                 "Summary: A small launcher for machine-learning jobs on Linux",
+                 "License-File: LICENSE", "License-File: NOTICE")
 
 
 def record_row(name: str, content: bytes) -> str:
@@ -38,11 +40,9 @@ def record_row(name: str, content: bytes) -> str:
 def pack(version: str, architecture: str, tree: Path, folder: Path) -> Path:
     stem = f"trainbox-{version}"
     platforms = [f"{platform}_{MACHINES[architecture]}" for platform in PLATFORMS]
-    files = {place_in_wheel(path, stem): (tree / path).read_bytes() for path in files_under(tree)}
-    files[f"{stem}.dist-info/METADATA"] = lines(
-        "Metadata-Version: 2.4", "Name: trainbox", f"Version: {version}",
-        "Summary: A small launcher for machine-learning jobs on Linux",
-        *(f"License-File: {path}" for path in files_under(tree / NOTICES)))
+    files = {place_in_wheel(path.relative_to(tree), stem): path.read_bytes()
+             for path in sorted(tree.rglob("*")) if path.is_file()}
+    files[f"{stem}.dist-info/METADATA"] = metadata(version)
     files[f"{stem}.dist-info/WHEEL"] = lines(
         "Wheel-Version: 1.0", f"Generator: trainbox {version}", "Root-Is-Purelib: false",
         *(f"Tag: py3-none-{platform}" for platform in platforms))
