@@ -23,6 +23,7 @@ static const struct command {
     {"exec", command_exec, "run a command inside a live box"},
     {"stop", command_stop, "end boxes of yours"},
     {"dump", command_dump, "show where each process of a box is, with its Python stacks"},
+    {"top", command_top, "show where a live job's time goes, and what would speed it up"},
     {"report", command_report, "show how a run ended, compare runs, or find the rank that failed first"},
 };
 
@@ -57,7 +58,8 @@ static const struct {
     const char *meant;
 } habits[] = {
     {{"kill", "cancel", "rm", "end", "terminate", "down"}, "stop"},
-    {{"list", "ls", "stats", "status", "top", "jobs"}, "ps"},
+    {{"list", "ls", "stats", "status", "jobs"}, "ps"},
+    {{"profile", "perf", "htop"}, "top"},
     {{"history", "runs"}, "ps -a"},
     {{"attach", "tail", "follow", "watch", "wait"}, "logs -f"},
     {{"enter", "shell", "sh", "bash", "ssh"}, "exec"},

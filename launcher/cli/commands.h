@@ -18,6 +18,7 @@ command_fn command_logs;
 command_fn command_exec;
 command_fn command_stop;
 command_fn command_dump;
+command_fn command_top;
 command_fn command_report;
 
 /* arguments.c */

@@ -20,6 +20,7 @@ enum control_request {
     REQUEST_STOP = 's',       /* answered by the same byte */
     REQUEST_TIMED_STOP = 'S', /* likewise; an int32_t follows in the same message: the timeout, in ms */
     REQUEST_REPORT = 'r',     /* answered by the report so far */
+    REQUEST_TOP = 't',        /* an int32_t follows: whether stacks are wanted. See monitor/viewer.h */
     REQUEST_ENTRY = 'e',      /* answered by what `exec` needs: see box/entry.h */
 };
 

@@ -7,12 +7,19 @@
 
 #include <inttypes.h>
 
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
 #define LISTENING "00010000"
-enum { LONGEST_TABLE = 1 << 30, LONGEST_ANSWER = 256 << 20, STATUS_TIMEOUT_MS = 5000, TIMEOUT_MS = 60000 };
+enum {
+    LONGEST_TABLE = 1 << 30,
+    LONGEST_ANSWER = 256 << 20,
+    STATUS_TIMEOUT_MS = 5000,
+    VIEW_TIMEOUT_MS = 20000,
+    TIMEOUT_MS = 60000
+};
 
 static bool holds_socket(pid_t pid, uint32_t inode)
 {
@@ -145,29 +152,66 @@ static int connect_waking(const struct live_box *box, int64_t deadline, struct p
     return fd;
 }
 
-static bool ask(const struct live_box *box, enum control_request request, int32_t argument,
-                struct text *answer, struct error *err)
+static bool fail_unanswered(const struct live_box *box, struct error *err)
+{
+    return fail(err, "the box gave no answer; try again, or signal its supervisor, pid %d",
+                box->supervisor.pid);
+}
+
+/* Leaves the connection in `*fd`, after a failure too. */
+static bool send_request(const struct live_box *box, enum control_request request, int32_t argument, int *fd,
+                         struct error *err)
 {
     const bool stops = request == REQUEST_STOP || request == REQUEST_TIMED_STOP;
     const pid_t pid = box->supervisor.pid;
-    const int64_t deadline =
-        now_ms() +
-        (request == REQUEST_STATUS || request == REQUEST_OLD_STATUS ? STATUS_TIMEOUT_MS : TIMEOUT_MS);
     struct process supervisor;
     if (!stops && read_supervisor(box, &supervisor) && supervisor.state == 'T')
         return fail(err, "the box is suspended and cannot answer; resume it with `fg` or `kill -CONT %d`",
                     pid);
-    cleanup_close int fd = stops ? connect_waking(box, deadline, &supervisor) : connect_to(box, &supervisor);
-    if (fd < 0 ? errno != EAGAIN : supervisor.pid != pid)
+    *fd = stops ? connect_waking(box, now_ms() + TIMEOUT_MS, &supervisor) : connect_to(box, &supervisor);
+    if (*fd < 0 ? errno != EAGAIN : supervisor.pid != pid)
         return fail(err, "the box has just ended");
     char message[1 + sizeof argument] = {(char)request};
     memcpy(message + 1, &argument, sizeof argument);
-    const bool sent =
-        fd >= 0 && send(fd, message, request == REQUEST_TIMED_STOP ? sizeof message : 1, MSG_NOSIGNAL) > 0;
-    if (sent && stops && supervisor.state == 'T')
+    const size_t size = request == REQUEST_TIMED_STOP || request == REQUEST_TOP ? sizeof message : 1;
+    if (*fd < 0 || send(*fd, message, size, MSG_NOSIGNAL) <= 0)
+        return fail_unanswered(box, err);
+    if (stops && supervisor.state == 'T')
         process_signal(&supervisor, SIGCONT);
-    return (sent && read_all_by(deadline, fd, LONGEST_ANSWER, answer) && answer->length > 0) ||
-           fail(err, "the box gave no answer; try again, or signal its supervisor, pid %d", pid);
+    return true;
+}
+
+static bool ask(const struct live_box *box, enum control_request request, int32_t argument,
+                struct text *answer, struct error *err)
+{
+    const int64_t deadline =
+        now_ms() +
+        (request == REQUEST_STATUS || request == REQUEST_OLD_STATUS ? STATUS_TIMEOUT_MS : TIMEOUT_MS);
+    cleanup_close int fd = -1;
+    return send_request(box, request, argument, &fd, err) &&
+           ((read_all_by(deadline, fd, LONGEST_ANSWER, answer) && answer->length > 0) ||
+            fail_unanswered(box, err));
+}
+
+int live_box_open_views(const struct live_box *box, bool with_stacks, struct error *err)
+{
+    cleanup_close int fd = -1;
+    return send_request(box, REQUEST_TOP, with_stacks, &fd, err) ? take_descriptor(&fd) : -1;
+}
+
+/* A box sends no more than was asked for, so the line ends where a read does. */
+json_t *live_box_next_view(int fd)
+{
+    const int64_t deadline = now_ms() + VIEW_TIMEOUT_MS;
+    CLEANUP(text_free) struct text line = {0};
+    char chunk[1 << 16];
+    for (ssize_t length; line.length == 0 || line.data[line.length - 1] != '\n';
+         text_append(&line, chunk, (size_t)length))
+        if (line.length > LONGEST_ANSWER ||
+            poll(&(struct pollfd){fd, POLLIN, 0}, 1, ms_until(deadline)) != 1 ||
+            (length = read(fd, chunk, sizeof chunk)) <= 0)
+            return NULL;
+    return json_loadb(line.data, line.length, 0, NULL);
 }
 
 bool live_box_ask(const struct live_box *box, enum control_request request, struct text *answer,

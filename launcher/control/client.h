@@ -31,6 +31,11 @@ bool live_box_ask(const struct live_box *box, enum control_request request, stru
 /* Sends REQUEST_TIMED_STOP, which a box of release 0.1.0 does not answer. */
 bool live_box_stop_within(const struct live_box *box, int32_t timeout_ms, struct error *err);
 
+/* For `top`: returns a connection on which the box sends views, as monitor/viewer.h describes; or -1. */
+int live_box_open_views(const struct live_box *box, bool with_stacks, struct error *err);
+/* NULL if none comes. */
+json_t *live_box_next_view(int fd);
+
 /* The name of a box that cannot answer, or NULL. The caller frees it. */
 char *live_box_tagged_name(const struct live_box *box);
 

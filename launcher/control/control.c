@@ -115,11 +115,11 @@ static void reply_free(void *context)
     free(reply);
 }
 
-void control_answer(int client, const struct text *answer)
+bool control_answer(int client, const struct text *answer)
 {
     const struct timeval timeout = {.tv_sec = SEND_TIMEOUT_SECONDS};
-    if (setsockopt(client, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) == 0)
-        send(client, answer->data, answer->length, MSG_NOSIGNAL);
+    return setsockopt(client, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) == 0 &&
+           send(client, answer->data, answer->length, MSG_NOSIGNAL) == (ssize_t)answer->length;
 }
 
 static void send_reply(void *argument)
@@ -344,7 +344,7 @@ static bool is_in_sight(int client)
 
 struct control_order control_serve(struct control *control, pid_t init)
 {
-    struct control_order order = {.stop_timeout_ms = -1, .client = -1};
+    struct control_order order = {.argument = -1, .client = -1};
     struct epoll_event event;
     if (epoll_wait(control->events, &event, 1, 0) != 1)
         return order;
@@ -354,7 +354,7 @@ struct control_order control_serve(struct control *control, pid_t init)
     }
     cleanup_close int client = event.data.fd;
     epoll_ctl(control->events, EPOLL_CTL_DEL, client, NULL);
-    const char request = receive_request(client, &order.stop_timeout_ms);
+    const char request = receive_request(client, &order.argument);
     if (request == REQUEST_STATUS || request == REQUEST_DUMP || request == REQUEST_DUMP_ALL ||
         request == REQUEST_DUMP_JSON) {
         reply_start(take_descriptor(&client), (enum control_request)request, control, init);
@@ -362,7 +362,8 @@ struct control_order control_serve(struct control *control, pid_t init)
         send(client, &request, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
         shutdown(client, SHUT_RDWR);
         order.request = REQUEST_STOP;
-    } else if (request == REQUEST_REPORT || (request == REQUEST_ENTRY && is_in_sight(client))) {
+    } else if (request == REQUEST_REPORT || request == REQUEST_TOP ||
+               (request == REQUEST_ENTRY && is_in_sight(client))) {
         order.request = (enum control_request)request;
         order.client = take_descriptor(&client);
     }

@@ -35,8 +35,8 @@ int control_fd(const struct control *control);
 
 /* A request that only the supervisor's event loop can carry out. */
 struct control_order {
-    enum control_request request; /* REQUEST_STOP, REQUEST_REPORT or REQUEST_ENTRY; 0 if there is none */
-    int32_t stop_timeout_ms;      /* or -1 for --stop-timeout */
+    enum control_request request; /* REQUEST_STOP, _REPORT, _TOP or _ENTRY; 0 if there is none */
+    int32_t argument;             /* or -1 if the request has none */
     int client;                   /* for the caller to answer and close; -1 for a stop */
 };
 
@@ -44,7 +44,7 @@ struct control_order {
  * not do, since under Yama only an ancestor may read the job. `init` is 0 between attempts. */
 struct control_order control_serve(struct control *control, pid_t init);
 /* Sends the whole answer, unless the client does not read it for some seconds. */
-void control_answer(int client, const struct text *answer);
+bool control_answer(int client, const struct text *answer);
 
 /* Takes NULL too. The name is free again once the children that inherited the socket have closed it too. */
 void control_close(struct control *control);

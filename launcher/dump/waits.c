@@ -2,8 +2,6 @@
 
 #include "base/cleanup.h"
 
-#include <fnmatch.h>
-
 const char *awaited_name(enum awaited awaited)
 {
     static const char *const names[AWAITED_COUNT] = {
@@ -43,6 +41,14 @@ static const struct {
     {"*/torch/utils/data/dataloader.py", "_try_get_data", AWAITS_DATA, "the DataLoader"},
 };
 
+struct known_wait known_wait_at(const struct python_frame *frame)
+{
+    for (size_t i = 0; i < COUNT_OF(waits); i++)
+        if (python_frame_matches(frame, waits[i].file, waits[i].function))
+            return (struct known_wait){waits[i].awaited, waits[i].name ?: frame->function, 0};
+    return (struct known_wait){0};
+}
+
 /* One wait may use another, so the outermost names it. But the user's code that it calls, such as a hook in a
  * backward pass, is no part of it. */
 struct known_wait known_wait_of(const struct python_stack *stack)
@@ -50,10 +56,9 @@ struct known_wait known_wait_of(const struct python_stack *stack)
     struct known_wait found = {0};
     for (size_t depth = 0; stack && depth < stack->count; depth++) {
         const struct python_frame *frame = &stack->items[depth];
-        for (size_t i = 0; i < COUNT_OF(waits); i++)
-            if (fnmatch(waits[i].function, frame->function, 0) == 0 &&
-                fnmatch(waits[i].file, frame->file, 0) == 0)
-                found = (struct known_wait){waits[i].awaited, waits[i].name ?: frame->function, depth};
+        const struct known_wait here = known_wait_at(frame);
+        if (here.awaited != AWAITS_UNKNOWN)
+            found = (struct known_wait){here.awaited, here.call, depth};
         if (python_code_owner(frame) == CODE_OF_USER)
             break;
     }

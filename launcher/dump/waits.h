@@ -25,6 +25,8 @@ struct known_wait {
     size_t depth;     /* of the call's frame in the stack; 0 for an unknown wait */
 };
 
+/* The wait that this very call is. */
+struct known_wait known_wait_at(const struct python_frame *frame);
 /* The wait that a thread is in, by its Python stack. It takes NULL too. */
 struct known_wait known_wait_of(const struct python_stack *stack);
 

@@ -33,27 +33,27 @@ pid_t growth_find_process(const struct processes *before, const struct processes
  * alike from one project to the next. */
 static const struct {
     const char *file, *function;
-    enum activity activity;
+    enum phase phase;
 } telling_frames[] = {
-    {"<frozen importlib*", "*", ACTIVITY_LOADING},
+    {"<frozen importlib*", "*", PHASE_LOADING},
     {"*/@(torch/serialization.py|safetensors/*|pandas/io/*|numpy/lib/*npyio*|json/decoder.py)", "[_lr]*",
-     ACTIVITY_LOADING},
-    {"*", "@(from_pretrained|load|load_*|__init__)", ACTIVITY_LOADING},
-    {"*/torch/@(autograd|optim)/*", "@(backward|grad|step|wrapper)", ACTIVITY_TRAINING},
-    {"*/torch/utils/data/*", "@(__next__|_worker_loop)", ACTIVITY_TRAINING},
-    {"*", "@(forward|*_step|train*_epoch|_inner_training_loop|fit|train_on_batch)", ACTIVITY_TRAINING},
+     PHASE_LOADING},
+    {"*", "@(from_pretrained|load|load_*|__init__)", PHASE_LOADING},
+    {"*/torch/@(autograd|optim)/*", "@(backward|grad|step|wrapper)", PHASE_TRAINING},
+    {"*/torch/utils/data/*", "@(__next__|_worker_loop)", PHASE_TRAINING},
+    {"*", "@(forward|*_step|train*_epoch|_inner_training_loop|fit|train_on_batch)", PHASE_TRAINING},
 };
 
 /* Whatever a training step calls, it is still a training step. */
-static enum activity activity_of(const struct python_stack *stack)
+static enum phase phase_of(const struct python_stack *stack)
 {
-    enum activity activity = ACTIVITY_UNCLEAR;
+    enum phase phase = PHASE_UNCLEAR;
     for (const struct python_frame *frame = stack->items; frame < stack->items + stack->count; frame++)
         for (size_t i = 0; i < COUNT_OF(telling_frames); i++)
             if (fnmatch(telling_frames[i].file, frame->file, FNM_EXTMATCH) == 0 &&
                 fnmatch(telling_frames[i].function, frame->function, FNM_EXTMATCH) == 0)
-                activity = MAX(activity, telling_frames[i].activity);
-    return activity;
+                phase = MAX(phase, telling_frames[i].phase);
+    return phase;
 }
 
 /* How much of a mapping whole huge pages can lie in. */
@@ -106,7 +106,7 @@ static void run_request(void *context)
         .rank = member->rank,
         .in_worker = member->role == ROLE_WORKER,
         .where = source_line_of(frame ? frame->file : "", frame ? frame->line : 0),
-        .activity = frame ? activity_of(&stack) : ACTIVITY_UNSEEN,
+        .phase = frame ? phase_of(&stack) : PHASE_UNSEEN,
         .loop = python_outermost_loop(interpreter.python, &stack),
         .is_sparse = request->probes_pages && has_sparse_pages(&interpreter),
     };

@@ -106,6 +106,10 @@ static void drop_reference(void *context)
     gatherer_free(&monitor->gatherer);
     shm_tracker_free(&monitor->shm);
     error_watch_free(&monitor->errors);
+    tally_free(&monitor->tally);
+    while (monitor->new_viewer_count > 0)
+        viewer_close(&monitor->new_viewers[--monitor->new_viewer_count]);
+    close_descriptor(&monitor->viewer_event);
     close_descriptor(&monitor->stop_event);
     close_descriptor(&monitor->request_event);
     close_descriptor(&monitor->checkpoint_event);
@@ -119,6 +123,7 @@ static struct async_kind stall_watches = {.run = stalls_run, .release = drop_ref
 static struct async_kind checkpointers = {.run = checkpoint_run, .release = drop_reference};
 static struct async_kind shortage_watches = {.run = shortages_run, .release = drop_reference};
 static struct async_kind gpu_watches = {.run = gpus_run, .release = drop_reference};
+static struct async_kind profilers = {.run = profiler_run, .release = drop_reference};
 static struct async_kind watchdogs = {.run = watchdog_run, .release = drop_reference};
 
 /* The thread inherits the supervisor's mask, which blocks every signal. */
@@ -173,6 +178,7 @@ struct monitor *monitor_create(const struct monitor_config *request)
     monitor->memory_limit = watchdog_memory_limit(request);
     monitor->pids_limit = plan->limits[LIMIT_PIDS] == BY_WATCHDOG ? request->settings->pids_limit : 0;
     monitor->stop_event = monitor->request_event = monitor->checkpoint_event = monitor->kernel_log = -1;
+    monitor->viewer_event = -1;
     monitor->references = 1;
     pthread_mutex_init(&monitor->lock, NULL);
     monitor->borrowed = *request;
@@ -217,12 +223,24 @@ bool monitor_checkpoint(struct monitor *monitor, bool may_guess)
     return deliver_checkpoint(monitor);
 }
 
+void monitor_add_viewer(struct monitor *monitor, int *socket, bool wants_stacks)
+{
+    if (!open_eventfd(&monitor->viewer_event) || !monitor_lock(monitor))
+        return;
+    if (monitor->new_viewer_count < MOST_VIEWERS)
+        monitor->new_viewers[monitor->new_viewer_count++] =
+            (struct viewer){.socket = take_descriptor(socket), .wants_stacks = wants_stacks};
+    monitor_unlock(monitor);
+    eventfd_write(monitor->viewer_event, 1);
+}
+
 bool monitor_start(struct monitor *monitor)
 {
     return (!monitor->checkpoint_is_due || deliver_checkpoint(monitor)) &&
            start_thread(monitor, &monitor->sampler, &samplers) &&
            (monitor->memory_limit == 0 || start_thread(monitor, &monitor->watchdog, &watchdogs)) &&
            start_thread(monitor, &monitor->stall_watch, &stall_watches) &&
+           open_eventfd(&monitor->viewer_event) && start_thread(monitor, &monitor->profiler, &profilers) &&
            start_thread(monitor, &monitor->shortage_watch, &shortage_watches) &&
            (!gpu_devices_exist() || start_thread(monitor, &monitor->gpu_watch, &gpu_watches));
 }
@@ -287,6 +305,7 @@ void monitor_finish(struct monitor *monitor, const struct ending *ending, struct
     take_final_sample(monitor, ending);
     monitor_read_xids(monitor);
     control_publish_gpus(monitor->borrowed.control, NULL);
+    timing_summarise(&monitor->tally, &monitor->remedies, &monitor->borrowed.report->timing);
     *evidence = monitor->gatherer.evidence;
     monitor->gatherer.evidence.gpus = (struct gpu_evidence){0};
     monitor->gatherer.evidence.stall.dump = (struct dump){0};
@@ -297,6 +316,8 @@ void monitor_finish(struct monitor *monitor, const struct ending *ending, struct
     async_wait(monitor->watchdog, deadline);
     async_wait(monitor->checkpointer, deadline);
     async_wait(monitor->shortage_watch, deadline);
+    async_wait(monitor->profiler, deadline);
+    async_abandon(monitor->profiler);
     async_abandon(monitor->shortage_watch);
     async_wait(monitor->gpu_watch, deadline);
     async_abandon(monitor->gpu_watch);

@@ -44,6 +44,9 @@ bool monitor_start(struct monitor *monitor);
  * which is too risky for a mere forecast. If this fails for lack of a thread, monitor_start() tries again. */
 bool monitor_checkpoint(struct monitor *monitor, bool may_guess);
 
+/* Takes over the connection of a `trainbox top` and sets `*socket` to -1, unless there are too many. */
+void monitor_add_viewer(struct monitor *monitor, int *socket, bool wants_stacks);
+
 struct monitor_requests {
     enum end_reason end;
     bool checkpoint;

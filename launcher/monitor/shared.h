@@ -6,12 +6,15 @@
 #include "monitor/error_watch.h"
 #include "monitor/monitor.h"
 #include "monitor/shm_tracker.h"
+#include "monitor/viewer.h"
 #include "monitor/watchdog.h"
 #include "proc/roles.h"
 #include "verdict/gather.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
+
+enum { MOST_VIEWERS = 8 };
 
 struct monitor {
     /* Constant while a thread runs. These are copies, so an abandoned thread may still read them. */
@@ -22,9 +25,10 @@ struct monitor {
     int stop_event, request_event;     /* eventfds: to the threads, and from them */
 
     int checkpoint_event; /* an eventfd, to the checkpoint thread */
+    int viewer_event;     /* an eventfd, to the profiler */
 
     struct async *sampler, *stall_watch, *watchdog, *checkpointer, *shortage_watch; /* NULL until started */
-    struct async *gpu_watch;
+    struct async *gpu_watch, *profiler;
     bool checkpoint_is_due; /* a request waits for its thread to start */
     atomic_int references;  /* the supervisor's, and one for each thread */
     _Atomic enum end_reason end_request;
@@ -41,6 +45,10 @@ struct monitor {
     struct disks disks; /* as of the last look */
     int kernel_log;     /* see gpu/xid.h */
     struct meter meter; /* as of the watchdog's last measurement */
+    struct tally tally;
+    struct remedies remedies;                /* constant once the profiler has begun */
+    struct viewer new_viewers[MOST_VIEWERS]; /* for the profiler to take over */
+    size_t new_viewer_count;
 };
 
 /* Takes the lock and returns true, unless monitor_finish() has been called. The thread must then end. */
@@ -64,6 +72,12 @@ void watchdog_run(void *argument);
 void checkpoint_run(void *argument);
 void shortages_run(void *argument);
 void gpus_run(void *argument);
+void profiler_run(void *argument);
+
+/* The profiler's mean time between samples, and between readings of who is who, if each takes `cost_us` of
+ * CPU time. `age_ms` counts from the end of start-up. */
+int64_t profiler_interval_us(int64_t age_ms, int64_t cost_us, bool is_watched);
+int64_t profiler_refresh_ms(int64_t age_ms, int64_t cost_us, bool is_watched);
 
 /* Once the threads are stopped. The first fills in the evidence's `error` and `context`, and calls the second
  * for its `disk`. */

@@ -21,6 +21,32 @@ struct memory memory_of(const int *fd)
     return (struct memory){read_descriptor, fd, MEMORY_BUDGET};
 }
 
+/* A block lies within one page, so this touches no page that the caller did not ask for. */
+static bool read_cached(const void *source, uint64_t address, void *buffer, size_t size)
+{
+    struct cached_memory *cached = *(struct cached_memory *const *)source;
+    const size_t block_size = sizeof cached->blocks[0], offset = address % block_size;
+    const size_t slot = address / block_size % COUNT_OF(cached->blocks);
+    if (size > block_size - offset)
+        return read_descriptor(cached->fd, address, buffer, size);
+    if (cached->starts[slot] != address - offset) {
+        cached->starts[slot] = UINT64_MAX;
+        if (!read_descriptor(cached->fd, address - offset, cached->blocks[slot], block_size))
+            return false;
+        cached->starts[slot] = address - offset;
+    }
+    memcpy(buffer, cached->blocks[slot] + offset, size);
+    return true;
+}
+
+void cached_memory_init(struct cached_memory *cached, const int *fd)
+{
+    cached->memory = (struct memory){read_cached, &cached->self, MEMORY_BUDGET};
+    cached->self = cached;
+    cached->fd = fd;
+    memset(cached->starts, 0xff, sizeof cached->starts);
+}
+
 bool memory_read(struct memory *memory, uint64_t address, void *buffer, size_t size)
 {
     const size_t overhead = 64;

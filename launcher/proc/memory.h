@@ -20,6 +20,18 @@ int memory_open(pid_t pid);
 /* Reads through such a descriptor, which must outlive the result. */
 struct memory memory_of(const int *fd);
 
+/* Reads in blocks and keeps them, since one system call for each field would be most of a sample's cost. What
+ * it has read grows stale, so it serves for one sample. It points into itself, and must not be copied. */
+struct cached_memory {
+    struct memory memory;
+    struct cached_memory *self; /* the source, which a read may not change, leads here */
+    const int *fd;
+    uint64_t starts[32];
+    uint8_t blocks[32][1024];
+};
+
+void cached_memory_init(struct cached_memory *cached, const int *fd);
+
 bool memory_read(struct memory *memory, uint64_t address, void *buffer, size_t size);
 /* 0 if it cannot be read. */
 uint64_t memory_word(struct memory *memory, uint64_t address);

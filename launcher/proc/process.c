@@ -96,6 +96,13 @@ bool process_read(pid_t pid, struct process *process)
     return read_stat(AT_FDCWD, proc_path(pid, "stat").text, process);
 }
 
+bool process_read_thread(pid_t pid, pid_t thread, struct process *figures)
+{
+    char file[32];
+    snprintf(file, sizeof file, "task/%d/stat", thread);
+    return read_stat(AT_FDCWD, proc_path(pid, file).text, figures);
+}
+
 bool process_is_dead(const struct process *process)
 {
     return (process->state == 'Z' || process->state == 'X') && process->threads <= 1;
@@ -151,6 +158,16 @@ static bool next_pid(DIR *dir, pid_t *pid)
         }
     }
     return false;
+}
+
+uint64_t count_running_siblings(pid_t pid)
+{
+    cleanup_dir DIR *threads = opendir(proc_path(pid, "task").text);
+    uint64_t running = 0;
+    struct process figures;
+    for (pid_t thread; next_pid(threads, &thread);)
+        running += thread != pid && process_read_thread(pid, thread, &figures) && figures.state == 'R';
+    return running;
 }
 
 /* gVisor lists every thread of a child as a child, and gives each one the whole process's figures. */

@@ -42,6 +42,11 @@ struct proc_path proc_path(pid_t pid, const char *file);
 
 bool process_parse(const char *stat, struct process *process);
 bool process_read(pid_t pid, struct process *process);
+/* The same figures for one thread. Unlike that of a whole process, their cost does not grow with its threads.
+ */
+bool process_read_thread(pid_t pid, pid_t thread, struct process *figures);
+/* How many threads besides the main one are on a CPU, or queuing for one. */
+uint64_t count_running_siblings(pid_t pid);
 bool process_is_dead(const struct process *process);
 /* Reads it again: whether this very process is still there, and is no zombie. */
 bool process_is_alive(const struct process *process);

@@ -170,6 +170,7 @@ bool report_decode(const char *json, size_t length, struct report *report, struc
     read_mechanisms(&reader, root, report);
     metrics_from_json(&reader, field_object(&reader, root, "peak"), report->peak);
     metrics_from_json(&reader, field_object(&reader, root, "limits"), report->limits);
+    timing_from_json(&reader, root, &report->timing);
     read_attempts(&reader, root, report);
     read_timeline(&reader, root, report);
     report_gpus_from_json(&reader, root, report);

@@ -147,6 +147,9 @@ json_t *report_to_json(const struct report *report)
         {"limits", limits(report)},
         {"peak", peak(report)},
         {"gpus", report_gpus_to_json(report)},
+        {"time_split", time_split_to_json(&report->timing)},
+        {"hot_lines", hot_lines_to_json(&report->timing)},
+        {"bottleneck", bottleneck_to_json(&report->timing)},
         {"attempts", attempts(report)},
         {"timeline", timeline(&report->timeline)},
     };

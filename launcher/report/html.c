@@ -30,6 +30,10 @@ static const char style[] =
     ".area{fill:var(--use);opacity:.13}\n"
     ".use{fill:none;stroke:var(--use);stroke-width:1.8;stroke-linejoin:round}svg circle{fill:var(--use)}\n"
     "line.limit{stroke:var(--bad);stroke-dasharray:6 4}svg text.limit{fill:var(--bad)}\n"
+    ".split{display:flex;border-radius:6px;overflow:hidden;color:#fff;text-align:center;line-height:2}\n"
+    ".split span{overflow:hidden;white-space:nowrap}.change{font-weight:600}\n"
+    ".data{background:#b45309}.peers{background:#7c3aed}.checkpoint{background:#2563c9}"
+    ".compute{background:#1d7a45}.other{background:#5b6575}\n"
     ".restart{stroke:var(--dim);stroke-dasharray:2 3}\n";
 
 static void append_escaped(struct text *out, const char *raw)
@@ -84,6 +88,20 @@ static void append_table(struct text *out, const struct table *table)
     text_printf(out, "</table>\n");
 }
 
+static void append_timing(struct text *out, const struct timing *timing)
+{
+    if (!timing->is_known)
+        return;
+    CLEANUP(table_free) struct table table = timing_table(timing, MOST_HOT_LINES);
+    text_printf(out, "<h3>Where the time went</h3>\n");
+    html_time_bar(timing, out);
+    if (timing->bottleneck.kind) {
+        append_element(out, "p", "", timing->bottleneck.evidence);
+        append_element(out, "p", " class=\"change\"", timing->bottleneck.change);
+    }
+    append_table(out, &table);
+}
+
 static void append_report(struct text *out, const struct report *report)
 {
     CLEANUP(table_free) struct table facts = report_facts(report);
@@ -91,6 +109,7 @@ static void append_report(struct text *out, const struct report *report)
     append_block(out, "pre", &report->evidence);
     append_block(out, "p", &report->advice);
     html_plots(report, out);
+    append_timing(out, &report->timing);
     append_table(out, &facts);
     append_table(out, &attempts);
 }

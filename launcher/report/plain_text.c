@@ -4,7 +4,7 @@
 
 #include <sys/param.h>
 
-enum { MAX_PADDED_WIDTH = 40, MAX_RANK_ROWS = 32 };
+enum { MAX_PADDED_WIDTH = 40, MAX_RANK_ROWS = 32, SENTENCE_WIDTH = 100 };
 
 static void append_line(struct text *out, const char *indent, const char *raw)
 {
@@ -54,6 +54,9 @@ static void append_report(struct text *out, const struct report *report)
     append_printable_lines(out, "  ", &report->advice);
     append_table(out, &facts, SIZE_MAX);
     append_table(out, &attempts, SIZE_MAX);
+    CLEANUP(table_free) struct table timing = timing_table(&report->timing, MOST_HOT_LINES);
+    append_table(out, &timing, SIZE_MAX);
+    append_bottleneck(out, &report->timing.bottleneck, SENTENCE_WIDTH);
 }
 
 static void append_rest_by_cause(struct text *out, const struct report_set *set)

@@ -46,6 +46,14 @@ char *report_outcome(const struct report *report);
 
 void table_free(struct table *table);
 
+/* timing.c: where the time went. */
+
+/* The split, and the hottest lines. Empty if there were too few samples. */
+struct table timing_table(const struct timing *timing, size_t most_lines);
+/* Appends an empty line and the finding, if there is one, as printable lines of up to `width` characters. */
+void append_bottleneck(struct text *out, const struct bottleneck *bottleneck, size_t width);
+void html_time_bar(const struct timing *timing, struct text *out);
+
 /* sweep.c: runs that are not the ranks of one job, side by side. */
 
 /* Appends a headline, then what the commands share, as lines of raw text. */

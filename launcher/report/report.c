@@ -212,6 +212,7 @@ void report_free(struct report *report)
     strings_free(&report->advice);
     strings_free(&report->command);
     positions_free(&report->positions);
+    timing_free(&report->timing);
     timeline_free(&report->timeline);
     report_free_gpus(report);
     *report = (struct report){0};

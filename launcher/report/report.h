@@ -9,6 +9,7 @@
 #include "plan/rank.h"
 #include "report/gpus.h"
 #include "report/metrics.h"
+#include "timing/summary.h"
 #include "verdict/verdict.h"
 
 enum { TIMELINE_MAX_POINTS = 1024 };
@@ -80,7 +81,8 @@ struct report {
     struct strings evidence, advice; /* one line each */
     json_t *error;                   /* as it is saved, or NULL */
     struct positions positions;      /* of the trainers, if their stacks were taken shortly before the end */
-    int64_t failed_at;               /* of the failure itself, which may be long before the end */
+    struct timing timing;
+    int64_t failed_at; /* of the failure itself, which may be long before the end */
     struct {
         struct report_mechanism *items;
         size_t count;

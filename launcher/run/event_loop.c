@@ -154,9 +154,11 @@ static void serve_control(struct loop *loop)
         recorder_answer(loop->run->recorder, loop->monitor, client);
     } else if (order.request == REQUEST_ENTRY && !loop->job_exited) {
         answer_entry(loop->box, client);
+    } else if (order.request == REQUEST_TOP) {
+        monitor_add_viewer(loop->monitor, &client, order.argument > 0);
     } else if (order.request == REQUEST_STOP) {
-        if (order.stop_timeout_ms >= 0)
-            message_send(loop->box->channel, ORDER_STOP_TIMEOUT, order.stop_timeout_ms, 0);
+        if (order.argument >= 0)
+            message_send(loop->box->channel, ORDER_STOP_TIMEOUT, order.argument, 0);
         loop->ending->stop_requested = true;
         end_job(loop, END_STOP_COMMAND, ORDER_END);
     }

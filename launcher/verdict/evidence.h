@@ -58,7 +58,7 @@ struct ceiling {
 };
 
 /* What a Python stack shows the job to be doing. Where it shows two things, the later one here counts. */
-enum activity { ACTIVITY_UNSEEN, ACTIVITY_UNCLEAR, ACTIVITY_LOADING, ACTIVITY_TRAINING };
+enum phase { PHASE_UNSEEN, PHASE_UNCLEAR, PHASE_LOADING, PHASE_TRAINING };
 
 /* Where the process that grew the most was, at a moment when the job's memory had grown. */
 struct growth_mark {
@@ -68,7 +68,7 @@ struct growth_mark {
     int32_t rank;
     bool in_worker;
     struct source_line where;
-    enum activity activity;
+    enum phase phase;
     struct python_loop loop;
     bool is_sparse; /* its huge pages are mostly empty */
 };

@@ -116,7 +116,7 @@ void gather_growth(struct gatherer *gatherer, const struct growth_mark *mark)
     if (history->mark_count == MARKS_KEPT)
         memmove(history->marks, history->marks + 1, --history->mark_count * sizeof *mark);
     history->marks[history->mark_count++] = *mark;
-    history->has_trained |= mark->activity == ACTIVITY_TRAINING;
+    history->has_trained |= mark->phase == PHASE_TRAINING;
 }
 
 /* An estimate misses the pages that forked workers have copied since the last exact measurement. So only a

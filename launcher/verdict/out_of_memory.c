@@ -105,12 +105,12 @@ enum memory_shape memory_shape(const struct memory_history *history, int64_t at_
 }
 
 /* Loading is trusted only if every mark shows it, since a training loop loads things too. */
-static enum activity activity_in(const struct memory_history *history)
+static enum phase phase_in(const struct memory_history *history)
 {
-    enum activity activity = history->mark_count > 0 ? ACTIVITY_LOADING : ACTIVITY_UNSEEN;
+    enum phase phase = history->mark_count > 0 ? PHASE_LOADING : PHASE_UNSEEN;
     for (size_t i = 0; i < history->mark_count; i++)
-        activity = MIN(activity, history->marks[i].activity);
-    return history->has_trained ? ACTIVITY_TRAINING : activity;
+        phase = MIN(phase, history->marks[i].phase);
+    return history->has_trained ? PHASE_TRAINING : phase;
 }
 
 static bool is_brief(const struct memory_history *history)
@@ -137,7 +137,7 @@ static bool loop_ends_in_time(const struct memory_history *history)
 bool is_briefly_loading(const struct memory_history *history)
 {
     const bool is_loading =
-        activity_in(history) == ACTIVITY_LOADING || (!history->has_trained && loop_ends_in_time(history));
+        phase_in(history) == PHASE_LOADING || (!history->has_trained && loop_ends_in_time(history));
     return is_loading && is_brief(history) && !has_unshared(history);
 }
 
@@ -334,7 +334,7 @@ static void advise(const struct facts *facts, const struct memory_history *histo
                    struct text *advice)
 {
     const bool is_loading =
-        (shape == SHAPE_LEAK || shape == SHAPE_CLIMB) && activity_in(history) == ACTIVITY_LOADING;
+        (shape == SHAPE_LEAK || shape == SHAPE_CLIMB) && phase_in(history) == PHASE_LOADING;
     const bool is_sparse = history->mark_count > 0 && history->marks[history->mark_count - 1].is_sparse;
     if (is_loading)
         text_printf(advice,
@@ -374,7 +374,7 @@ void explain_forecast(const struct facts *facts, const struct memory_history *hi
 {
     const enum memory_shape shape = has_unshared(history) ? SHAPE_UNSHARING : SHAPE_LEAK;
     const bool may_be_loading =
-        shape == SHAPE_LEAK && activity_in(history) == ACTIVITY_UNCLEAR && is_brief(history);
+        shape == SHAPE_LEAK && phase_in(history) == PHASE_UNCLEAR && is_brief(history);
     const int64_t at_ms = trend_last(&history->trend).at_ms;
     text_printf(&explanation->summary, "memory will probably reach ");
     describe_ceiling(&history->ceiling, &explanation->summary);

@@ -135,6 +135,6 @@ static inline enum python_match fake_stacks(const struct fake_python *fake, size
     struct python_layout layout;
     const enum python_match match = python_find_layout(&memory, FAKE_BASE, &layout);
     if (match == KNOWN_PYTHON)
-        python_read_stacks((struct python){&memory, &layout}, stacks);
+        python_read_stacks((struct python){.memory = &memory, .layout = &layout}, stacks);
     return match;
 }

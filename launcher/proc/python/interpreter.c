@@ -29,9 +29,10 @@ static enum python_match find_python(pid_t pid, struct memory *memory, const str
 
 void interpreter_open(pid_t pid, struct interpreter *interpreter)
 {
-    *interpreter = (struct interpreter){.fd = memory_open(pid),
-                                        .memory = memory_of(&interpreter->fd),
-                                        .python = {&interpreter->memory, &interpreter->layout}};
+    *interpreter =
+        (struct interpreter){.fd = memory_open(pid),
+                             .memory = memory_of(&interpreter->fd),
+                             .python = {.memory = &interpreter->memory, .layout = &interpreter->layout}};
     interpreter->is_denied = interpreter->fd < 0 && (errno == EACCES || errno == EPERM);
     if (interpreter->fd < 0)
         return;

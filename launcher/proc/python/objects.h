@@ -6,6 +6,7 @@
 struct python {
     struct memory *memory;
     const struct python_layout *layout;
+    struct python_places *places; /* may be NULL: see stacks.h */
 };
 
 /* From 3.14 a frame keeps tags in the lowest bits of its pointers. */

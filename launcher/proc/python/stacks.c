@@ -3,11 +3,13 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 
+#include <fnmatch.h>
+
 enum {
     MOST_INTERPRETERS = 64,
     MOST_STATES = 16384,
     MOST_FRAMES = 2048,
-    CACHED_PLACES = 251,
+    MOST_PLACES = 509,
     LONGEST_LINE_TABLE = 4 << 20,
     ATTEMPTS = 3,
 };
@@ -66,9 +68,10 @@ static bool is_entry_frame(struct python python, uint64_t frame)
            owner >= FIRST_OWNER_IN_C;
 }
 
-/* Thousands of threads mostly wait at the same few places, so each place is read once. */
-struct cache {
-    struct python_frame places[CACHED_PLACES];
+/* A hash table with open addressing. It is emptied when it gets crowded. */
+struct python_places {
+    struct python_frame slots[MOST_PLACES];
+    size_t count;
 };
 
 static void frame_free(struct python_frame *frame)
@@ -78,34 +81,61 @@ static void frame_free(struct python_frame *frame)
     *frame = (struct python_frame){0};
 }
 
-static void cache_free(struct cache *cache)
+struct python_places *python_places_create(void)
 {
-    for (size_t i = 0; i < CACHED_PLACES; i++)
-        frame_free(&cache->places[i]);
+    return xcalloc(1, sizeof(struct python_places));
 }
 
-static bool add_frame(struct python python, uint64_t frame, struct cache *cache, struct python_stack *stack)
+void python_places_clear(struct python_places *places)
+{
+    for (size_t i = 0; places->count > 0 && i < MOST_PLACES; i++)
+        frame_free(&places->slots[i]);
+    places->count = 0;
+}
+
+void python_places_free(struct python_places *places)
+{
+    if (places)
+        python_places_clear(places);
+    free(places);
+}
+
+/* The slot that holds this place, or an empty one for it. */
+static struct python_frame *find_place(struct python_places *places, uint64_t code, uint64_t offset)
+{
+    if (places->count > MOST_PLACES * 3 / 4)
+        python_places_clear(places);
+    for (size_t i = (code + offset) % MOST_PLACES;; i = (i + 1) % MOST_PLACES) {
+        struct python_frame *slot = &places->slots[i];
+        if (!slot->function || (slot->code == code && slot->offset == offset))
+            return slot;
+    }
+}
+
+static bool add_frame(struct python python, uint64_t frame, struct python_stack *stack)
 {
     const uint64_t code = PYTHON_UNTAGGED(python_word(python, frame, FRAME_CODE));
     const uint64_t offset = instruction_offset(python, frame, code);
-    struct python_frame *place = &cache->places[(code + offset) % CACHED_PLACES];
-    if (!place->function || place->code != code || place->offset != offset) {
+    struct python_frame *place = find_place(python.places, code, offset);
+    if (!place->function) {
         int32_t first_line = 0;
         if (!python_has_type(python, code, "code") || !PYTHON_GET(python, code, CODE_FIRST_LINE, &first_line))
             return false;
         /* The interpreter's own stub around a call of __init__. */
         if (first_line == 0)
             return true;
-        frame_free(place);
         *place =
             (struct python_frame){.file = python_string(python, python_word(python, code, CODE_FILE)),
                                   .function = python_string(python, python_word(python, code, CODE_NAME)),
                                   .line = read_line(python, code, offset, first_line),
                                   .code = code,
                                   .offset = offset};
+        if (!place->file || !place->function) {
+            frame_free(place);
+            return false;
+        }
+        python.places->count++;
     }
-    if (!place->file || !place->function)
-        return false;
     LIST_APPEND(stack, ((struct python_frame){xstrdup(place->file), xstrdup(place->function), place->line,
                                               frame, code, offset}));
     return true;
@@ -119,14 +149,13 @@ void python_stack_free(struct python_stack *stack)
     *stack = (struct python_stack){0};
 }
 
-static void read_frames(struct python python, uint64_t thread, struct cache *cache,
-                        struct python_stack *stack)
+static void read_frames(struct python python, uint64_t thread, struct python_stack *stack)
 {
     uint64_t frame = python_word(python, thread, THREAD_FRAME);
     if (python.layout->minor == 11 || python.layout->minor == 12)
         frame = python_word(python, frame, CFRAME_FRAME);
     for (size_t depth = 0; frame && depth < MOST_FRAMES; depth++)
-        if (!(is_entry_frame(python, frame) || add_frame(python, frame, cache, stack)) ||
+        if (!(is_entry_frame(python, frame) || add_frame(python, frame, stack)) ||
             !PYTHON_GET(python, frame, FRAME_PREVIOUS, &frame))
             break;
     stack->cut_short = frame != 0;
@@ -139,14 +168,14 @@ static pid_t read_thread_id(struct python python, uint64_t thread)
     return (pid_t)memory_word(python.memory, python_word(python, thread, THREAD_PTHREAD) + PTHREAD_KERNEL_ID);
 }
 
-static void read_stack(struct python python, uint64_t thread, struct cache *cache, struct python_stack *stack)
+static void read_stack(struct python python, uint64_t thread, struct python_stack *stack)
 {
     *stack = (struct python_stack){.cut_short = true};
     /* A running thread may free a frame while we read it, so try again if the stack breaks off. */
     for (int attempt = 0; attempt < ATTEMPTS && stack->cut_short && stack->count < MOST_FRAMES / 2;
          attempt++) {
         python_stack_free(stack);
-        read_frames(python, thread, cache, stack);
+        read_frames(python, thread, stack);
     }
     stack->thread = read_thread_id(python, thread);
 }
@@ -172,11 +201,12 @@ static struct thread_states list_threads(struct python python)
 
 void python_read_main_stack(struct python python, struct python_stack *stack)
 {
-    CLEANUP(cache_free) struct cache cache = {0};
+    struct python_places *temporary = python.places ? NULL : (python.places = python_places_create());
     const struct thread_states threads = list_threads(python);
     if (threads.count > 0)
-        read_stack(python, threads.items[threads.count - 1], &cache, stack);
+        read_stack(python, threads.items[threads.count - 1], stack);
     free(threads.items);
+    python_places_free(temporary);
 }
 
 static int compare_threads(const void *left, const void *right)
@@ -188,15 +218,16 @@ static int compare_threads(const void *left, const void *right)
 
 void python_read_stacks(struct python python, struct python_stacks *stacks)
 {
-    CLEANUP(cache_free) struct cache cache = {0};
+    struct python_places *temporary = python.places ? NULL : (python.places = python_places_create());
     const struct thread_states threads = list_threads(python);
     for (size_t i = threads.count; i-- > 0;) {
         struct python_stack stack;
-        read_stack(python, threads.items[i], &cache, &stack);
+        read_stack(python, threads.items[i], &stack);
         if (stack.count > 0)
             LIST_APPEND(stacks, stack);
     }
     free(threads.items);
+    python_places_free(temporary);
     if (stacks->count > 0)
         qsort(stacks->items, stacks->count, sizeof *stacks->items, compare_threads);
 }
@@ -206,6 +237,13 @@ const struct python_stack *python_stack_of(const struct python_stacks *stacks, p
     return stacks->count > 0 ? bsearch(&(struct python_stack){.thread = thread}, stacks->items, stacks->count,
                                        sizeof *stacks->items, compare_threads)
                              : NULL;
+}
+
+/* The first letter rules out nearly all rows of a table, at a small part of what fnmatch() costs. */
+bool python_frame_matches(const struct python_frame *frame, const char *file, const char *function)
+{
+    return (function[0] == '*' || function[0] == frame->function[0]) &&
+           fnmatch(function, frame->function, 0) == 0 && fnmatch(file, frame->file, 0) == 0;
 }
 
 enum code_owner python_file_owner(const char *file)

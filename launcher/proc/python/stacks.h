@@ -23,6 +23,13 @@ struct python_stacks {
     size_t count;
 };
 
+/* The file, function and line of each place in the code that a stack has been at. Threads mostly wait at the
+ * same few, so each is read once. Keep one in `struct python` to have that from one reading to the next. */
+struct python_places *python_places_create(void);
+void python_places_clear(struct python_places *places);
+/* Takes NULL too. */
+void python_places_free(struct python_places *places);
+
 void python_read_stacks(struct python python, struct python_stacks *stacks);
 /* NULL if that thread runs no Python. */
 const struct python_stack *python_stack_of(const struct python_stacks *stacks, pid_t thread);
@@ -31,6 +38,9 @@ void python_stacks_free(struct python_stacks *stacks);
 /* Reads only the thread that started the interpreter. */
 void python_read_main_stack(struct python python, struct python_stack *stack);
 void python_stack_free(struct python_stack *stack);
+
+/* `file` and `function` are shell patterns. The second starts with a letter, `_` or `*`. */
+bool python_frame_matches(const struct python_frame *frame, const char *file, const char *function);
 
 enum code_owner { CODE_OF_PYTHON, CODE_OF_LIBRARY, CODE_OF_USER };
 
