@@ -117,7 +117,7 @@ static void find_throttling(const struct inquiry *inquiry, struct finding *findi
                 strain->quota_is_own                           ? "Raise --cpus"
                 : inquiry->remedies->privilege == IN_CONTAINER ? "Raise the container's CPU limit"
                                                                : "Have the CPU limit around trainbox raised",
-                (int)(inquiry->demand + 0.9));
+                (int)(inquiry->demand + 0.95));
 }
 
 /* Often only one rank saves, while all the others wait for it. */

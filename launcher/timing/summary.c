@@ -19,8 +19,9 @@ static void find_hot_lines(const struct tally *tally, bool in_worker, struct hot
 {
     const struct line_times lines = tally_lines(tally, (struct line_filter){in_worker, ANY, ANY});
     double total = 0;
-    for (size_t i = 0; i < lines.count; i++)
-        total += lines.items[i].seconds;
+    for (size_t i = 0; i < tally->trainers.count; i++)
+        total +=
+            in_worker ? tally->trainers.items[i].worker_seconds : trainer_seconds(&tally->trainers.items[i]);
     for (size_t i = 0; i < lines.count && i < MOST_HOT_LINES; i++) {
         const struct line_time *line = &lines.items[i];
         if (line->seconds >= COLDEST_SHARE * total)

@@ -84,9 +84,11 @@ static void add_sighting(struct tally *tally, double seconds, const struct sight
     if (sighting->situation.is_running)
         tally->running_seconds += seconds;
     const struct python_frame *frame = sighting->frame;
-    if (frame && sighting->activity != ACTIVITY_IDLE)
-        add_line(&tally->lines, (struct line_time){index, is_worker, part_of(sighting->activity), frame->file,
-                                                   frame->function, frame->line, seconds});
+    if (!frame || sighting->activity == ACTIVITY_IDLE)
+        return;
+    tally->trainers.items[index].worker_seconds += is_worker ? seconds : 0;
+    add_line(&tally->lines, (struct line_time){index, is_worker, part_of(sighting->activity), frame->file,
+                                               frame->function, frame->line, seconds});
 }
 
 void tally_add(struct tally *tally, double seconds, const struct sighting *sightings, size_t count)

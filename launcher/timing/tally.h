@@ -34,6 +34,7 @@ struct trainer_time {
     pid_t pid;
     bool has_peers;
     double seconds[ACTIVITY_COUNT];
+    double worker_seconds; /* that its workers were busy */
 };
 
 struct line_time {

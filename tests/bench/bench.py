@@ -9,8 +9,9 @@ import time
 from pathlib import Path
 from typing import Callable
 
-from measure import (MIB, compare, fields, launch_time, python_start, rate, start_sleepers,
-                     stop_sleepers, teardown_time)
+from measure import (compare, launch_time, own_cost, python_start, rate, start_sleepers, stop_sleepers,
+                     teardown_time)
+from slow_jobs import accuracy, advice, jpegs, sampling, top
 
 PAIRS = int(os.environ.get("PAIRS", "5"))
 PYTHONS = {"Debian's PyTorch": "/usr/bin/python3",
@@ -161,14 +162,6 @@ def errors() -> None:
             "ms")
 
 
-def own_cost(supervisor: int) -> tuple[float, float]:
-    """CPU seconds and private MiB of the supervisor and of init."""
-    pids = [str(supervisor), *Path(f"/proc/{supervisor}/task/{supervisor}/children").read_text().split()]
-    # This is what clock_getcpuclockid() gives. Unlike schedstat, it counts threads that have ended.
-    seconds = sum(time.clock_gettime(~int(pid) << 3 | 2) for pid in pids)
-    return seconds, sum(fields(f"/proc/{pid}/smaps_rollup")["Pss_Anon"] for pid in pids) / MIB
-
-
 def watch(seconds: int = 60) -> None:
     jobs = {count: start_sleepers(f"{BOX} --stop-timeout 0 sleepers {count}") for count in (100, 1000)}
     time.sleep(15)
@@ -245,7 +238,8 @@ def chain() -> None:
 
 
 CASES: list[Callable[[], None]] = [loader, convnet, threads, overhead, launch, history, crun, init, errors,
-                                   watch, files, ranks, gpus, teardown, chain]
+                                   watch, files, ranks, gpus, teardown, chain, jpegs, accuracy, advice, sampling,
+                                   top]
 
 
 def main() -> None:

@@ -97,6 +97,14 @@ def teardown_time(command: str) -> Sample:
     return Sample((time.perf_counter() - started) * 1000)
 
 
+def own_cost(supervisor: int) -> tuple[float, float]:
+    """CPU seconds and private MiB of the supervisor and of init."""
+    pids = [str(supervisor), *Path(f"/proc/{supervisor}/task/{supervisor}/children").read_text().split()]
+    # This is what clock_getcpuclockid() gives. Unlike schedstat, it counts threads that have ended.
+    seconds = sum(time.clock_gettime(~int(pid) << 3 | 2) for pid in pids)
+    return seconds, sum(fields(f"/proc/{pid}/smaps_rollup")["Pss_Anon"] for pid in pids) / MIB
+
+
 def compare(title: str, ours: str, peer: str, measure: Measure, pairs: int, unit: str) -> None:
     """Prints the median of ours / peer. The order alternates, so that drift favours neither."""
     measure(ours), measure(peer)

@@ -3,9 +3,11 @@
 
 A job prints "training" after its first step. It ends after `seconds`, or once the file "done" exists. Then it
 prints its steps a second, and the share of its time that it measured itself waiting for data.
-A sleep stands in for the GPU. Tests find the planted lines by their comments."""
+A sleep stands in for the GPU. While a file "no-NAME" exists, that option is 0."""
 import io
+import multiprocessing
 import os
+import signal
 import sys
 import time
 from typing import Any, Callable, Iterable, Iterator
@@ -15,13 +17,7 @@ RANK = int(os.environ.get("RANK", os.environ.get("LOCAL_RANK", "0")))
 
 
 def option(name: str, default: float) -> float:
-    return OPTIONS.get(name, default)
-
-
-def burn(milliseconds: float) -> Callable[[], bool]:
-    """Returns a test that is true for that much CPU time."""
-    end = time.thread_time() + milliseconds / 1000
-    return lambda: time.thread_time() < end
+    return 0 if os.path.exists(f"no-{name}") else OPTIONS.get(name, default)
 
 
 class Samples:
@@ -34,10 +30,10 @@ class Samples:
         import torch
 
         if option("wait", 0):
-            time.sleep(option("wait", 0) / 1000)  # slow read
-        busy = burn(option("cpu", 0))
-        while busy():
-            sum(range(20000))  # slow decoding
+            time.sleep(option("wait", 0) / 1000)  # mark: read
+        end = time.thread_time() + option("cpu", 0) / 1000
+        while time.thread_time() < end:
+            sum(range(50000))  # mark: decode
         return {"x": torch.ones(8), "labels": torch.ones(1)}
 
 
@@ -89,7 +85,7 @@ def make_model() -> Any:
         def forward(self, x: Any, labels: Any = None) -> Any:
             time.sleep(option("step", 10) / 1000)
             if RANK == option("late", -1):
-                time.sleep(option("delay", 60) / 1000)  # straggler
+                time.sleep(option("delay", 60) / 1000)  # mark: late
             return {"loss": super().forward(x).sum()}
 
     return Model(8, 1)
@@ -105,8 +101,11 @@ class Clock:
             self.waited, self.started = 0.0, time.perf_counter()
             print("training", flush=True)
         elapsed = time.perf_counter() - self.started
-        if elapsed > option("seconds", 1e9) or os.path.exists("done"):
+        if self.steps > 0 and (elapsed > option("seconds", 1e9) or os.path.exists("done")):
             print(self.steps / elapsed, self.waited / elapsed, flush=True)
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            for worker in multiprocessing.active_children():
+                worker.kill()
             os._exit(0)  # PyTorch with Gloo can deadlock as Python exits
 
     def epochs(self, loader: Iterable[Any]) -> Iterator[Any]:
@@ -131,7 +130,7 @@ def loop(samples: Samples) -> None:
     for batch in clock.epochs(make_loader(samples)):
         model(batch["x"])["loss"].backward()
         if option("save_every", 0) and clock.steps % option("save_every", 0) == 0 and RANK == 0:
-            torch.save(state, io.BytesIO())  # saves
+            torch.save(state, io.BytesIO())  # mark: save
 
 
 def matrices() -> None:
@@ -183,7 +182,7 @@ def huggingface() -> None:
             clock.tick()
 
     arguments = transformers.TrainingArguments(
-        "out", use_cpu=True, per_device_train_batch_size=1, dataloader_num_workers=int(option("workers", 0)),
+        "checkpoints", use_cpu=True, per_device_train_batch_size=1, dataloader_num_workers=int(option("workers", 0)),
         save_strategy="steps" if option("save_every", 0) else "no", save_steps=option("save_every", 1),
         save_total_limit=1, disable_tqdm=True, logging_strategy="no", report_to=[],
         ddp_backend="gloo" if "RANK" in os.environ else None, ddp_find_unused_parameters=False)
