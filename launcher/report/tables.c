@@ -138,8 +138,8 @@ struct table report_facts(const struct report *report)
         cleanup_free char *name = xasprintf("GPU %u", report->gpus.items[i].index);
         CLEANUP(text_free) struct text value = {0};
         report_describe_gpu(report, i, &value);
-        add_cell(&table, name);
-        add_cell(&table, value.data);
+        table_add_cell(&table, name);
+        table_add_cell(&table, value.data);
     }
     return table;
 }

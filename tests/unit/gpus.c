@@ -325,7 +325,7 @@ Test(gpu_stories, a_report_keeps_its_gpus)
 {
     CLEANUP(report_free) struct report report = {0}, read = {0};
     CLEANUP(text_free) struct text first = {0}, second = {0};
-    report_begin(&report, "name", &(struct strings){0}, &(struct rank){0});
+    report_begin(&report, &(struct strings){0}, &(struct rank){0});
     for (int64_t i = 1; i <= 3000; i++) {
         CLEANUP(gpu_survey_free) struct gpu_survey survey = survey_of(i == 7 ? 60 : 10, 5, 0);
         survey.gpus.items->busy = i > 750;

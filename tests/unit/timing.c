@@ -1,4 +1,5 @@
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/format.h"
 #include "monitor/shared.h"
 #include "timing/summary.h"
