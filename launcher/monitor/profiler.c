@@ -116,12 +116,15 @@ static void refresh(struct profiler *profiler)
     const int64_t before_us = thread_cpu_us();
     struct strain strain = {0};
     const uint64_t workers_ended = roster_refresh(&profiler->roster, monitor->init, &strain);
-    if (strain.readings > 0 && monitor_lock(monitor)) {
+    if (!monitor_lock(monitor))
+        return;
+    roster_add_gpus(&profiler->roster, &monitor->gatherer.evidence.gpus);
+    if (strain.readings > 0) {
         read_quota(profiler, &strain);
         add_refresh(&monitor->tally, &strain, workers_ended);
         timing_summarise(&monitor->tally, &monitor->remedies, &monitor->borrowed.report->timing);
-        monitor_unlock(monitor);
     }
+    monitor_unlock(monitor);
     for (size_t i = 0; i < profiler->viewer_count; i++)
         add_refresh(&profiler->viewers[i].tally, &strain, workers_ended);
     profiler->refresh_at =

@@ -118,8 +118,7 @@ static struct sighting introduce(const struct roster *roster, const struct membe
                              .rank = member->rank,
                              .pid = roster->entries[index].own_pid,
                              .situation = {.is_worker = member->role == ROLE_WORKER,
-                                           .has_peers = member->in_collective || member->ranks > 1,
-                                           .has_gpu = roster->entries[index].has_gpu}};
+                                           .has_peers = member->in_collective || member->ranks > 1}};
 }
 
 uint64_t roster_refresh(struct roster *roster, pid_t init, struct strain *strain)
@@ -142,6 +141,19 @@ uint64_t roster_refresh(struct roster *roster, pid_t init, struct strain *strain
     for (size_t i = 0; i < earlier.count; i++)
         ended += earlier.entries[i].member.role == ROLE_WORKER;
     return ended;
+}
+
+void roster_add_gpus(struct roster *roster, const struct gpu_evidence *gpus)
+{
+    const struct gpu_holders *holders = &gpus->live.holders;
+    for (size_t i = 0; i < roster->count; i++) {
+        struct entry *entry = &roster->entries[i];
+        roster->sightings[i].situation.has_gpu = gpus->was_opened;
+        entry->gpu_memory = 0;
+        for (size_t j = 0; j < holders->count; j++)
+            if (holders->items[j].in_job && holders->items[j].pid == entry->member.process.pid)
+                entry->gpu_memory += holders->items[j].memory;
+    }
 }
 
 /* The work may be in another thread while the main one waits in a library. Ray trains in one, and a

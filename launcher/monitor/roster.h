@@ -5,13 +5,14 @@
 #include "proc/python/interpreter.h"
 #include "proc/roles.h"
 #include "timing/tally.h"
+#include "verdict/gpu_evidence.h"
 
 /* What is kept of a process from one refresh to the next. */
 struct entry {
     struct member member;
     pid_t own_pid;
     double cpus; /* in use since the refresh before; NAN if it is new */
-    bool has_gpu, shares_much, is_orphan;
+    bool shares_much, is_orphan;
     uint64_t gpu_memory; /* 0 if unknown */
 
     /* For a trainer or a worker. */
@@ -33,6 +34,8 @@ struct roster {
 /* Reads again who is who. It fills in the processes' part of `strain`, and returns how many workers have
  * ended. */
 uint64_t roster_refresh(struct roster *roster, pid_t init, struct strain *strain);
+/* After a refresh. */
+void roster_add_gpus(struct roster *roster, const struct gpu_evidence *gpus);
 
 enum roster_state {
     ROSTER_CURRENT,

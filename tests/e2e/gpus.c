@@ -35,6 +35,10 @@ AT_EACH_LEVEL(gpus, each_rank_is_measured_and_a_neighbour_is_not)
                   ".gpu_memory == 3221225472 and .gpu_busy == 0.5'",
                   level, basename(scratch()));
     assert_contains(sh("as-level %s trainbox ps | grep %s", level, basename(scratch())).out, " 3 GiB ");
+    assert_prints(sh("as-level %s trainbox top %s --for 1ms --json | "
+                     "jq -c '[.processes[] | select(.gpu_memory) | [.rank, .gpu_memory]] | sort'",
+                     level, basename(scratch())),
+                  "[[0,1073741824],[1,2147483648]]\n");
     const struct outcome ended = finish(&job);
     assert_status(ended, 0);
     assert_lacks(ended.err, "GPU");

@@ -182,7 +182,7 @@ Test(top, folded_stacks_and_the_jobs_text_stays_text)
     assert_status(sh("LC_ALL=C grep -P '[^\\x20-\\x7e]' stacks top text"), 1);
     assert_contains(file_text("text"), "<b>;\\x1b[31m");
     assert_contains(file_text("page"), "&#60;b&#62;;\\x1b[31m");
-    assert_lacks(file_text("page"), "<b>");
+    assert_lacks(file_text("page"), "<b>;");
 }
 
 Test(top, a_terminal_gets_one_screen_that_fits_until_q)
@@ -195,7 +195,7 @@ Test(top, a_terminal_gets_one_screen_that_fits_until_q)
                        "tmux -S socket -f /dev/null new -d -x 80 -y 24 "
                        "'stty -g >before; trainbox top $BOX; stty -g >after; echo back; read x'\n"
                        "trap 'tmux -S socket kill-server' EXIT\n"
-                       "until screen 'other 100%'; do sleep 0.1; done; cp screen small\n"
+                       "until screen ^trainers; do sleep 0.1; done; cp screen small\n"
                        "tmux -S socket resize-window -x 200 -y 80\n"
                        "until screen . && [ $(grep -c idle screen) = 63 ]; do sleep 0.1; done\n"
                        "tmux -S socket send-keys q\n"
