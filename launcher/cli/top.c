@@ -159,6 +159,7 @@ static void take_terminal(struct top *top)
 {
     sigset_t quits;
     sigemptyset(&quits);
+    sigaddset(&quits, SIGHUP);
     sigaddset(&quits, SIGINT);
     sigaddset(&quits, SIGTERM);
     sigaddset(&quits, SIGQUIT);
@@ -196,8 +197,9 @@ static bool run_top(struct top *top, const struct live_box *box, struct error *e
         return false;
     live_box_status(box, &top->status);
     if (!receive_view(top))
-        return fail(err, "the box shows nothing: its job is between attempts or stuck in the kernel, or an "
-                         "older trainbox started it; try `trainbox dump`");
+        return fail(err,
+                    "the box shows nothing: its job is between attempts or stuck in the kernel, too many "
+                    "are looking, or an older trainbox started it; try `trainbox dump`");
     cleanup_close int folded =
         top->folded_path ? open(top->folded_path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666) : -1;
     if (top->folded_path && folded < 0)
@@ -215,7 +217,7 @@ static bool run_top(struct top *top, const struct live_box *box, struct error *e
         fputs(screen.data, stdout);
     }
     if (!lasted)
-        log_warning("the box has stopped sending, probably because its job has ended");
+        log_warning("the box has stopped sending: its job has ended, or top was suspended for a while");
     return folded < 0 || write_folded(top, folded) ||
            fail_errno(err, "--folded: cannot write %s", top->folded_path);
 }

@@ -88,7 +88,7 @@ static void append_processes(struct text *out, const json_t *processes, size_t r
         add_process(&table, sorted[i].process, shows_gpus);
     append_table_text(out, &table);
     if (shown < count)
-        text_printf(out, "and %zu more; `trainbox top NAME | less` shows all\n", count - shown);
+        text_printf(out, "and %zu more; add `| less` to see all\n", count - shown);
 }
 
 static const char *why_no_split(const json_t *view)

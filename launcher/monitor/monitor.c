@@ -179,6 +179,7 @@ struct monitor *monitor_create(const struct monitor_config *request)
     monitor->pids_limit = plan->limits[LIMIT_PIDS] == BY_WATCHDOG ? request->settings->pids_limit : 0;
     monitor->stop_event = monitor->request_event = monitor->checkpoint_event = monitor->kernel_log = -1;
     monitor->viewer_event = -1;
+    monitor->longest_earlier_seconds = request->report->timing.seconds;
     monitor->references = 1;
     pthread_mutex_init(&monitor->lock, NULL);
     monitor->borrowed = *request;
@@ -305,7 +306,7 @@ void monitor_finish(struct monitor *monitor, const struct ending *ending, struct
     take_final_sample(monitor, ending);
     monitor_read_xids(monitor);
     control_publish_gpus(monitor->borrowed.control, NULL);
-    timing_summarise(&monitor->tally, &monitor->remedies, &monitor->borrowed.report->timing);
+    monitor_summarise_time(monitor);
     *evidence = monitor->gatherer.evidence;
     monitor->gatherer.evidence.gpus = (struct gpu_evidence){0};
     monitor->gatherer.evidence.stall.dump = (struct dump){0};

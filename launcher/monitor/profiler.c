@@ -13,13 +13,14 @@
 
 enum {
     FIRST_REFRESH_MS = 200,
-    YOUNG_MS = 10000,
+    LONGEST_START_UP_S = 1800,
     VIEWER_PATIENCE_MS = 10000,
     SAMPLES_BETWEEN_FORGETTING = 2048
 };
 
 /* Start-up is all that comes before the first training step. A job that calls nothing known has no such step,
- * so samples are always counted, and are thrown away when a later stage is seen. */
+ * so samples are always counted. They are thrown away when a later stage is seen, unless they cover more than
+ * LONGEST_START_UP_S. */
 enum stage { STAGE_UNKNOWN, STAGE_LOADS, STAGE_TRAINS };
 
 struct profiler {
@@ -44,12 +45,13 @@ static int64_t now_us(void)
     return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
-/* A young job is sampled more often, so that a short run gets a result too. */
+/* A young job is sampled more often, so that a short run gets a result too. The rate falls gradually, since a
+ * few late samples of great weight would make the result less sure than it was. */
 int64_t profiler_interval_us(int64_t age_ms, int64_t cost_us, bool is_watched)
 {
     if (is_watched)
         return MAX(10000, cost_us * 5);
-    return MAX(MIN(MAX(age_ms * 2, 20000), 1000000), cost_us * (age_ms < YOUNG_MS ? 100 : 1000));
+    return MAX(MIN(MAX(age_ms * 2, 20000), 1000000), cost_us * MIN(MAX(age_ms / 100, 100), 1000));
 }
 
 int64_t profiler_refresh_ms(int64_t age_ms, int64_t cost_us, bool is_watched)
@@ -57,7 +59,7 @@ int64_t profiler_refresh_ms(int64_t age_ms, int64_t cost_us, bool is_watched)
     if (is_watched)
         return MAX(SECOND_MS / 2, cost_us * 50 / 1000);
     return MAX(MIN(MAX(age_ms / 4, SECOND_MS / 2), MINUTE_MS),
-               cost_us * (age_ms < YOUNG_MS ? 100 : 2500) / 1000);
+               cost_us * MIN(MAX(age_ms / 40, 100), 2500) / 1000);
 }
 
 static bool huge_shm_would_be_new(void)
@@ -110,6 +112,12 @@ static void add_refresh(struct tally *tally, const struct strain *strain, uint64
         tally_add_strain(tally, strain);
 }
 
+void monitor_summarise_time(struct monitor *monitor)
+{
+    if (monitor->tally.seconds >= monitor->longest_earlier_seconds)
+        timing_summarise(&monitor->tally, &monitor->remedies, &monitor->borrowed.report->timing);
+}
+
 static void refresh(struct profiler *profiler)
 {
     struct monitor *monitor = profiler->monitor;
@@ -122,7 +130,7 @@ static void refresh(struct profiler *profiler)
     if (strain.readings > 0) {
         read_quota(profiler, &strain);
         add_refresh(&monitor->tally, &strain, workers_ended);
-        timing_summarise(&monitor->tally, &monitor->remedies, &monitor->borrowed.report->timing);
+        monitor_summarise_time(monitor);
     }
     monitor_unlock(monitor);
     for (size_t i = 0; i < profiler->viewer_count; i++)
@@ -150,6 +158,8 @@ static enum stage stage_of(const struct roster *roster)
 static void enter_stage(struct profiler *profiler, enum stage stage)
 {
     profiler->stage = stage;
+    if (profiler->monitor->tally.seconds > LONGEST_START_UP_S)
+        return;
     profiler->stage_at = profiler->refresh_at = now_ms();
     profiler->samples = 0;
     profiler->cost_us = 0;
@@ -181,7 +191,7 @@ static void take_sample(struct profiler *profiler, enum roster_state *state)
         viewer_add(&profiler->viewers[i], seconds, roster);
     if (!monitor_lock(monitor))
         return;
-    if (!monitor->silenced)
+    if (!monitor->silenced && !monitor->gatherer.evidence.stall.stalled)
         tally_add(&monitor->tally, seconds, roster->sightings, roster->count);
     profiler->cost_us += (thread_cpu_us() - before_us - profiler->cost_us) / 16;
     if (stage_of(roster) > profiler->stage)
@@ -208,6 +218,7 @@ static void admit_viewers(struct profiler *profiler)
     struct monitor *monitor = profiler->monitor;
     eventfd_read(monitor->viewer_event, &(eventfd_t){0});
     refresh(profiler);
+    roster_sample(&profiler->roster);
     profiler->refresh_at = now_ms() + FIRST_REFRESH_MS;
     profiler->sampled_at_us = now_us();
     if (!monitor_lock(monitor))

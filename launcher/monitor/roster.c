@@ -6,11 +6,10 @@
 #include "base/cpus.h"
 #include "base/format.h"
 #include "proc/meminfo.h"
+#include "proc/sparse.h"
 
 #include <math.h>
 #include <sys/resource.h>
-
-#define HUGE_PAGE (2 * MIB)
 
 enum { MOST_INTERPRETERS = 256, ATTEMPTS = 4 };
 
@@ -58,7 +57,7 @@ static void open_interpreters(struct roster *roster)
 }
 
 /* Takes the entry of this process out of the earlier roster, or makes a new one. */
-static struct entry carry_over(struct roster *earlier, const struct member *member, struct strain *strain)
+static struct entry carry_over(struct roster *earlier, const struct member *member)
 {
     const struct process *now = &member->process;
     struct entry entry = {.cpus = NAN};
@@ -69,7 +68,7 @@ static struct entry carry_over(struct roster *earlier, const struct member *memb
         entry = *old;
         entry.cpus = (double)ticks_to_ms(excess(now->cpu_ticks, then->cpu_ticks)) /
                      (double)MAX(now_ms() - earlier->refreshed_at, 1);
-        strain->major_faults += excess(now->major_faults, then->major_faults);
+        entry.major_faults = excess(now->major_faults, then->major_faults);
         *old = (struct entry){0};
         break;
     }
@@ -87,8 +86,11 @@ static void read_status(struct entry *entry, struct strain *strain)
     CLEANUP(text_free) struct text status = {0};
     process_read_status(pid, &status);
     entry->own_pid = parse_inner_pid(pid, text_string(&status)).pid;
-    entry->shares_much |= bytes_in_field(text_string(&status), "RssShmem") >= HUGE_PAGE;
-    strain->swapped += bytes_in_field(text_string(&status), "VmSwap");
+    entry->shares_much |= bytes_in_field(text_string(&status), "RssShmem") >= HUGE_PAGE_BYTES;
+    const uint64_t swapped = bytes_in_field(text_string(&status), "VmSwap");
+    /* Mapped files cause major faults too. Those of swap come with a change in what is swapped. */
+    strain->major_faults += swapped != entry->swapped ? entry->major_faults : 0;
+    strain->swapped += entry->swapped = swapped;
 }
 
 /* Ranks may each be bound to CPUs of their own, so this takes those of all. */
@@ -129,7 +131,7 @@ uint64_t roster_refresh(struct roster *roster, pid_t init, struct strain *strain
     *roster = (struct roster){xcalloc(job.count + 1, sizeof *roster->entries),
                               xcalloc(job.count + 1, sizeof *roster->sightings), job.count, now_ms(), false};
     for (size_t i = 0; i < job.count; i++) {
-        roster->entries[i] = carry_over(&earlier, &job.items[i], strain);
+        roster->entries[i] = carry_over(&earlier, &job.items[i]);
         read_status(&roster->entries[i], strain);
         roster->sightings[i] = introduce(roster, &job, i);
         if (!roster->sightings[i].trainer)
@@ -240,7 +242,9 @@ enum roster_state roster_sample(struct roster *roster)
         if (process_read_thread(entry->member.process.pid, entry->member.process.pid, &thread) &&
             !process_is_dead(&thread)) {
             sighting->situation.is_running = thread.state == 'R';
-            look_at(entry, sighting);
+            /* The time for which a job is suspended is not its own. */
+            if (thread.state != 'T' && thread.state != 't')
+                look_at(entry, sighting);
         } else {
             is_outdated = true;
         }

@@ -13,7 +13,8 @@ struct entry {
     pid_t own_pid;
     double cpus; /* in use since the refresh before; NAN if it is new */
     bool shares_much, is_orphan;
-    uint64_t gpu_memory; /* 0 if unknown */
+    uint64_t swapped, major_faults; /* the faults since the refresh before */
+    uint64_t gpu_memory;            /* 0 if unknown */
 
     /* For a trainer or a worker. */
     struct interpreter *interpreter; /* NULL if its stack cannot be read */

@@ -46,6 +46,7 @@ struct monitor {
     int kernel_log;     /* see gpu/xid.h */
     struct meter meter; /* as of the watchdog's last measurement */
     struct tally tally;
+    double longest_earlier_seconds;          /* of the attempts' tallies */
     struct remedies remedies;                /* constant once the profiler has begun */
     struct viewer new_viewers[MOST_VIEWERS]; /* for the profiler to take over */
     size_t new_viewer_count;
@@ -63,6 +64,8 @@ void monitor_ask_checkpoint(struct monitor *monitor);
 uint64_t monitor_brokered(const struct monitor *monitor);
 void monitor_read_counters(const struct monitor *monitor, struct counters *counters);
 void monitor_read_xids(struct monitor *monitor);
+/* The report gets the split of the longest attempt, so that a last one that dies at once loses nothing. */
+void monitor_summarise_time(struct monitor *monitor);
 /* -1 without the hook. */
 int monitor_hook_pipe(const struct monitor *monitor);
 

@@ -83,8 +83,10 @@ static double throttled_share(const struct strain *strain)
 static void find_too_many_threads(const struct inquiry *inquiry, struct finding *finding)
 {
     const struct strain *strain = &inquiry->tally->strain;
+    /* On a GPU, the threads of autograd and of NCCL spin, and no setting makes them fewer. */
+    const double reducible = inquiry->pooled - (inquiry->tally->has_gpu ? 2 * inquiry->trainers : 0);
     if (strain->readings < 3 || inquiry->demand < 1.5 * inquiry->cpus ||
-        inquiry->pooled < MAX(0.6, inquiry->demand / 3))
+        reducible < MAX(0.6, inquiry->demand / 3))
         return;
     *finding = (struct finding){.loss = 2, .kind = "too-many-threads"};
     text_printf(&finding->evidence, "%.1f threads want to run at a time, and the job has %g CPU%s",
@@ -138,11 +140,11 @@ static void find_saving(const struct inquiry *inquiry, struct finding *finding)
 
 /* Ranks keep in step, so the late one is that which waits least for the others. Under NCCL that wait spins
  * and passes for compute. There a rank shows by the time that it spends on anything else. */
-static double lateness(const struct trainer_time *trainer, const struct trainer_time *others)
+static double lateness(const struct trainer_time *trainer, const struct trainer_time *others, bool has_gpu)
 {
     const double less_waiting = trainer_share(others, PART_PEERS) - trainer_share(trainer, PART_PEERS);
     const double less_compute = trainer_share(others, PART_COMPUTE) - trainer_share(trainer, PART_COMPUTE);
-    return MAX(less_waiting, less_waiting + less_compute);
+    return less_waiting + (has_gpu ? MAX(less_compute, 0) : 0);
 }
 
 static struct trainer_time all_but(const struct trainer_time *total, const struct trainer_time *trainer)
@@ -183,9 +185,9 @@ static void find_straggler(const struct inquiry *inquiry, struct finding *findin
     for (size_t i = 0; inquiry->trainers > 1.5 && i < tally->trainers.count; i++) {
         const struct trainer_time *trainer = &tally->trainers.items[i];
         const struct trainer_time others = all_but(&inquiry->total, trainer);
-        if (trainer->has_peers && trainer_seconds(trainer) > tally->seconds / 2 &&
-            lateness(trainer, &others) > most) {
-            most = lateness(trainer, &others);
+        const double late = lateness(trainer, &others, tally->has_gpu);
+        if (trainer->has_peers && trainer_seconds(trainer) > tally->seconds / 2 && late > most) {
+            most = late;
             latest = i;
         }
     }
@@ -194,8 +196,8 @@ static void find_straggler(const struct inquiry *inquiry, struct finding *findin
     if (!line || line->part == PART_CHECKPOINT)
         return;
     *finding = (struct finding){.loss = most, .kind = "straggler"};
-    text_printf(&finding->evidence, "The other ranks lose about %.0f%% of their time waiting for ",
-                100 * most);
+    text_printf(&finding->evidence, "The other ranks %slose about %.0f%% of their time waiting for ",
+                tally->has_gpu ? "probably " : "", 100 * most);
     append_trainer(&finding->evidence, &tally->trainers.items[latest]);
     text_printf(&finding->evidence, ", which is late at ");
     append_line(&finding->evidence, line);
@@ -224,7 +226,8 @@ static int workers_wanted(const struct inquiry *inquiry, const struct loading *l
     const double needed = loading->busy / MAX(1 - loading->wait, 0.01);
     const double others = MAX(inquiry->demand - inquiry->trainers * loading->busy * loading->running, 0);
     const double fit = (inquiry->cpus - others) / inquiry->trainers / MAX(loading->running, 0.01);
-    return (int)MIN(MIN(needed * 1.2 + 1, fit + 0.5), MOST_WORKERS);
+    return (int)MIN(MIN(needed * 1.2 + 1, fit + 0.5),
+                    MAX(MOST_WORKERS, 2 * loading->busy * loading->running + 0.5));
 }
 
 static void advise_on_loading(const struct inquiry *inquiry, const struct loading *loading,
@@ -265,6 +268,8 @@ static void advise_on_loading(const struct inquiry *inquiry, const struct loadin
                                              : "too-few-workers";
         text_printf(&finding->change, "Give the DataLoader num_workers=%d%s.", wanted,
                     is_blocked ? ", or stage the data on a local disk" : "");
+        if (!loading->by_workers)
+            text_printf(&finding->change, " An IterableDataset must then share out its samples among them.");
     } else if (is_blocked) {
         finding->kind = "workers-blocked";
         text_printf(&finding->change, "Stage the data on a local disk, or read it in larger pieces.");

@@ -37,6 +37,7 @@ void timing_summarise(const struct tally *tally, const struct remedies *remedies
     timing->is_known = tally_effective_samples(tally) >= FEWEST_SAMPLES;
     if (!timing->is_known)
         return;
+    timing->seconds = tally->seconds;
     /* Rounding the running sum, and not each share, keeps the total at 1. */
     const struct trainer_time total = tally_total(tally);
     double sum = 0;

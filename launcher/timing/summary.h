@@ -18,6 +18,7 @@ struct hot_lines {
 /* Starts as {0}, which stands for too few samples. */
 struct timing {
     bool is_known;
+    double seconds; /* that were sampled; not saved */
     double split[PART_COUNT];
     struct hot_lines trainers, workers;
     struct bottleneck bottleneck;

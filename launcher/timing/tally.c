@@ -81,6 +81,7 @@ static void add_sighting(struct tally *tally, double seconds, const struct sight
     } else if (sighting->trainer->activity == ACTIVITY_AWAITING_WORKERS && sighting->was_busy_lately) {
         tally->awaited_seconds[sighting->activity] += seconds;
     }
+    tally->has_gpu |= sighting->situation.has_gpu;
     if (sighting->situation.is_running)
         tally->running_seconds += seconds;
     const struct python_frame *frame = sighting->frame;

@@ -62,6 +62,7 @@ struct tally {
     /* What workers did while their trainer waited for them. */
     double awaited_seconds[ACTIVITY_COUNT];
     uint64_t workers_ended;
+    bool has_gpu;
     struct strain strain;
 };
 

@@ -105,7 +105,7 @@ WATCHED = {"1 trainer and 2 workers": f"{PYTHON} loop workers=2 cpu=10",
 def sampling(seconds: int = 60) -> None:
     for title, job in WATCHED.items():
         with training(job) as box:
-            time.sleep(30)
+            time.sleep(100)
             before = own_cost(box)[0]
             time.sleep(seconds)
             print(f"Watching {title}: {(own_cost(box)[0] - before) / seconds:.3%} of a core", flush=True)

@@ -121,7 +121,7 @@ Test(top, swapping, .init = need_guest, HEAVY)
 static void check_both_plants(const char *where, const char *job)
 {
     const struct outcome outcome =
-        sh("touch no-delay; %s while-training 'trainbox top $BOX --for 3 >data; rm no-delay; touch no-wait;"
+        sh("%s while-training 'touch no-delay; trainbox top $BOX --for 3 >data; mv no-delay no-wait;"
            " trainbox top $BOX --for 4 >late' -- %s workers=1 wait=200 late=1 delay=200",
            where, job);
     assert_status(outcome, 0);
@@ -141,7 +141,7 @@ static void check_both_plants(const char *where, const char *job)
     Test(top, name##_in_docker, .init = need_trainers, HEAVY)                                                \
     {                                                                                                        \
         need_docker_engine();                                                                                \
-        check_both_plants("in-docker -e GLOO_SOCKET_IFNAME=lo --", job);                                     \
+        check_both_plants("in-docker -h localhost -e GLOO_SOCKET_IFNAME=lo --", job);                        \
     }
 
 AS_A_USER_AND_IN_DOCKER(torchrun, TORCHRUN SLOW "loop")
@@ -160,6 +160,30 @@ Test(top, start_up_is_left_out_and_a_short_run_has_no_split, .init = need_torch)
     assert_status(sh("trainbox run --report short.json python3 -c pass"), 0);
     assert_text(report_field("short.json", "[has(\"time_split\"), .time_split, .bottleneck] | tojson"),
                 "[true,null,null]");
+}
+
+Test(top, a_last_attempt_that_dies_at_once_does_not_wipe_the_split)
+{
+    write_file("job.py", "import os, time\n"
+                         "if not os.path.exists('done'): print('training', flush=True)\n"
+                         "while not os.path.exists('done'): time.sleep(0.01)\n"
+                         "exit(1)\n");
+    assert_status(sh("while-training 'trainbox top $BOX --for 3' --restart 1 -- python3 job.py"), 0);
+    assert_text(report_field("report.json", "[(.attempts | length), .hot_lines.trainers[0].line] | tojson"),
+                "[2,3]");
+}
+
+Test(top, a_suspended_trainer_is_not_sampled)
+{
+    write_file("job.py", "import os, signal\n"
+                         "print('training', flush=True)\n"
+                         "os.kill(os.getpid(), signal.SIGSTOP)\n");
+    write_file("look", "view() { trainbox top $BOX --for 500ms --json | jq -e \"$1\"; }\n"
+                       "pid=$(view .processes[0].outer_pid)\n"
+                       "until grep -q 'State:.T' /proc/$pid/status; do sleep 0.01; done\n"
+                       "view .samples >samples; kill -CONT $pid\n");
+    assert_status(sh("while-training '. ./look' -- python3 job.py"), 0);
+    assert_text(file_text("samples"), "0\n");
 }
 
 /* A job without PyTorch, whose function and file have the worst of names. */

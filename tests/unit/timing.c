@@ -65,7 +65,7 @@ struct job {
     } ranks[4];
     size_t workers; /* of the first rank */
     enum activity workers_do;
-    bool is_sweep;
+    bool is_sweep, has_gpu;
     int samples;
     struct strain strain;
     struct remedies remedies;
@@ -91,13 +91,14 @@ static const char *finding_for(struct job job)
             const bool is_planted = sample < job.ranks[count].share * samples;
             const enum activity activity =
                 is_planted ? job.ranks[count].activity : job.ranks[count].otherwise ?: ACTIVITY_COMPUTING;
-            seen[count] =
-                (struct sighting){.trainer = &seen[count],
-                                  .rank = job.is_sweep ? NO_RANK : (int32_t)count,
-                                  .pid = (pid_t)count + 10,
-                                  .situation = {.has_peers = !job.is_sweep, .is_running = runs(activity)},
-                                  .activity = activity,
-                                  .frame = &frames[is_planted]};
+            seen[count] = (struct sighting){.trainer = &seen[count],
+                                            .rank = job.is_sweep ? NO_RANK : (int32_t)count,
+                                            .pid = (pid_t)count + 10,
+                                            .situation = {.has_peers = !job.is_sweep,
+                                                          .has_gpu = job.has_gpu,
+                                                          .is_running = runs(activity)},
+                                            .activity = activity,
+                                            .frame = &frames[is_planted]};
         }
         for (size_t i = 0; i < job.workers; i++)
             seen[count++] =
@@ -133,6 +134,8 @@ Test(timing, the_number_of_workers_ends_the_wait_within_the_cpus)
            .workers_do = ACTIVITY_LOADING, .strain.quota = 4);
     EXPECT("num_workers=10, or stage", .ranks = {{0.5, ACTIVITY_AWAITING_WORKERS}}, .workers = 4,
            .workers_do = ACTIVITY_LOADING_BLOCKED, .strain.cpus = 2);
+    EXPECT("num_workers=80.", .ranks = {{0.5, ACTIVITY_AWAITING_WORKERS}}, .workers = 40,
+           .workers_do = ACTIVITY_LOADING, .strain.cpus = 128);
     EXPECT("Stage the data", .ranks = {{0.5, ACTIVITY_AWAITING_WORKERS}}, .workers = 32,
            .workers_do = ACTIVITY_LOADING_BLOCKED);
 }
@@ -145,6 +148,10 @@ Test(timing, no_advice_without_evidence)
     EXPECT("none", .ranks = {{0.5, ACTIVITY_AWAITING_WORKERS}}, .workers = 4, .workers_do = ACTIVITY_IDLE);
     EXPECT("none", .ranks = {{0.5, ACTIVITY_PEERS}, {0.5, ACTIVITY_PEERS}});
     EXPECT("none", .ranks = {{0.9, ACTIVITY_OTHER}, {0, ACTIVITY_OTHER}}, .is_sweep = true);
+    /* On CPUs a wait for peers can be seen, and here there is none. */
+    EXPECT("none", .ranks = {{0.9, ACTIVITY_OTHER}, {0, ACTIVITY_OTHER}});
+    EXPECT("none", .ranks = {{0, ACTIVITY_OTHER}}, .has_gpu = true,
+           .strain = {.cpus = 1, .pool_threads = 20});
 }
 
 Test(timing, the_late_rank)
@@ -153,7 +160,7 @@ Test(timing, the_late_rank)
            .ranks = {{0.6, ACTIVITY_PEERS}, {0.6, ACTIVITY_COMPUTING}, {0.6, ACTIVITY_PEERS}});
     /* Under NCCL the others' wait looks like compute. */
     EXPECT("rank 0, which is late at train.py:2 in main, while its workers are at data.py:3",
-           .ranks = {{0.6, ACTIVITY_AWAITING_WORKERS}, {0, ACTIVITY_OTHER}}, .workers = 2,
+           .ranks = {{0.6, ACTIVITY_AWAITING_WORKERS}, {0, ACTIVITY_OTHER}}, .has_gpu = true, .workers = 2,
            .workers_do = ACTIVITY_LOADING);
     EXPECT("Saving takes 40% of the time, at train.py:2",
            .ranks = {
@@ -217,9 +224,22 @@ Test(timing, a_tally_stays_bounded_and_survives_json)
 Test(timing, sampling_keeps_to_its_share_of_a_cpu)
 {
     for (int64_t cost_us = 10; cost_us < 10000000; cost_us *= 3) {
-        const double share = (double)cost_us / (double)profiler_interval_us(MINUTE_MS, cost_us, false) +
-                             (double)cost_us / 1000 / (double)profiler_refresh_ms(MINUTE_MS, cost_us, false);
+        const double share =
+            (double)cost_us / (double)profiler_interval_us(2 * MINUTE_MS, cost_us, false) +
+            (double)cost_us / 1000 / (double)profiler_refresh_ms(2 * MINUTE_MS, cost_us, false);
         cr_assert_leq(share, 0.0015);
     }
     cr_assert_eq(profiler_interval_us(HOUR_MS, 500, true), 10000);
+}
+
+Test(timing, a_longer_run_never_loses_its_advice_for_want_of_samples)
+{
+    struct tally tally = {0};
+    while (tally.seconds < 3600) {
+        const double seconds =
+            (double)profiler_interval_us((int64_t)(tally.seconds * 1000), 1000, false) / 1e6;
+        tally.seconds += seconds;
+        tally.squares += seconds * seconds;
+        cr_assert(tally.seconds < 11 || tally_effective_samples(&tally) >= 100, "at %g s", tally.seconds);
+    }
 }
