@@ -12,6 +12,7 @@ from typing import Callable
 from measure import (compare, launch_time, own_cost, python_start, rate, start_sleepers, stop_sleepers,
                      teardown_time)
 from slow_jobs import accuracy, advice, jpegs, sampling, top
+from soak import soak
 
 PAIRS = int(os.environ.get("PAIRS", "5"))
 PYTHONS = {"Debian's PyTorch": "/usr/bin/python3",
@@ -47,7 +48,9 @@ def convnet() -> None:
     for version, python in PYTHONS.items():
         compare_rates(f"Convolutional net, {version}: bare", profile, "", job("convnet", python))
     by_hand = "env " + " ".join(added)
-    compare_rates("  the same variables set by hand", profile, by_hand, job("convnet", python))
+    compare_rates("  the same variables set by hand", profile, by_hand, job("convnet", python), 3 * PAIRS)
+    compare_rates("  those against themselves, for the noise", by_hand, by_hand, job("convnet", python),
+                  3 * PAIRS)
 
 
 def threads() -> None:
@@ -91,7 +94,7 @@ def write_bundle() -> None:
 
 
 def fill_history(runs: int = 1000) -> None:
-    """Copies of a real record, grown to the longest timeline and a long verdict, as after days of training."""
+    """Copies of a real record, grown to the longest timeline and a long verdict, as after days of work."""
     folder = Path(os.environ["XDG_STATE_HOME"], "trainbox")
     subprocess.run([*BOX.split(), "--report", "long.json", "sleep", "0.2"], check=True)
     record = json.loads(Path("long.json").read_text())
@@ -238,19 +241,19 @@ def chain() -> None:
 
 
 CASES: list[Callable[[], None]] = [loader, convnet, threads, overhead, launch, history, crun, init, errors,
-                                   watch, files, ranks, gpus, teardown, chain, jpegs, accuracy, advice, sampling,
-                                   top]
+                                   watch, files, ranks, gpus, teardown, chain, jpegs, accuracy, advice,
+                                   sampling, top]
 
 
 def main() -> None:
-    by_name = {case.__name__: case for case in CASES}
+    by_name = {case.__name__: case for case in [*CASES, soak]}
     if os.geteuid() != 0 or not set(sys.argv[1:]) <= by_name.keys():
         sys.exit(f"{__doc__}\nThe cases are: {' '.join(by_name)}")
     os.chdir(os.environ["STAGE"] + "/scratch")
     thp = Path("/sys/kernel/mm/transparent_hugepage")
     print(f"Linux {os.uname().release}, {os.cpu_count()} CPUs, THP", (thp / "enabled").read_text().strip())
     print("Each line: trainbox / its peer, as the median of the pairs (first to third quartile)", flush=True)
-    for name in sys.argv[1:] or by_name:
+    for name in sys.argv[1:] or [case.__name__ for case in CASES]:  # the soak only if it is named
         by_name[name]()
 
 

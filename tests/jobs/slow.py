@@ -182,7 +182,8 @@ def huggingface() -> None:
             clock.tick()
 
     arguments = transformers.TrainingArguments(
-        "checkpoints", use_cpu=True, per_device_train_batch_size=1, dataloader_num_workers=int(option("workers", 0)),
+        "checkpoints", use_cpu=True, per_device_train_batch_size=1,
+        dataloader_num_workers=int(option("workers", 0)),
         save_strategy="steps" if option("save_every", 0) else "no", save_steps=option("save_every", 1),
         save_total_limit=1, disable_tqdm=True, logging_strategy="no", report_to=[],
         ddp_backend="gloo" if "RANK" in os.environ else None, ddp_find_unused_parameters=False)
