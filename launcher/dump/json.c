@@ -1,4 +1,4 @@
-/* A dump as JSON. docs/inspecting.md describes the format. */
+/* A dump as JSON. docs/reports.md describes the format. */
 #include "dump/snapshot.h"
 
 #include "base/cleanup.h"

@@ -1,5 +1,5 @@
-/* The history: a folder with a record of each run, and the logs of detached runs. docs/history.md describes
- * it.
+/* The history: a folder with a record of each run, and the logs of detached runs. docs/inspecting.md
+ * describes it.
  *
  * Only a run's own trainbox writes its record, by renaming a finished draft into place, so nothing is locked.
  * Every function here waits for as long as the disk takes. */
