@@ -90,7 +90,7 @@ _trainbox() {
     current=${words[-1]}
     COMPREPLY=()
     if ((${#words[@]} == 2)); then
-        _trainbox_words run init doctor config ps logs exec stop dump report --help --version
+        _trainbox_words run init doctor config ps logs exec stop dump top report --help --version
         return
     fi
     case ${words[1]} in
@@ -103,6 +103,7 @@ _trainbox() {
     exec) if ((${#words[@]} == 3)); then _trainbox_runs ''; else flags=() && _trainbox_job 3; fi ;;
     stop) _trainbox_runs '' --timeout ;;
     dump) _trainbox_runs '' --all --json ;;
+    top) if [[ ${words[-2]} == --folded ]]; then _trainbox_paths -f; else _trainbox_runs '' --for --json --folded; fi ;;
     report) _trainbox_runs -a --html --json; _trainbox_paths -f ;;
     esac
 }

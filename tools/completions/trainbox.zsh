@@ -36,6 +36,7 @@ local -a subcommands=(
     'exec:Run a command inside a box'
     'stop:End boxes'
     'dump:Print where each process of a box is'
+    'top:Show where the time of a job goes'
     'report:Show how runs ended'
 )
 local help='--help[Show the help]' json='--json[Print JSON]'
@@ -61,5 +62,9 @@ logs) _arguments $help {-f,--follow}'[Keep printing until the run ends]' ':run:{
 exec) _arguments -S $help ':box:{_trainbox_names}' ':command: _command_names -e' '*:argument:_files' ;;
 stop) _arguments $help {-t,--timeout}'[Time before SIGKILL]:duration: ' '*:box:{_trainbox_names}' ;;
 dump) _arguments $help $json '--all[Show the frames of libraries too]' ':box:{_trainbox_names}' ;;
+top)
+    _arguments $help $json '--for[Time to look]:duration: ' '--folded[Write the stacks for a flame graph]:file:_files' \
+        ':box:{_trainbox_names}'
+    ;;
 report) _arguments $help $json '--html[Write one page with plots]:page:_files' '*:run:{_trainbox_names -a; _files}' ;;
 esac
