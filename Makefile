@@ -70,9 +70,10 @@ $(BUILD)/launcher/%.o: launcher/%.c VERSION | $(AFTER_DEPS)
 	$(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) -ffunction-sections -fdata-sections $(CPPFLAGS) $(CFLAGS) \
 		-MMD -MP -c -o $@ $<
 
-# `make deps demo` installs only what the demo needs.
+# `make deps demo` and `make deps wheel` install only what that goal needs.
+GOAL := $(filter-out deps,$(MAKECMDGOALS))
 deps:
-	tools/deps $(if $(filter-out deps demo,$(MAKECMDGOALS)),test,$(or $(filter demo,$(MAKECMDGOALS)),test))
+	tools/deps $(or $(if $(word 2,$(GOAL)),,$(filter demo wheel,$(GOAL))),test)
 
 # If both are goals, they take turns: apt runs only once at a time.
 deps-all: | $(filter deps,$(MAKECMDGOALS))

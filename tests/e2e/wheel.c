@@ -41,6 +41,19 @@ Test(wheel, an_ordinary_user_trains_from_a_new_virtual_environment)
     assert_prints(sh("find venv -type f -ipath '*trainbox*'"), "");
 }
 
+Test(wheel, make_deps_asks_only_for_what_the_wheel_is_built_from)
+{
+    const char *asked = "cd $CHECKOUT && " MAKE " --dry-run --assume-old={wheel,demo} %s | grep tools/deps";
+    assert_prints(sh(asked, "deps wheel"), "tools/deps wheel\n");
+    assert_prints(sh(asked, "deps wheel demo"), "tools/deps test\n");
+    /* Where there is no apt-get, it lists the packages. */
+    const char *listed =
+        sh("mkdir bin && ln -s $(which bash dirname uname) bin && PATH=$PWD/bin $CHECKOUT/tools/deps wheel")
+            .out;
+    assert_contains(listed, "libcgroup-dev");
+    assert_lacks(listed, "torch");
+}
+
 Test(wheel, uv_installs_it)
 {
     need_packaging_tools();
