@@ -1,5 +1,5 @@
 # A training Job whose image knows nothing of trainbox. It meets the `restricted` Pod Security level.
-# Replace the two images; docs/clusters.md shows how to build the first.
+# Replace the two images; docs/containers.md shows how to build the first.
 apiVersion: batch/v1
 kind: Job
 metadata:

@@ -155,7 +155,7 @@ Test(profiles, untrusted_does_not_share_even_a_roomy_dev_shm)
 Test(profiles, the_example_in_the_manual_is_valid)
 {
     assert_status(sh("umask 022; mkdir data; sed -n '/^```yaml/,/^```$/{/^```/!p}' "
-                     "$CHECKOUT/docs/profiles.md >trainbox.yaml"),
+                     "$CHECKOUT/docs/options.md >trainbox.yaml"),
                   0);
     assert_text(sh("trainbox config --json | jq -c .command.value").out, "[\"python\",\"train.py\"]\n");
 }
