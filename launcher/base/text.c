@@ -166,6 +166,9 @@ bool parse_uint64(const char *digits, uint64_t *value)
         return false;
     char *end = NULL;
     errno = 0;
-    *value = strtoull(digits, &end, 10);
-    return errno == 0 && *end == '\0';
+    const uint64_t number = strtoull(digits, &end, 10);
+    if (errno != 0 || *end != '\0')
+        return false;
+    *value = number;
+    return true;
 }

@@ -35,7 +35,7 @@ size_t utf8_length(const char *bytes);
 /* The number of characters in valid UTF-8. */
 size_t utf8_count(const char *bytes);
 
-/* Reads a whole string of decimal digits. */
+/* Reads a whole string of decimal digits. On failure `*value` is left alone. */
 bool parse_uint64(const char *digits, uint64_t *value);
 
 static inline bool equal(const char *a, const char *b)

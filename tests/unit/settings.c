@@ -244,6 +244,8 @@ Test(settings, bad_flags_are_refused_with_the_way_out)
         {"--gpus device=", "neither a GPU's number nor its UUID"},
         {"--gpus 0,x", "'x' is neither"},
         {"--gpus two", "is not all, none, a number"},
+        {"--gpus 1-3", "is not all, none, a number"},
+        {"--gpus 1.5", "is not all, none, a number"},
         {"-it", "terminal"},
         {"--rm", "leave it out"},
         {"--shm", "--shm needs a value"},

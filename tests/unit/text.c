@@ -52,6 +52,13 @@ Test(text, labels)
         cr_expect_str_eq(labels[i].text, expected[i]);
 }
 
+Test(text, a_word_that_only_starts_as_a_number_gives_none)
+{
+    uint64_t value = 7;
+    cr_assert_not(parse_uint64("42-sweep", &value) || parse_uint64("18446744073709551616", &value));
+    cr_assert_eq(value, 7);
+}
+
 Test(text, a_field_is_found_by_its_whole_key)
 {
     uint64_t value = 0;
