@@ -51,3 +51,11 @@ enum child_result child_run_unless(int cancel, void (*run)(const void *context, 
     collect(child, -1, now_ms() + DYING_MS);
     return CHILD_KILLED;
 }
+
+bool child_redirect(int output)
+{
+    static const int kept[] = {STDOUT_FILENO, STDERR_FILENO};
+    return dup2(output, STDOUT_FILENO) >= 0 && dup2(output, STDERR_FILENO) >= 0 &&
+           close_other_descriptors(kept, COUNT_OF(kept)) && open("/dev/null", O_RDONLY) == STDIN_FILENO &&
+           chdir("/") == 0;
+}

@@ -16,3 +16,8 @@ enum child_result child_run(void (*run)(const void *context, int output), const 
 /* The same, but the child is killed as soon as the descriptor `cancel` is readable. */
 enum child_result child_run_unless(int cancel, void (*run)(const void *context, int output),
                                    const void *context, int64_t timeout_ms, struct text *text);
+
+/* For a `run` that starts another program: makes `output` its stdout and stderr and /dev/null its stdin,
+ * closes all else, and enters "/". If it gets stuck, it then holds none of the job's pipes, sockets or
+ * folders. */
+bool child_redirect(int output);

@@ -36,9 +36,10 @@ struct reply {
 static void exec_busctl(const void *words, int output)
 {
     cleanup_free char *runtime = xasprintf("XDG_RUNTIME_DIR=/run/user/%u", geteuid());
-    if (dup2(output, STDOUT_FILENO) >= 0 && dup2(output, STDERR_FILENO) >= 0)
-        execve(BUSCTL, words, (char *const[]){runtime, NULL});
-    dprintf(output, "%m");
+    if (!child_redirect(output))
+        return;
+    execve(BUSCTL, words, (char *const[]){runtime, NULL});
+    dprintf(STDOUT_FILENO, "%m");
 }
 
 static bool run_busctl(char *const words[], struct reply *reply, struct error *err)

@@ -41,14 +41,10 @@ static void run_nvidia_smi(const char *flag)
     dprintf(STDOUT_FILENO, "cannot run nvidia-smi: %s\n", strerror(errno));
 }
 
-/* A child that gets stuck in the driver must not keep the job's streams or trainbox's sockets open. */
 static void answer(const void *context, int output)
 {
-    static const int kept[] = {STDOUT_FILENO, STDERR_FILENO};
     const struct question *question = context;
-    if (dup2(output, STDOUT_FILENO) < 0 || dup2(output, STDERR_FILENO) < 0 ||
-        !close_other_descriptors(kept, COUNT_OF(kept)) || open("/dev/null", O_RDONLY) != STDIN_FILENO ||
-        chdir("/") < 0)
+    if (!child_redirect(output))
         return;
     if (question->is_amd)
         question->amd_print(STDOUT_FILENO);

@@ -11,6 +11,7 @@ static void write_loader(void)
 {
     write_file("loader", textf("#!/bin/sh\n"
                                "echo chatter; cat\n"
+                               "[ ! -e /proc/self/fd/7 ] || exit\n"
                                "[ \"$(readlink /proc/self/ns/user)\" = '%.*s' ] || exit\n"
                                "grep -q 'NoNewPrivs:.0' /proc/self/status || exit\n"
                                "setpriv --dump | grep -q 'bounding set:.*sys_module' || exit\n"
@@ -26,10 +27,11 @@ AT_EACH_LEVEL(nvidia, uvm_is_loaded_before_the_job)
     assert_status(
         sh("%s trainbox run sh -c 'rm /dev/nvidia-uvm; nvidia-modprobe; " HAS_DEVICE " || exit 7'", host), 7);
 
-    /* The second run finds the device. The loader takes no input, prints nothing and is not found by PATH. */
+    /* The second run finds the device. The loader takes no input, holds no descriptor of the caller's, prints
+     * nothing and is not found by PATH. */
     assert_status(sh("mkdir decoy && ln -s /bin/false decoy/nvidia-modprobe"), 0);
     const struct outcome boxed =
-        sh("echo input | SECRET=x %s sh -c 'PATH=$PWD/decoy:$PATH; trainbox run -q true && "
+        sh("echo input | SECRET=x %s sh -c 'PATH=$PWD/decoy:$PATH; trainbox run -q true 7<loader && "
            "trainbox run -q cat - /dev/nvidia-uvm'",
            host);
     assert_prints(boxed, "input\n-u -c=0\n");

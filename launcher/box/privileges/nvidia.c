@@ -6,23 +6,18 @@
 #include "base/format.h"
 #include "base/log.h"
 
-#include <fcntl.h>
-
 #define DRIVER "/proc/driver/nvidia/version"
 #define DEVICE "/dev/nvidia-uvm"
 /* CUDA runs it from this path too. It is not looked up on PATH, because trainbox may be root. */
 #define LOADER "/usr/bin/nvidia-modprobe"
 #define TIMEOUT_MS (10 * SECOND_MS)
 
-/* The loader gets none of the caller's variables, and none of the job's standard streams. */
+/* The loader is setuid, so it gets none of the caller's variables. */
 static void run_loader(const void *context, int output)
 {
     (void)context;
     char *const environment[] = {(char[]){"PATH=/usr/sbin:/usr/bin:/sbin:/bin"}, NULL};
-    if (dup2(output, STDOUT_FILENO) < 0 || dup2(output, STDERR_FILENO) < 0)
-        return;
-    close(STDIN_FILENO);
-    if (open("/dev/null", O_RDONLY) == STDIN_FILENO && chdir("/") == 0)
+    if (child_redirect(output))
         execle(LOADER, LOADER, "-u", "-c=0", (char *)NULL, environment);
 }
 
