@@ -34,14 +34,19 @@ char *xstrndup(const char *text, size_t length)
     return checked(strndup(text, length));
 }
 
-char *xasprintf(const char *format, ...)
+__attribute__((format(printf, 1, 0))) static char *formatted(const char *format, va_list args)
 {
     char *text = NULL;
+    return checked(vasprintf(&text, format, args) < 0 ? NULL : text);
+}
+
+char *xasprintf(const char *format, ...)
+{
     va_list args;
     va_start(args, format);
-    const int length = vasprintf(&text, format, args);
+    char *text = formatted(format, args);
     va_end(args);
-    return checked(length < 0 ? NULL : text);
+    return text;
 }
 
 void *grow_array(void *array, size_t count, size_t item_size)
@@ -50,11 +55,24 @@ void *grow_array(void *array, size_t count, size_t item_size)
     return full ? xreallocarray(array, count * 2, item_size) : array;
 }
 
-void strings_add(struct strings *list, const char *text)
+static void strings_take(struct strings *list, char *text)
 {
     list->items = grow_array(list->items, list->count + 1, sizeof(char *));
-    list->items[list->count++] = xstrdup(text);
+    list->items[list->count++] = text;
     list->items[list->count] = NULL;
+}
+
+void strings_add(struct strings *list, const char *text)
+{
+    strings_take(list, xstrdup(text));
+}
+
+void strings_printf(struct strings *list, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    strings_take(list, formatted(format, args));
+    va_end(args);
 }
 
 void strings_free(struct strings *list)

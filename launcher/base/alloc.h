@@ -31,4 +31,5 @@ struct strings {
 };
 
 void strings_add(struct strings *list, const char *text);
+void strings_printf(struct strings *list, const char *format, ...) PRINTF_LIKE(2);
 void strings_free(struct strings *list);

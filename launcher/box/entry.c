@@ -1,6 +1,7 @@
 #include "box/entry.h"
 
 #include "base/cleanup.h"
+#include "base/cpus.h"
 #include "base/file.h"
 #include "base/format.h"
 #include "base/log.h"
@@ -98,15 +99,15 @@ static void copy_ulimits(pid_t job)
 
 static void join_limits(const struct entry *entry, struct text *unjoined)
 {
-    cpu_set_t cpus[8];
+    struct cpus cpus;
     /* If memory runs out, the kernel is to kill this guest and not the job. */
     write_control(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
     if (!limits_join(entry->job.pid))
         note(unjoined, "the job's cgroup, so its limits do not apply");
     if (entry->has_watchdog)
         note(unjoined, "the watchdog, so its limits do not apply");
-    if (sched_getaffinity(entry->job.pid, sizeof cpus, cpus) == 0)
-        sched_setaffinity(0, sizeof cpus, cpus);
+    if (sched_getaffinity(entry->job.pid, sizeof cpus.bits, cpus.bits) == 0)
+        sched_setaffinity(0, sizeof cpus.bits, cpus.bits);
     if (entry->denies_huge_pages)
         prctl(PR_SET_THP_DISABLE, 1L, 0L, 0L, 0L);
     copy_ulimits(entry->job.pid);

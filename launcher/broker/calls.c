@@ -1,5 +1,6 @@
 #include "broker/calls.h"
 
+#include "base/amount.h"
 #include "base/cleanup.h"
 #include "base/text.h"
 
@@ -156,7 +157,7 @@ static bool serve_statfs(struct segments *segments, uint64_t size, const struct 
     const uint64_t block = (uint64_t)report.f_bsize;
     const uint64_t used = report.f_blocks - report.f_bfree + segments_total(segments).bytes / block;
     report.f_blocks = size / block;
-    report.f_bfree = report.f_bavail = used < report.f_blocks ? report.f_blocks - used : 0;
+    report.f_bfree = report.f_bavail = excess(report.f_blocks, used);
     report.f_fsid = (fsid_t){{BROKER_FSID, BROKER_FSID}};
     if (!caller_confirm(caller, NULL) ||
         pwrite(caller->memory, &report, sizeof report, (off_t)caller->call.data.args[1]) != sizeof report)

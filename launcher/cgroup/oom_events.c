@@ -1,4 +1,5 @@
 /* Learning at once that memory ran out, and whose limit it was. */
+#include "base/amount.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "cgroup/group.h"
@@ -59,8 +60,7 @@ uint64_t oom_events_count(const struct oom_events *events)
      * The kernel signals a parent before its child, so reading `own` first never counts an ancestor's OOM as
      * ours. */
     const uint64_t all = peek(events->own);
-    const uint64_t inherited = all > 0 ? peek(events->inherited) : 0;
-    return all > inherited ? all - inherited : 0;
+    return all > 0 ? excess(all, peek(events->inherited)) : 0;
 }
 
 void oom_events_stop(struct oom_events *events)

@@ -160,18 +160,14 @@ struct scope {
     uint64_t tasks_max;
 };
 
-/* In a PID namespace our pid means another process to systemd, which would move that one into the scope. */
+/* In a PID namespace our pid means another process to systemd, which would move that one into the scope.
+ * host_read() has made sure that /proc is our own namespace's. hidepid= hides PID 1 from a user. */
 static bool check_same_pids(struct error *err)
 {
-    char self[32] = "";
     char groups[4096];
-    uint64_t pid = 0;
-    if (readlink("/proc/self", self, sizeof self - 1) > 0 && parse_uint64(self, &pid) &&
-        pid == (uint64_t)getpid() &&
-        /* hidepid= hides PID 1 from a user. */
-        (!read_into(AT_FDCWD, "/proc/1/cgroup", groups, sizeof groups) || strstr(groups, ":/init.scope\n")))
-        return true;
-    return fail(err, "this runs in a PID namespace, which systemd does not see into");
+    return !read_into(AT_FDCWD, "/proc/1/cgroup", groups, sizeof groups) ||
+           strstr(groups, ":/init.scope\n") ||
+           fail(err, "this runs in a PID namespace, which systemd does not see into");
 }
 
 /* Root's scope is the system manager's, and lies in the slice of whoever logged in. */

@@ -71,17 +71,10 @@ void teardown_note_interrupt(struct teardown *teardown, pid_t group, int signal)
             mark_asked(teardown, &topmost.items[i]);
 }
 
-static bool is_alive(const struct process *process)
-{
-    struct process current;
-    return process_read(process->pid, &current) && current.start_ticks == process->start_ticks &&
-           !process_is_dead(&current);
-}
-
 static bool any_still_saving(struct teardown *teardown)
 {
     struct processes *saving = &teardown->saving;
-    while (saving->count > 0 && !is_alive(&saving->items[saving->count - 1]))
+    while (saving->count > 0 && !process_is_alive(&saving->items[saving->count - 1]))
         saving->count--;
     return saving->count > 0;
 }
@@ -104,7 +97,7 @@ static void ask_those_left_to_trap(struct teardown *teardown)
     CLEANUP(processes_free) struct processes left_to_trap = teardown->left_to_trap;
     teardown->left_to_trap = (struct processes){0};
     for (size_t i = 0; i < left_to_trap.count; i++)
-        if (!was_asked(teardown, &left_to_trap.items[i]) && is_alive(&left_to_trap.items[i]))
+        if (!was_asked(teardown, &left_to_trap.items[i]) && process_is_alive(&left_to_trap.items[i]))
             ask(teardown, &left_to_trap.items[i], teardown->trap_signal);
 }
 

@@ -150,8 +150,7 @@ static void drop_faulty(struct chooser *chooser)
 /* Returns the value, which lives as long as the choice. */
 static const char *set_variable(struct gpu_choice *choice, const char *name, const char *value)
 {
-    cleanup_free char *assignment = xasprintf("%s=%s", name, value);
-    strings_add(&choice->variables, assignment);
+    strings_printf(&choice->variables, "%s=%s", name, value);
     return choice->variables.items[choice->variables.count - 1] + strlen(name) + 1;
 }
 

@@ -1,6 +1,7 @@
 #include "plan/host.h"
 
 #include "base/cleanup.h"
+#include "base/cpus.h"
 #include "base/text.h"
 #include "broker/broker.h"
 #include "plan/plan.h"
@@ -53,9 +54,9 @@ static bool finds_mps_daemon(const struct settings *settings)
 
 static void read_cpus(struct host *host)
 {
-    cpu_set_t allowed;
-    const bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
-    host->cpus = (uint32_t)(known ? CPU_COUNT(&allowed) : get_nprocs());
+    struct cpus allowed;
+    const bool known = sched_getaffinity(0, sizeof allowed.bits, allowed.bits) == 0;
+    host->cpus = (uint32_t)(known ? CPU_COUNT_S(sizeof allowed.bits, allowed.bits) : get_nprocs());
     struct usage enclosing;
     enclosing_usage(&enclosing);
     host->cpu_quota = enclosing.has_cpu ? enclosing.cpu_limit : 0;
@@ -72,12 +73,13 @@ bool host_read(const struct settings *settings, struct host *host, struct error 
     host->total_memory = (uint64_t)machine.totalram * machine.mem_unit;
     host->has_swap = machine.totalswap > 0;
     read_shm(host);
-    host->has_mps_daemon = plan_wants_own_shm(settings, host) && finds_mps_daemon(settings);
+    const bool wants_own_shm = plan_wants_own_shm(settings, host);
+    host->has_mps_daemon = wants_own_shm && finds_mps_daemon(settings);
+    host->usable_memory = wants_own_shm ? enclosing_memory() : host->total_memory;
     /* Every program under fakeroot asks its daemon about files, through System V IPC. In another IPC
      * namespace it would wait for the answer for ever. */
     if (job_variable(settings, "FAKEROOTKEY"))
         host->refusals[ABILITY_IPC] = xstrdup("it would cut the job off from fakeroot's daemon");
-    host->usable_memory = plan_wants_own_shm(settings, host) ? enclosing_memory() : host->total_memory;
     if (settings->threads.mode == THREADS_AUTO)
         read_cpus(host);
     return gpus_choose(settings, &host->gpus, err);

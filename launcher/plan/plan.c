@@ -1,13 +1,14 @@
 #include "plan/plan.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 #include "base/cleanup.h"
 #include "base/format.h"
 #include "base/text.h"
 #include "plan/threads.h"
 #include "settings/options.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/param.h>
 
 struct planner {
     const struct settings *settings;
@@ -16,7 +17,8 @@ struct planner {
     struct error *err;
 };
 
-/* Warns that a request is met in a weaker way than was asked for. Under --strict that is an error. */
+/* Warns that a request is met in a weaker way than was asked for. Under --strict that is an error. Other
+ * warnings, of an effect that the user may not expect, go straight into the plan. */
 PRINTF_LIKE(2) static bool weaken(const struct planner *planner, const char *format, ...)
 {
     char line[sizeof planner->err->message];
@@ -28,18 +30,6 @@ PRINTF_LIKE(2) static bool weaken(const struct planner *planner, const char *for
         return fail(planner->err, "--strict refuses a weaker mechanism: %s", line);
     strings_add(&planner->plan->warnings, line);
     return true;
-}
-
-/* Adds a warning that --strict lets pass: the request is met, but has an effect that the user may not expect.
- */
-PRINTF_LIKE(2) static void caution(const struct planner *planner, const char *format, ...)
-{
-    char line[sizeof planner->err->message];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(line, sizeof line, format, args);
-    va_end(args);
-    strings_add(&planner->plan->warnings, line);
 }
 
 /* Such as "IPC_LOCK, SYS_NICE". The caller frees it. */
@@ -148,10 +138,10 @@ static void warn_of_shm_past_limit(const struct planner *planner, uint64_t size)
     const uint64_t memory = job_memory(planner);
     if (size <= memory || (planner->settings->memory == 0 && memory >= planner->host->total_memory))
         return;
-    caution(planner,
-            "--shm (%s) is more than the memory limit (%s), which /dev/shm counts "
-            "against: the job will run out of memory before it is full",
-            format_size(size).text, format_size(memory).text);
+    strings_printf(&planner->plan->warnings,
+                   "--shm (%s) is more than the memory limit (%s), which /dev/shm counts "
+                   "against: the job will run out of memory before it is full",
+                   format_size(size).text, format_size(memory).text);
 }
 
 /* A tmpfs is not worth a capability that somebody granted, such as the IPC_LOCK that RDMA needs, if the
@@ -171,7 +161,7 @@ static bool decide_shm(const struct planner *planner, bool isolated)
     const bool sized = settings->shm.mode == SHM_SIZED;
     const uint64_t size = sized ? settings->shm.size : job_memory(planner) / 2;
     planner->plan->shm.size = host->shm_size;
-    if (existing_shm_will_do(settings, host, size < ROOMY_SHM ? size : ROOMY_SHM))
+    if (existing_shm_will_do(settings, host, MIN(size, ROOMY_SHM)))
         return true;
     warn_of_shm_past_limit(planner, size);
     /* NCCL and MPI use shared memory only between ranks that see the same /dev/shm. Those that started first
@@ -199,8 +189,9 @@ static bool decide_shm(const struct planner *planner, bool isolated)
 static void warn_of_mps(const struct planner *planner)
 {
     if (planner->host->has_mps_daemon && planner->plan->shm.mechanism != SHM_EXISTING)
-        caution(planner, "an NVIDIA MPS daemon is probably running, and the job's own /dev/shm cuts CUDA off "
-                         "from it; to use MPS, pass --shm host");
+        strings_printf(&planner->plan->warnings,
+                       "an NVIDIA MPS daemon is probably running, and the job's own /dev/shm cuts CUDA off "
+                       "from it; to use MPS, pass --shm host");
 }
 
 /* What enforces each limit. */
@@ -218,8 +209,8 @@ static bool decide_swap(const struct planner *planner)
     const struct settings *settings = planner->settings;
     const bool limited = settings->swap != SWAP_UNLIMITED;
     if (!planner->host->has_swap && settings->swap > 0 && (limited || settings->memory > 0))
-        caution(planner,
-                "--swap has no effect, because this machine has no swap; `swapon --show` lists none");
+        strings_printf(&planner->plan->warnings,
+                       "--swap has no effect, because this machine has no swap; `swapon --show` lists none");
     if (planner->plan->limits[LIMIT_MEMORY] == BY_WATCHDOG) {
         planner->plan->limits[LIMIT_SWAP] = limited ? BY_WATCHDOG : NOT_LIMITED;
         return true;
@@ -332,16 +323,17 @@ static void admit_cost_of_userns(const struct planner *planner, const char *flag
     const uint64_t voided = host->voided.stock | host->voided.granted;
     if (voided) {
         cleanup_free char *names = name_capabilities(voided);
-        caution(planner,
-                "%s takes a user namespace here, in which the job loses %s; %s, or accept the loss with "
-                "--userns private",
-                flag ?: "a larger /dev/shm", names,
-                flag ? "avoid it by running with SYS_ADMIN" : "avoid it with --userns host");
+        strings_printf(
+            &planner->plan->warnings,
+            "%s takes a user namespace here, in which the job loses %s; %s, or accept the loss with "
+            "--userns private",
+            flag ?: "a larger /dev/shm", names,
+            flag ? "avoid it by running with SYS_ADMIN" : "avoid it with --userns host");
     }
     /* The kernel lets no process read or trace one in a sibling user namespace. */
     if (host->rank.shares_node)
-        caution(
-            planner,
+        strings_printf(
+            &planner->plan->warnings,
             "%s puts each rank in a user namespace of its own, so the ranks on this node cannot read each "
             "other's memory, as UCX and MPI do; put one box around their launcher, or accept that with "
             "--userns private",

@@ -157,11 +157,9 @@ bool env_file_parse(const char *name, const struct text *bytes, struct strings *
         CLEANUP(entry_free) struct entry entry = {0};
         if (*at != '\n' && *at != '#' && !take_variable(&at, &entry, env, err))
             return fail_within(err, "%.400s:%zu", name, line_number(text.data, start));
-        if (entry.doubt && warnings->count < MOST_WARNINGS) {
-            cleanup_free char *warning = xasprintf(
-                "%.400s:%zu: %.80s %s", name, line_number(text.data, start), entry.name.data, entry.doubt);
-            strings_add(warnings, warning);
-        }
+        if (entry.doubt && warnings->count < MOST_WARNINGS)
+            strings_printf(warnings, "%.400s:%zu: %.80s %s", name, line_number(text.data, start),
+                           entry.name.data, entry.doubt);
     }
     return true;
 }

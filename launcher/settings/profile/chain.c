@@ -103,11 +103,9 @@ static void add_entries(struct request *request, const struct profile_file *file
         cleanup_free char *origin = xasprintf("%.400s:%zu", file->name, entry->line);
         if (!is_extends(entry->option))
             request_add(request, (struct assignment){entry->option, entry->value, origin, file->source});
-        if (entry->doubt && request->warnings.count < MOST_WARNINGS) {
-            cleanup_free char *warning =
-                xasprintf("%s: this entry of %s %s", origin, entry->option->name, entry->doubt);
-            strings_add(&request->warnings, warning);
-        }
+        if (entry->doubt && request->warnings.count < MOST_WARNINGS)
+            strings_printf(&request->warnings, "%s: this entry of %s %s", origin, entry->option->name,
+                           entry->doubt);
     }
 }
 
