@@ -5,6 +5,7 @@
 #include "base/text.h"
 
 #include <stdio.h>
+#include <sys/param.h>
 
 enum precedence { IF_UNSET, ALWAYS };
 
@@ -23,9 +24,9 @@ static bool set_number(const char *name, uint32_t number, enum precedence preced
 static bool set_all(const struct strings *assignments, enum precedence precedence)
 {
     for (size_t i = 0; i < assignments->count; i++) {
-        const char *equals = strchrnul(assignments->items[i], '=');
+        const char *equals = strchr(assignments->items[i], '=');
         cleanup_free char *name = xstrndup(assignments->items[i], (size_t)(equals - assignments->items[i]));
-        if (!set(name, equals + (*equals != '\0'), precedence))
+        if (!set(name, equals + 1, precedence))
             return false;
     }
     return true;
@@ -76,8 +77,8 @@ static bool name_the_user(const struct user *user)
 static bool give_ranks_time_to_save(int64_t stop_timeout_ms)
 {
     return stop_timeout_ms <= 30 * SECOND_MS ||
-           set_number("TORCH_ELASTIC_SHUTDOWN_TIMEOUT",
-                      (uint32_t)((stop_timeout_ms + SECOND_MS - 1) / SECOND_MS), IF_UNSET);
+           set_number("TORCH_ELASTIC_SHUTDOWN_TIMEOUT", (uint32_t)howmany(stop_timeout_ms, SECOND_MS),
+                      IF_UNSET);
 }
 
 bool environment_apply(const struct box_request *request, const struct plan *plan, struct error *err)

@@ -11,7 +11,7 @@
 #define SUPERVISOR_STEP UINT32_C(0x9e3779b9)
 #define ATTEMPT_STEP UINT32_C(0x6a09e667)
 
-pid_t pid_numbers_start(pid_t supervisor, uint32_t attempt, uint32_t pid_max)
+static pid_t start_of_box(pid_t supervisor, uint32_t attempt, uint32_t pid_max)
 {
     const uint32_t fraction = (uint32_t)supervisor * SUPERVISOR_STEP + attempt * ATTEMPT_STEP;
     /* The lowest eighth is left to the host, whose pid_max can be far lower than a new namespace's. The
@@ -32,5 +32,5 @@ void pid_numbers_go_to_start(int last_pid, pid_t supervisor, uint32_t attempt)
     uint64_t pid_max = 0;
     if (!read_number(AT_FDCWD, "/proc/sys/kernel/pid_max", &pid_max))
         pid_max = 32768; /* the kernel's default */
-    pid_numbers_go_to(last_pid, pid_numbers_start(supervisor, attempt, (uint32_t)pid_max));
+    pid_numbers_go_to(last_pid, start_of_box(supervisor, attempt, (uint32_t)pid_max));
 }

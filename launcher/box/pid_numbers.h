@@ -8,9 +8,6 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* The start, in a namespace whose pids are below `pid_max`. */
-pid_t pid_numbers_start(pid_t supervisor, uint32_t attempt, uint32_t pid_max);
-
 /* These write to `last_pid`, the descriptor from fresh_proc_mount(), which affects this namespace alone. Not
  * every kernel allows it, so a failure is ignored. The next process gets that pid, or the next free one. */
 void pid_numbers_go_to(int last_pid, pid_t next);

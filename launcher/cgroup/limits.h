@@ -55,7 +55,7 @@ void limits_destroy(struct limits *limits);
  * tries again. */
 void limits_restore_own_group(void);
 
-/* What a set of groups has used. Each part is filled in only where its `has_` is true. */
+/* What a set of groups has used. What cannot be read is 0. */
 struct usage {
     bool has_memory;
     uint64_t memory_limit; /* the tightest that applies, or 0 */
@@ -65,12 +65,11 @@ struct usage {
     uint64_t oom_kills;  /* of processes in the group, whichever limit caused them */
     uint64_t limit_hits; /* how often memory ran out at this group's own limit, and not an enclosing one */
 
-    bool has_pids;
     uint64_t pids_limit, pids, forks_refused;
 
     bool has_cpu;
     double cpu_limit; /* in CPUs, or 0 */
-    uint64_t periods, throttled_periods, throttled_ms;
+    uint64_t periods, throttled_periods;
 };
 
 void limits_usage(const struct limits *limits, struct usage *usage);

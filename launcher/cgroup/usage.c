@@ -83,7 +83,7 @@ static void read_memory_v2(int dir, struct usage *usage)
 
 static void read_pids(int dir, struct usage *usage)
 {
-    usage->has_pids = read_number(dir, "pids.current", &usage->pids);
+    usage->pids = number(dir, "pids.current");
     usage->pids_limit = number(dir, "pids.max");
     usage->forks_refused = field_in(dir, "pids.events", "max");
 }
@@ -95,7 +95,6 @@ static void read_cpu(enum cgroup_version version, int dir, struct usage *usage)
     usage->has_cpu = find_field(lines, "nr_periods", &usage->periods);
     usage->cpu_limit = cpu_limit(version, dir);
     usage->throttled_periods = field(lines, "nr_throttled");
-    usage->throttled_ms = field(lines, "throttled_usec") / 1000 + field(lines, "throttled_time") / 1000000;
 }
 
 void usage_read(enum cgroup_version version, int dir, enum controller controller, struct usage *usage)

@@ -87,9 +87,3 @@ void deliver(const struct process *process, struct members *job, struct recipien
             process_signal(recipient, SIGCONT);
     }
 }
-
-void recipients_free(struct recipients *recipients)
-{
-    processes_free(&recipients->signalled);
-    processes_free(&recipients->left_to_trap);
-}

@@ -12,7 +12,6 @@ struct recipients {
  * it too, and the shell itself so that a script does not go on to its next command. Appends to `recipients`.
  * `job` may start empty: it is read only if a process turns out to read a pipe. */
 void deliver(const struct process *process, struct members *job, struct recipients *recipients);
-void recipients_free(struct recipients *recipients);
 
 /* Whether the process is a helper like the `tee` in `train | tee log`, which the signal would only kill while
  * the trainer still writes. Such a process ends by itself once its writer has. */

@@ -150,24 +150,7 @@ static json_t *describe_text(const struct resolved *resolved)
     return json_from_text(*(char *const *)resolved->field);
 }
 
-static bool read_text_item(const struct reading *reading, struct error *err)
-{
-    (void)err;
-    strings_add(reading->field, reading->text);
-    return true;
-}
-
-static json_t *describe_text_list(const struct resolved *resolved)
-{
-    return json_from_strings(resolved->field);
-}
-
-static void free_text_list(void *field)
-{
-    strings_free(field);
-}
-
-json_t *describe_as_written(const struct resolved *resolved)
+static json_t *describe_as_written(const struct resolved *resolved)
 {
     const struct request *request = resolved->request;
     if (!resolved->option->repeatable) {
@@ -183,14 +166,13 @@ json_t *describe_as_written(const struct resolved *resolved)
 
 /* clang-format off */
 const struct value_type
-    switch_type    = {read_switch,    describe_switch,     NULL,           NULL},
-    choice_type    = {read_choice,    describe_choice,     NULL,           NULL},
-    duration_type  = {read_duration,  describe_duration,   NULL,           format_seconds},
-    signal_type    = {read_signal,    describe_signal,     NULL,           NULL},
-    size_type      = {read_size,      describe_amount,     NULL,           format_bytes},
-    count_type     = {read_count,     describe_amount,     NULL,           NULL},
-    path_type      = {read_path,      describe_text,       free_pointer,   NULL},
-    text_type      = {read_text,      describe_text,       free_pointer,   NULL},
-    text_list_type = {read_text_item, describe_text_list,  free_text_list, NULL},
-    custom_type    = {NULL,           describe_as_written, NULL,           NULL};
+    switch_type   = {read_switch,   describe_switch,     NULL,         NULL},
+    choice_type   = {read_choice,   describe_choice,     NULL,         NULL},
+    duration_type = {read_duration, describe_duration,   NULL,         format_seconds},
+    signal_type   = {read_signal,   describe_signal,     NULL,         NULL},
+    size_type     = {read_size,     describe_amount,     NULL,         format_bytes},
+    count_type    = {read_count,    describe_amount,     NULL,         NULL},
+    path_type     = {read_path,     describe_text,       free_pointer, NULL},
+    text_type     = {read_text,     describe_text,       free_pointer, NULL},
+    custom_type   = {NULL,          describe_as_written, NULL,         NULL};
 /* clang-format on */

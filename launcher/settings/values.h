@@ -28,7 +28,7 @@ struct resolved {
 /* values.c */
 
 extern const struct value_type switch_type, choice_type, duration_type, signal_type, size_type, count_type,
-    path_type, text_type, text_list_type, custom_type;
+    path_type, text_type, custom_type;
 
 /* A row ties itself to a member of `struct settings` with one of the macros below. A member of the wrong C
  * type does not compile. */
@@ -46,14 +46,12 @@ extern const struct value_type switch_type, choice_type, duration_type, signal_t
 #define COUNT_FIELD(member)     TYPED_FIELD(count_type, uint64_t, member)
 #define PATH_FIELD(member)      TYPED_FIELD(path_type, char *, member)      /* made absolute */
 #define TEXT_FIELD(member)      TYPED_FIELD(text_type, char *, member)
-#define TEXT_LIST_FIELD(member) TYPED_FIELD(text_list_type, struct strings, member), .repeatable = true
 /* A member of any other type. The row must give `.read`; `trainbox config` shows the value as it was written. */
 #define CUSTOM_FIELD(member)    .type = &custom_type, .field = offsetof(struct settings, member)
 /* clang-format on */
 
-/* For readers and describers that build on a common type. */
+/* For readers that build on a common type. */
 value_reader read_size, read_signal, read_text;
-value_describer describe_as_written;
 /* Makes `path` absolute, relative to the folder of the profile that gave the value, or else to the working
  * folder. The caller frees the result, which is NULL on failure. */
 char *resolve_path(const struct reading *reading, const char *path, struct error *err);
@@ -74,6 +72,7 @@ value_destructor free_volumes, free_tmpfs;
 
 value_reader read_env, read_env_file;
 value_describer describe_env;
+value_destructor free_env;
 /* Appends the variables in `bytes` to `env`. Errors and warnings start with "NAME:LINE". */
 bool env_file_parse(const char *name, const struct text *bytes, struct strings *env, struct strings *warnings,
                     struct error *err);

@@ -194,3 +194,8 @@ json_t *describe_env(const struct resolved *resolved)
     add_to_map(map, &settings->env, false);
     return map;
 }
+
+void free_env(void *field)
+{
+    strings_free(field);
+}

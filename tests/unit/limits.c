@@ -138,12 +138,11 @@ Test(limits_files, usage_on_v1)
     put("cpu.cfs_period_us", "50000\n");
     put("cpu.stat", "nr_periods 10\nnr_throttled 8\nthrottled_time 3000000\n");
     struct usage usage = read_fixture(CGROUP_V1);
-    cr_assert(usage.has_memory && usage.has_cpu && !usage.has_pids);
+    cr_assert(usage.has_memory && usage.has_cpu && usage.pids == 0);
     cr_assert(usage.memory == 100 && usage.memory_peak == 200 && usage.memory_limit == 300 &&
               usage.oom_kills == 2);
     cr_assert(usage.huge == 4 && usage.anonymous == 5 && usage.shared == 6 && usage.swap == 7);
-    cr_assert(usage.cpu_limit == 0.5 && usage.periods == 10 && usage.throttled_periods == 8 &&
-              usage.throttled_ms == 3);
+    cr_assert(usage.cpu_limit == 0.5 && usage.periods == 10 && usage.throttled_periods == 8);
 
     put("memory.stat", "hierarchical_memory_limit 9223372036854771712\n");
     put("cpu.cfs_quota_us", "-1\n");
@@ -167,8 +166,8 @@ Test(limits_files, usage_on_v2)
     cr_assert(usage.memory == 100 && usage.memory_peak == 0 && usage.memory_limit == 300);
     cr_assert(usage.huge == 14 && usage.anonymous == 5 && usage.shared == 6);
     cr_assert(usage.oom_kills == 2 && usage.limit_hits == 1);
-    cr_assert(usage.has_pids && usage.pids == 3 && usage.pids_limit == 0 && usage.forks_refused == 11);
-    cr_assert(usage.has_cpu && usage.cpu_limit == 1.5 && usage.throttled_ms == 3);
+    cr_assert(usage.pids == 3 && usage.pids_limit == 0 && usage.forks_refused == 11);
+    cr_assert(usage.has_cpu && usage.cpu_limit == 1.5 && usage.throttled_periods == 8);
 
     put("cpu.max", "max 100000\n");
     cr_assert(read_fixture(CGROUP_V2).cpu_limit == 0);

@@ -596,7 +596,8 @@ Test(settings, a_user_has_profiles_of_their_own)
 
 Test(settings, a_found_profile_cannot_set_an_option_whose_row_does_not_allow_it)
 {
-    const struct run_option silent = {.name = "silent", TEXT_LIST_FIELD(env)};
+    const struct run_option silent = {
+        .name = "silent", CUSTOM_FIELD(env), .read = read_env, .repeatable = true};
     for (int found = 0; found <= 1; found++) {
         CLEANUP(request_free) struct request request = {.profile = "p.yaml"};
         CLEANUP(settings_free) struct settings settings = {0};

@@ -182,7 +182,7 @@ static bool filter_from_steps(json_t *steps, struct sock_fprog *filter)
     if (!json_is_array(steps) || json_array_size(steps) > BPF_MAXINSNS)
         return false;
     filter->len = (uint16_t)json_array_size(steps);
-    filter->filter = xcalloc(filter->len + 1U, sizeof *filter->filter);
+    filter->filter = xcalloc(filter->len, sizeof *filter->filter);
     for (size_t i = 0; i < filter->len; i++) {
         json_int_t code = 0, if_true = 0, if_false = 0, operand = 0;
         if (json_unpack(json_array_get(steps, i), "[IIII]", &code, &if_true, &if_false, &operand) != 0)
