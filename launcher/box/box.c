@@ -121,7 +121,8 @@ static bool explain_failed_fork(const struct plan *plan, struct failure *failure
 }
 
 /* trainbox can have children that it did not start, such as the tee of `exec > >(tee log); exec trainbox run
- * ...`. They are noted so that box_kill() spares them. The keeper is not spared: its end takes the job along.
+ * ...`. They are noted so that box_kill() spares them. The keeper is not spared, because killing it ends its
+ * whole PID namespace.
  */
 static void note_other_children(pid_t keeper, struct box *box)
 {

@@ -74,8 +74,8 @@ static void note(struct text *unjoined, const char *what)
     text_printf(unjoined, "%s%s", unjoined->length > 0 ? "; nor " : "", what);
 }
 
-/* prlimit() would need a privilege to read another user's. After its heading, the file has a row for each
- * resource in order, with the two limits from the 27th column on. */
+/* Reads /proc/PID/limits, because prlimit() needs a privilege for another user's process. After its heading,
+ * the file has a row for each resource in order, with the two limits from the 27th column on. */
 static void copy_ulimits(pid_t job)
 {
     enum { FIRST_COLUMN = 26 };
@@ -142,7 +142,7 @@ static const struct {
     {"ns/mnt", "mount", CLONE_NEWNS},
 };
 
-/* All are opened beforehand, because the box's /proc does not show this process. */
+/* These are all opened before any is joined, because the box's /proc does not show this process. */
 struct handles {
     int namespaces[COUNT_OF(namespaces)]; /* -1 for one that we are in */
     int root, folder;
@@ -162,7 +162,8 @@ static bool is_same_file(int fd, const char *path)
     return fstat(fd, &a) == 0 && stat(path, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
-/* They are init's, since the job may have moved on to others. Only the job has the cgroup namespace. */
+/* Opens init's namespaces and folders, because the job may have changed its own since it started. The cgroup
+ * namespace is the exception: init is not in the job's. */
 static bool open_handles(const struct entry *entry, struct handles *handles, struct error *err)
 {
     int refusal = 0;
@@ -186,8 +187,8 @@ static bool open_handles(const struct entry *entry, struct handles *handles, str
     return refusal == 0 || fail_errno(err, "cannot look into the box");
 }
 
-/* Inside the box's user namespace we could no longer join one from outside it, and outside we may lack the
- * privilege for the box's own. So each is tried before and after. */
+/* Each namespace is tried twice: before we join the box's user namespace, and after. One that the box
+ * inherited can be joined only before. One that the box made may take privilege that we have only after. */
 static bool join_namespaces(const struct entry *entry, struct handles *handles, struct text *unjoined,
                             struct error *err)
 {

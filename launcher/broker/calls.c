@@ -38,8 +38,8 @@ static bool is_shm(const struct segments *segments, const struct caller *caller,
     }
     if (statx(AT_FDCWD, caller_path(caller, dir, path).text, AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, STATX_INO,
               &theirs) < 0) {
-        /* A path that the job's own file system refuses is no failure of the broker's. These errors are not
-         * about the path.  */
+        /* calls_serve() takes errno for a failure of the broker's own. A path that the job's file system
+         * refuses is not one, so keep only the errors that have nothing to do with the path. */
         errno = errno == ENOMEM || errno == EPERM || errno == ENOSYS ? errno : 0;
         return false;
     }

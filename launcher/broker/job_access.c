@@ -48,7 +48,7 @@ uint64_t thread_capabilities_after_exec(void)
     return held;
 }
 
-struct user {
+struct user_ids {
     uid_t uid;
     gid_t gid;
 };
@@ -60,7 +60,7 @@ static int open_memory(pid_t pid)
 
 /* Changes the ids and capabilities of this thread alone, so that it can open only what the job's user
  * could. */
-static bool act_as(struct user user)
+static bool act_as(struct user_ids user)
 {
     const int dumpable = prctl(PR_GET_DUMPABLE, 0, 0, 0, 0);
     setfsgid(user.gid);
@@ -75,7 +75,7 @@ static bool act_as(struct user user)
 static void *run_opener(void *argument)
 {
     cleanup_close int channel = (int)(intptr_t)argument;
-    struct user user;
+    struct user_ids user;
     const bool ready = channel_receive(channel, &user, sizeof user, 0, NULL) && act_as(user);
     for (pid_t pid; channel_receive(channel, &pid, sizeof pid, 0, NULL);) {
         cleanup_close int memory = ready ? open_memory(pid) : -1;
@@ -93,7 +93,7 @@ bool opener_start(uid_t uid, gid_t gid, int *channel, struct error *err)
     cleanup_close int openers_end = -1;
     if (!channel_open(channel, &openers_end, err))
         return false;
-    if (!channel_send(*channel, &(struct user){uid, gid}, sizeof(struct user), -1) ||
+    if (!channel_send(*channel, &(struct user_ids){uid, gid}, sizeof(struct user_ids), -1) ||
         !thread_start_detached(run_opener, (void *)(intptr_t)openers_end))
         return fail_errno(err, "cannot start a thread for the shared-memory broker");
     take_descriptor(&openers_end);

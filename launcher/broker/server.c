@@ -206,8 +206,7 @@ void server_run(const struct broker_request *request, int channel, int opener, i
     prctl(PR_SET_NAME, "trainbox-shm", 0, 0, 0);
     umask(0);
     if (handshake(&server, request)) {
-        /* The job's thread and the broker's then hand over on one CPU, which is faster than waking another.
-         */
+        /* Wakes the broker on the caller's CPU, which is faster than waking another CPU. */
         ioctl(server.listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
         sem_post(&server.listening);
         keep_segments(&server, state);

@@ -51,8 +51,8 @@ bool limits_join(pid_t job);
 /* In the supervisor, once the job is gone. A group that still holds a process stays for a later sweep. */
 void limits_destroy(struct limits *limits);
 
-/* On v2 that also leaves the caller's group as it was, but only if the supervisor has no child left. This
- * tries again. */
+/* On v2, limits_destroy() also restores the caller's own group, but it cannot while the supervisor has a
+ * child. Call this to try again once the last child is gone. */
 void limits_restore_own_group(void);
 
 /* What a set of groups has used. What cannot be read is 0. */
@@ -83,7 +83,7 @@ void limits_clear_event(const struct limits *limits);
 
 /* The same figures for the groups that the caller was started in: its container, service or Slurm job. */
 void enclosing_usage(struct usage *usage);
-/* That one figure alone, which is cheap to read. */
+/* Only `forks_refused` of enclosing_usage(), which is cheap to read. */
 uint64_t enclosing_forks_refused(void);
 /* The host's memory, or the enclosing limit if that is lower. */
 uint64_t enclosing_memory(void);

@@ -124,9 +124,9 @@ static bool limit_swap(const struct group *group, const struct limit_request *re
     }
     if (accept_unaccounted_swap(request, err))
         return set_number(group->dir, "memory.swappiness", 0, err);
-    return request->wanted[LIMIT_MEMORY]
-               ? false
-               : fail(err, "cgroup v1 limits swap only together with memory; add --memory");
+    if (!request->wanted[LIMIT_MEMORY])
+        fail(err, "cgroup v1 limits swap only together with memory; add --memory");
+    return false;
 }
 
 /* v1 refuses a quota above an ancestor's, and a container may not see that ancestor. So this searches for the

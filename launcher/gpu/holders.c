@@ -15,7 +15,8 @@ enum { NAMING_MS = 500 };
 
 enum gpu_files { FILES_UNKNOWN, FILES_WITHOUT_GPU, FILES_WITH_GPU };
 
-/* They are unknown for another user's process, and for one that is stuck in its exit. */
+/* Whether the process has a GPU's device open. We cannot tell for another user's process, or for one that is
+ * stuck in its exit. */
 static enum gpu_files read_files(pid_t pid)
 {
     enum gpu_files files = FILES_UNKNOWN;

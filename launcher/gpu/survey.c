@@ -28,8 +28,8 @@ struct question {
     const char *nvidia_flag;
 };
 
-/* The job's settings never reach this process's environment. Root's own PATH is not trusted either, since it
- * may lead into a project's folder or come from an enclosing box. */
+/* Root runs only the system's nvidia-smi, in an empty environment: its PATH may lead into a project's folder,
+ * or come from an enclosing box. For other users PATH is searched after the system's folders. */
 static void run_nvidia_smi(const char *flag)
 {
     cleanup_free char *path = xasprintf(SYSTEM_PATH ":%s", getenv("PATH") ?: SYSTEM_PATH);
@@ -63,8 +63,8 @@ static bool ask(const struct question *question, int64_t deadline, int cancel, s
     return result == CHILD_ENDED;
 }
 
-/* The holders are read first. What the job allocates between the two questions then seems to be someone
- * else's, which is never taken as a sign that the job left it behind. */
+/* The two tables are from different moments. With the holders read first, memory that the job allocates in
+ * between counts as someone else's. That is the harmless mistake: it is never reported as left by the job. */
 static void ask_driver(int64_t deadline, int cancel, struct gpu_survey *survey)
 {
     const struct question who = {survey->is_amd, amd_print_holders, "--query-compute-apps=" HOLDER_COLUMNS};

@@ -49,7 +49,8 @@ static bool claim(struct gpu_choice *choice, const struct visible_gpu *visible, 
     return true;
 }
 
-/* Memory counts first, in steps that hide the driver's own few MiB. */
+/* Sorts the least used GPU first: by memory, in steps that hide the driver's own few MiB, then by how busy it
+ * is. */
 static int by_use(const void *left, const void *right)
 {
     const struct visible_gpu *sides[] = {left, right};
@@ -154,23 +155,25 @@ static const char *set_variable(struct gpu_choice *choice, const char *name, con
     return choice->variables.items[choice->variables.count - 1] + strlen(name) + 1;
 }
 
-/* Numbers are used where possible, since some tools cannot read a UUID there. CUDA's agree with nvidia-smi's
- * only in the order of the bus, and only while no GPU is missing. The words of an inherited list are kept as
- * they are, with their order, so that they cannot come to mean another GPU. */
+/* Sets CUDA_VISIBLE_DEVICES. It gets numbers where possible, since some tools cannot read a UUID there. But
+ * CUDA numbers the GPUs as nvidia-smi does only under CUDA_DEVICE_ORDER=PCI_BUS_ID, and only while none is
+ * faulty. If the job inherited a list, we reuse its words and leave CUDA_DEVICE_ORDER alone, so that they
+ * cannot come to mean other GPUs. */
 static void show_taken(const struct chooser *chooser, bool is_amd)
 {
     struct gpu_choice *choice = chooser->choice;
-    const bool are_ours = !chooser->usable.were_listed && !is_amd;
+    const bool numbered_by_us = !chooser->usable.were_listed && !is_amd;
     CLEANUP(text_free) struct text list = {0};
     for (size_t i = 0; i < chooser->taken.count; i++) {
         const struct visible_gpu *visible = chooser->taken.items[i];
         text_printf(&list, "%s%s", i > 0 ? "," : "",
-                    are_ours && chooser->has_faulty && visible->gpu ? visible->gpu->uuid : visible->word);
+                    numbered_by_us && chooser->has_faulty && visible->gpu ? visible->gpu->uuid
+                                                                          : visible->word);
     }
     choice->filter.cuda = set_variable(choice, "CUDA_VISIBLE_DEVICES", text_string(&list));
     if (is_amd)
         choice->filter.hip = set_variable(choice, "HIP_VISIBLE_DEVICES", text_string(&list));
-    if (are_ours)
+    if (numbered_by_us)
         set_variable(choice, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
     log_verbose("gpus: CUDA_VISIBLE_DEVICES=%s", text_string(&list));
 }

@@ -44,8 +44,8 @@ bool mount_tree_explain(struct error *err)
            fail_advising(err, "%s, so leave the flag out, or give it to the container instead", cause);
 }
 
-/* Making a mount shared clears the mark, and making it a slave again restores the rest. They are slaves
- * already, so nothing is shared with the host in between. */
+/* Making a mount shared clears its "unbindable" mark; then we make it a slave again. The mounts were slaves
+ * of the host's to begin with, so nothing reaches the host in between. */
 bool mount_tree_allow_copies(struct error *err)
 {
     return (mount(NULL, "/", NULL, MS_REC | MS_SHARED, NULL) == 0 &&

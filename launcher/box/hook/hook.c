@@ -74,8 +74,8 @@ static int open_outer(int place, const char *name)
     return openat(place, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
-/* Removes this user's folders whose trainbox got SIGKILL. One that lacks its final mode may be about to be
- * locked. */
+/* Removes this user's folders that nobody holds the lock of, which a trainbox that got SIGKILL leaves. A
+ * folder gets OUTER_MODE only after it is locked, so one that is just being made is never taken for dead. */
 static void sweep(const char *place)
 {
     cleanup_dir DIR *listing = open_listing(AT_FDCWD, place);
@@ -110,7 +110,8 @@ static bool create_in(const char *place, uid_t job_uid, struct python_hook *hook
     return false;
 }
 
-/* /tmp comes late because --read-only hides it. Root goes by no variable, which sudo may have kept. */
+/* /tmp comes late because --read-only hides it. Root ignores XDG_RUNTIME_DIR, since under sudo that may be
+ * another user's folder. */
 bool python_hook_create(uid_t job_uid, struct python_hook *hook)
 {
     const char *const places[] = {geteuid() == 0 ? "/run" : getenv("XDG_RUNTIME_DIR"), "/var/tmp", "/tmp",
