@@ -40,8 +40,7 @@ bool only_reads_job_output(const struct process *process, struct members *job)
 
 /* In a script, `&` gives a command /dev/null as stdin, and makes it ignore SIGINT and SIGQUIT. We test both
  * signs, because the whole job may have one of them, and the command may have undone one. For a shell we look
- * at SIGINT, since bash always ignores SIGQUIT. For others we look at SIGQUIT, since Python handles SIGINT.
- */
+ * at SIGINT, since bash always ignores SIGQUIT; for others at SIGQUIT, since Python handles SIGINT. */
 bool runs_in_background(const struct process *shell, const struct process *child)
 {
     if (equal(input_of(child->pid).text, "/dev/null") && !equal(input_of(shell->pid).text, "/dev/null"))

@@ -53,11 +53,9 @@ static bool add_flag(struct request *request, const struct run_option *option, c
         fail(err, "%s needs a value: %s", flag, option->placeholder ? option->placeholder : "true|false");
         return option->cancellable && fail_advising(err, "--no-%s cancels a profile's", option->name);
     }
-    if (option->cancellable && option->completion == COMPLETE_FILES && means_off(value)) {
-        cleanup_free char *warning = xasprintf("%s %s names the file ./%s; to have none, use --no-%s", flag,
-                                               value, value, option->name);
-        strings_add(&request->warnings, warning);
-    }
+    if (option->cancellable && option->completion == COMPLETE_FILES && means_off(value))
+        strings_printf(&request->warnings, "%s %s names the file ./%s; to have none, use --no-%s", flag,
+                       value, value, option->name);
     request_add(request, (struct assignment){option, value, flag, {.layer = LAYER_FLAGS}});
     return true;
 }
@@ -132,11 +130,9 @@ bool request_add_flags(struct request *request, char *const *argv, struct error 
 static void warn_if_mistyped(struct request *request, const char *variable)
 {
     const char *nearest = option_nearest(variable + strlen(VARIABLE_PREFIX));
-    if (!nearest)
-        return;
-    cleanup_free char *warning = xasprintf("%s is not a setting and is ignored; did you mean %s?", variable,
-                                           option_variable(nearest).text);
-    strings_add(&request->warnings, warning);
+    if (nearest)
+        strings_printf(&request->warnings, "%s is not a setting and is ignored; did you mean %s?", variable,
+                       option_variable(nearest).text);
 }
 
 static const struct run_option *option_of_variable(const char *variable)
