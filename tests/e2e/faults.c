@@ -1,5 +1,5 @@
 /* Each system call of trainbox's start-up and teardown fails in turn. */
-#include "support/shell.h"
+#include "support/gpus.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -13,7 +13,9 @@ static const char probe[] = "grep -E '^(Cap(Eff|Bnd)|Seccomp:|Uid)' /proc/$$/sta
                             "echo /proc/self/fd/*\n"
                             "test -w $STAGE/scratch && echo writable\n"
                             "ulimit -n\n"
+                            "echo $CUDA_VISIBLE_DEVICES\n"
                             "echo --\n"
+                            "cat $PYTHONPATH/*.py 2>/dev/null | wc -c\n"
                             "df --output=size /dev/shm\n"
                             "grep -c trainbox- /proc/self/cgroup\n"
                             "sleep 600 &\n";
@@ -92,7 +94,9 @@ Test(faults, as_root, HEAVY)
 
 Test(faults, as_user, HEAVY)
 {
-    fail_each_call("user", "--shm 1g --network none --python-hook on", chosen_error());
+    need_mock_gpus();
+    fail_each_call("root with-gpus 2 as-level user",
+                   "--shm 1g --network none --python-hook on --gpus device=1", chosen_error());
 }
 
 Test(faults, as_unprivileged, HEAVY)
