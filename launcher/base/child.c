@@ -47,7 +47,10 @@ enum child_result child_run_unless(int cancel, void (*run)(const void *context, 
     const int64_t deadline = now_ms() + timeout_ms;
     if (read_all_unless(cancel, deadline, output, LONGEST_OUTPUT, text) && collect(child, cancel, deadline))
         return CHILD_ENDED;
-    kill(child, SIGKILL);
+    /* The child may be long gone, with its own child holding the pipe. Where SIGCHLD is ignored, the kernel
+     * has then reaped it, and its pid may be another process's. */
+    if (waitpid(child, NULL, WNOHANG) == 0)
+        kill(child, SIGKILL);
     collect(child, -1, now_ms() + DYING_MS);
     return CHILD_KILLED;
 }
