@@ -8,7 +8,6 @@
 #include "proc/job.h"
 #include "verdict/gpus.h"
 
-#include <poll.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 
@@ -17,13 +16,6 @@
 
 /* Surveys take 1/USUAL_SHARE of a CPU, and at most 1/LARGEST_SHARE while they are new. */
 enum { USUAL_SHARE = 500, LARGEST_SHARE = 10, SHORTEST_INTERVAL_MS = 200 };
-
-/* Returns false once the thread is stopped. */
-static bool rest(const struct monitor *monitor, int64_t duration_ms)
-{
-    struct pollfd stop = {monitor->stop_event, POLLIN, 0};
-    return poll(&stop, 1, ms_until(now_ms() + duration_ms)) <= 0;
-}
 
 static bool job_has_gpu_open(pid_t init)
 {
@@ -35,10 +27,11 @@ static bool job_has_gpu_open(pid_t init)
     return false;
 }
 
-/* It rests first, so that a launch pays nothing. */
+/* Returns false if the job ends without opening one. It sleeps first, so that a launch pays nothing. */
 static bool await_gpu(const struct monitor *monitor)
 {
-    for (int64_t cost_us = 0; rest(monitor, gpu_interval_ms(monitor_age_ms(monitor), cost_us, 0));) {
+    for (int64_t cost_us = 0;
+         monitor_sleep(monitor, now_ms() + gpu_interval_ms(monitor_age_ms(monitor), cost_us, 0));) {
         const int64_t before_us = thread_cpu_us();
         if (job_has_gpu_open(monitor->init))
             return true;
@@ -47,8 +40,8 @@ static bool await_gpu(const struct monitor *monitor)
     return false;
 }
 
-/* Marks the job's own holders. Reading ranks is dear, so `members` is read again only when it lacks one, or
- * has it from before its exec. */
+/* Marks the holders that belong to the job, and gives them their ranks. Reading ranks is expensive, so
+ * `members` is read again only for a holder that is new, or has called exec since. */
 static void mark_holders(pid_t init, struct members *members, struct gpu_holders *holders)
 {
     CLEANUP(processes_free) struct processes job = {0};
@@ -132,8 +125,8 @@ static int64_t spent_us(void)
            children.ru_utime.tv_usec + children.ru_stime.tv_usec;
 }
 
-/* Looks are close together at first, so that a short life has a history too, and each stall gets fresh
- * figures. Another child's end can inflate the cost, hence the upper bound. */
+/* Surveys are frequent at first, so that a short job has a history too, and come twice within --stall, so
+ * that a stall gets fresh figures. `cost_us` may include some other child's time, hence the upper bound. */
 int64_t gpu_interval_ms(int64_t watched_ms, int64_t cost_us, int64_t stall_ms)
 {
     const int64_t usual = MAX(cost_us * USUAL_SHARE / 1000, SECOND_MS);
@@ -154,7 +147,7 @@ void gpus_run(void *argument)
     CLEANUP(members_free) struct members members = {0};
     const int64_t began_at = now_ms();
     int64_t pause_ms = 0;
-    while (rest(monitor, pause_ms)) {
+    while (monitor_sleep(monitor, now_ms() + pause_ms)) {
         const int64_t before_us = spent_us();
         pause_ms = look(monitor, &members) ? gpu_interval_ms(now_ms() - began_at, spent_us() - before_us,
                                                              monitor->settings.stall_ms)

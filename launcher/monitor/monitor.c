@@ -4,10 +4,6 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/thread.h"
-#include "monitor/watchdog.h"
-#include "proc/shm_files.h"
-#include "verdict/gather.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -33,6 +29,11 @@ void monitor_unlock(struct monitor *monitor)
 int64_t monitor_age_ms(const struct monitor *monitor)
 {
     return now_ms() - monitor->started_at;
+}
+
+bool monitor_sleep(const struct monitor *monitor, int64_t deadline)
+{
+    return poll(&(struct pollfd){monitor->stop_event, POLLIN, 0}, 1, ms_until(deadline)) <= 0;
 }
 
 /* A limit that the watchdog found exceeded replaces any request that the event loop has not yet taken,
@@ -118,19 +119,21 @@ static void drop_reference(void *context)
     free(monitor);
 }
 
-static struct async_kind samplers = {.run = sampler_run, .release = drop_reference};
-static struct async_kind stall_watches = {.run = stalls_run, .release = drop_reference};
-static struct async_kind checkpointers = {.run = checkpoint_run, .release = drop_reference};
-static struct async_kind shortage_watches = {.run = shortages_run, .release = drop_reference};
-static struct async_kind gpu_watches = {.run = gpus_run, .release = drop_reference};
-static struct async_kind profilers = {.run = profiler_run, .release = drop_reference};
-static struct async_kind watchdogs = {.run = watchdog_run, .release = drop_reference};
-
-/* The thread inherits the supervisor's mask, which blocks every signal. */
-static bool start_thread(struct monitor *monitor, struct async **thread, struct async_kind *kind)
+/* Does nothing if it runs already. The thread inherits the supervisor's mask, which blocks every signal. */
+static bool start_thread(struct monitor *monitor, enum monitor_thread which)
 {
+    static struct async_kind kinds[THREAD_COUNT] = {
+        [SAMPLER] = {.run = sampler_run, .release = drop_reference},
+        [WATCHDOG] = {.run = watchdog_run, .release = drop_reference},
+        [STALL_WATCH] = {.run = stalls_run, .release = drop_reference},
+        [PROFILER] = {.run = profiler_run, .release = drop_reference},
+        [SHORTAGE_WATCH] = {.run = shortages_run, .release = drop_reference},
+        [GPU_WATCH] = {.run = gpus_run, .release = drop_reference},
+        [CHECKPOINTER] = {.run = checkpoint_run, .release = drop_reference},
+    };
+    struct async **thread = &monitor->threads[which];
     if (!*thread && open_eventfd(&monitor->stop_event) && open_eventfd(&monitor->request_event) &&
-        (*thread = async_start(kind, monitor)))
+        (*thread = async_start(&kinds[which], monitor)))
         monitor->references++;
     return *thread != NULL;
 }
@@ -199,7 +202,7 @@ bool monitor_enforce(struct monitor *monitor, struct error *err)
 {
     const enum limit_mechanism *limits = monitor->borrowed.box->plan.limits;
     return (limits[LIMIT_MEMORY] != BY_WATCHDOG && limits[LIMIT_PIDS] != BY_WATCHDOG) ||
-           start_thread(monitor, &monitor->watchdog, &watchdogs) ||
+           start_thread(monitor, WATCHDOG) ||
            fail_errno(err, "cannot start the watchdog that is to enforce the job's limits");
 }
 
@@ -211,9 +214,9 @@ int64_t monitor_delay_ms(const struct settings *settings)
 
 static bool deliver_checkpoint(struct monitor *monitor)
 {
-    monitor->checkpoint_is_due = !(open_eventfd(&monitor->checkpoint_event) &&
-                                   start_thread(monitor, &monitor->checkpointer, &checkpointers) &&
-                                   eventfd_write(monitor->checkpoint_event, 1) == 0);
+    monitor->checkpoint_is_due =
+        !(open_eventfd(&monitor->checkpoint_event) && start_thread(monitor, CHECKPOINTER) &&
+          eventfd_write(monitor->checkpoint_event, 1) == 0);
     return !monitor->checkpoint_is_due;
 }
 
@@ -237,13 +240,11 @@ void monitor_add_viewer(struct monitor *monitor, int *socket, bool wants_stacks)
 
 bool monitor_start(struct monitor *monitor)
 {
-    return (!monitor->checkpoint_is_due || deliver_checkpoint(monitor)) &&
-           start_thread(monitor, &monitor->sampler, &samplers) &&
-           (monitor->memory_limit == 0 || start_thread(monitor, &monitor->watchdog, &watchdogs)) &&
-           start_thread(monitor, &monitor->stall_watch, &stall_watches) &&
-           open_eventfd(&monitor->viewer_event) && start_thread(monitor, &monitor->profiler, &profilers) &&
-           start_thread(monitor, &monitor->shortage_watch, &shortage_watches) &&
-           (!gpu_devices_exist() || start_thread(monitor, &monitor->gpu_watch, &gpu_watches));
+    return (!monitor->checkpoint_is_due || deliver_checkpoint(monitor)) && start_thread(monitor, SAMPLER) &&
+           (monitor->memory_limit == 0 || start_thread(monitor, WATCHDOG)) &&
+           start_thread(monitor, STALL_WATCH) && open_eventfd(&monitor->viewer_event) &&
+           start_thread(monitor, PROFILER) && start_thread(monitor, SHORTAGE_WATCH) &&
+           (!gpu_devices_exist() || start_thread(monitor, GPU_WATCH));
 }
 
 static bool memory_may_have_run_out(const struct monitor *monitor)
@@ -285,7 +286,8 @@ static void take_final_sample(struct monitor *monitor, const struct ending *endi
     print_last_crashes(monitor, ending);
     if (ending->wait_status != 0 || ending->reason == END_STALL)
         failure_read(monitor, ending);
-    if (ending->wait_status == 0 && !monitor->sampler && !monitor->settings.report &&
+    /* A job that ended well before the first sample needs no figures, and its launch should cost little. */
+    if (ending->wait_status == 0 && !monitor->threads[SAMPLER] && !monitor->settings.report &&
         !memory_may_have_run_out(monitor))
         return;
     struct counters counters;
@@ -312,19 +314,9 @@ void monitor_finish(struct monitor *monitor, const struct ending *ending, struct
     monitor->gatherer.evidence.stall.dump = (struct dump){0};
 
     const int64_t deadline = now_ms() + JOIN_TIMEOUT_MS;
-    async_wait(monitor->sampler, deadline);
-    async_wait(monitor->stall_watch, deadline);
-    async_wait(monitor->watchdog, deadline);
-    async_wait(monitor->checkpointer, deadline);
-    async_wait(monitor->shortage_watch, deadline);
-    async_wait(monitor->profiler, deadline);
-    async_abandon(monitor->profiler);
-    async_abandon(monitor->shortage_watch);
-    async_wait(monitor->gpu_watch, deadline);
-    async_abandon(monitor->gpu_watch);
-    async_abandon(monitor->checkpointer);
-    async_abandon(monitor->sampler);
-    async_abandon(monitor->stall_watch);
-    async_abandon(monitor->watchdog);
+    for (size_t i = 0; i < THREAD_COUNT; i++) {
+        async_wait(monitor->threads[i], deadline);
+        async_abandon(monitor->threads[i]);
+    }
     drop_reference(monitor);
 }

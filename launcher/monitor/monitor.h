@@ -1,8 +1,13 @@
-/* Monitoring one attempt. It takes threads of the supervisor, because under Yama only an ancestor may
- * read the job. The sampler (sampler.c) takes samples and warns of memory. Another (stalls.c) watches for
- * progress. The watchdog (watchdog.c) measures memory exactly, and enforces the limits where no cgroup does.
- * A fourth (shortages.c) watches disks and mappings, a fifth (gpus.c) the GPUs, and a sixth (checkpoint.c)
- * delivers the checkpoint signal.
+/* Monitoring one attempt. It takes threads of the supervisor, because under Yama only an ancestor may read
+ * the job. Each thread has a file:
+ *
+ *   sampler.c     takes samples, and warns of memory that runs out
+ *   watchdog.c    measures memory exactly, and enforces the limits where no cgroup does
+ *   stalls.c      watches for progress
+ *   profiler.c    samples Python stacks to find where the time goes, and serves `trainbox top`
+ *   shortages.c   watches disks, and counts mappings
+ *   gpus.c        surveys the GPUs
+ *   checkpoint.c  delivers the checkpoint signal
  *
  * The threads may block, on a wedged process or on stderr. So the event loop never waits for them, and they
  * never end the job: they send the loop a request. */

@@ -17,7 +17,6 @@ int64_t sample_interval_ms(int64_t age_ms, int64_t cost_us)
     const int64_t free_us = age_ms < 30 * SECOND_MS ? 1500 : 0;
     const int64_t wanted = MIN(MAX(age_ms / 16, SHORTEST_INTERVAL_MS), SECOND_MS);
     const int64_t usual = MAX(wanted, (cost_us - free_us) * USUAL_SHARE / 1000);
-
     return MAX(MAX(MIN(usual, LONGEST_INTERVAL_MS), SHORTEST_INTERVAL_MS), cost_us * LARGEST_SHARE / 1000);
 }
 
@@ -43,7 +42,6 @@ static struct footprint charged_memory(const struct usage *own, const struct foo
 
 void sample_processes(const struct sample_source *source, struct sample *sample)
 {
-
     struct process init;
     uint64_t ticks = process_read(source->init, &init) ? init.reaped_cpu_ticks : 0;
     sample->main = source->main;
@@ -51,7 +49,6 @@ void sample_processes(const struct sample_source *source, struct sample *sample)
     for (size_t i = 0; i < sample->job.count; i++) {
         const struct process *process = &sample->job.items[i];
         ticks += process->cpu_ticks + process->reaped_cpu_ticks;
-
         keep_fuller(&sample->fullest, open_files_read(process));
         if (process->pid == source->main)
             sample->main_alive = process->resident_pages > 0 || process->threads > 1;

@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "monitor/growth.h"
 #include "monitor/shared.h"
-#include "monitor/watchdog.h"
 
 #include <poll.h>
 
@@ -17,13 +16,14 @@ enum {
     FASTEST_OPENS_PER_MS = 200,
     FOLLOW_FILES_MS = 2000,
     HURRIED_SAMPLE_MS = 100,
-    MARK_SHARE = 2000,
+    MARK_SHARE = 2000, /* growth marks that are no new high take 1/MARK_SHARE of the time */
 };
 
 /* Times are since the job started. */
 struct sampler {
     struct monitor *monitor;
-    int64_t sample_ms, longest_wait_ms;
+    int64_t sample_ms;       /* when the next sample is due */
+    int64_t longest_wait_ms; /* for it; see time_to_halve_room() */
     struct {
         int64_t at_ms;
         uint64_t used_ms;
@@ -113,7 +113,8 @@ static bool read_sample(struct monitor *monitor, struct sample *sample)
     return true;
 }
 
-/* With the lock held. A mark is due each time that the job has taken another 64th of what it can have. */
+/* With the lock held. Returns the process whose stack should go into a `struct growth_mark`, or 0. A mark is
+ * due each time that the job has taken another 64th of the memory that it can have. */
 static pid_t process_to_mark(struct sampler *sampler, const struct sample *sample)
 {
     const struct gatherer *gatherer = &sampler->monitor->gatherer;
@@ -197,11 +198,9 @@ static void take_sample(struct sampler *sampler)
     note_log_size(monitor);
     if (!read_sample(monitor, &sample))
         return;
-
     record_sample(sampler, &sample);
     follow_open_files(sampler, sample.at_ms, &sample.fullest);
     const int64_t cost_us = thread_cpu_us() - before_us;
-
     sampler->sample_ms =
         sample.at_ms + MIN(sample_interval_ms(sample.at_ms, cost_us), sampler->longest_wait_ms);
     if (sampler->awaits_victim)

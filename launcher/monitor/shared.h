@@ -16,21 +16,32 @@
 
 enum { MOST_VIEWERS = 8 };
 
+enum monitor_thread {
+    SAMPLER,
+    WATCHDOG,
+    STALL_WATCH,
+    PROFILER,
+    SHORTAGE_WATCH,
+    GPU_WATCH,
+    CHECKPOINTER,
+    THREAD_COUNT
+};
+
 struct monitor {
-    /* Constant while a thread runs. These are copies, so an abandoned thread may still read them. */
+    /* Constant while a thread runs. These are copies, so an abandoned thread may still read them. But of what
+     * `settings` points to, only `heartbeat` is copied: follow its other pointers only with the lock held. */
     struct settings settings;
     pid_t init, main;
     int64_t started_at, timeout_at;
-    uint64_t memory_limit, pids_limit; /* for the watchdog */
-    int stop_event, request_event;     /* eventfds: to the threads, and from them */
+    uint64_t memory_limit, pids_limit;  /* for the watchdog */
+    int stop_event, request_event;      /* eventfds: to all threads, and from them */
+    int checkpoint_event, viewer_event; /* eventfds: to the checkpoint thread, and to the profiler */
 
-    int checkpoint_event; /* an eventfd, to the checkpoint thread */
-    int viewer_event;     /* an eventfd, to the profiler */
+    /* Only the main thread uses these two. */
+    struct async *threads[THREAD_COUNT]; /* NULL until started */
+    bool checkpoint_is_due;              /* a request waits for its thread to start */
 
-    struct async *sampler, *stall_watch, *watchdog, *checkpointer, *shortage_watch; /* NULL until started */
-    struct async *gpu_watch, *profiler;
-    bool checkpoint_is_due; /* a request waits for its thread to start */
-    atomic_int references;  /* the supervisor's, and one for each thread */
+    atomic_int references; /* the supervisor's, and one for each thread */
     _Atomic enum end_reason end_request;
     atomic_bool checkpoint_request, checkpoint_may_guess, silenced, wants_measurement;
 
@@ -57,6 +68,8 @@ bool monitor_lock(struct monitor *monitor);
 void monitor_unlock(struct monitor *monitor);
 
 int64_t monitor_age_ms(const struct monitor *monitor);
+/* Sleeps until `deadline`. Returns false at once if monitor_finish() is called. */
+bool monitor_sleep(const struct monitor *monitor, int64_t deadline);
 void monitor_ask_end(struct monitor *monitor, enum end_reason reason);
 void monitor_ask_checkpoint(struct monitor *monitor);
 
@@ -69,6 +82,7 @@ void monitor_summarise_time(struct monitor *monitor);
 /* -1 without the hook. */
 int monitor_hook_pipe(const struct monitor *monitor);
 
+/* The threads. Each takes the monitor. */
 void sampler_run(void *monitor);
 void stalls_run(void *argument);
 void watchdog_run(void *argument);

@@ -8,13 +8,11 @@
 #include "base/format.h"
 #include "proc/job.h"
 
-#include <poll.h>
-
 #define LONGEST_MAPS (256 * MIB)
 #define LAST_LOOK_TIMEOUT_MS SECOND_MS
 
 enum { SHORTEST_INTERVAL_MS = 200, LONGEST_INTERVAL_MS = 30000, YOUNG_MS = 30000, MOST_PROCESSES = 64 };
-/* A look takes at most this part of a CPU. Many jobs fail young, so those are looked at more often. */
+/* Looks take at most 1/SHARE of a CPU. Many jobs fail young, so those are looked at more often. */
 enum { USUAL_SHARE = 5000, YOUNG_SHARE = 8 };
 
 static unsigned frameworks_in(const char *maps)
@@ -83,7 +81,6 @@ static bool begin(struct monitor *monitor, struct disks *disks)
 void shortages_run(void *argument)
 {
     struct monitor *monitor = argument;
-    struct pollfd stop = {monitor->stop_event, POLLIN, 0};
     cleanup_free struct disks *disks = xcalloc(1, sizeof *disks);
     bool has_warned[MOST_DISKS] = {0};
     for (bool goes_on = begin(monitor, disks); goes_on;) {
@@ -93,7 +90,7 @@ void shortages_run(void *argument)
             (thread_cpu_us() - before_us) * (age_ms < YOUNG_MS ? YOUNG_SHARE : USUAL_SHARE) / 1000;
         const int64_t wait_ms =
             MAX(MIN(MAX(age_ms / 16, SHORTEST_INTERVAL_MS), LONGEST_INTERVAL_MS), paced_ms);
-        goes_on = goes_on && poll(&stop, 1, ms_until(now_ms() + wait_ms)) <= 0;
+        goes_on = goes_on && monitor_sleep(monitor, now_ms() + wait_ms);
     }
 }
 

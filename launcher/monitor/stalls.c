@@ -7,7 +7,6 @@
 #include "monitor/peers.h"
 #include "monitor/spin.h"
 
-#include <poll.h>
 #include <sys/param.h>
 
 /* Stacks are taken this long before --timeout, so that the job still ends on time. */
@@ -20,8 +19,9 @@ struct watch {
     struct heartbeat heartbeat;
     struct positions peer_positions;
     struct numbers ranks_seen;
-    const char *doubt;
-    int64_t look_ms, last_stacks_ms;
+    const char *doubt;      /* see `struct look` */
+    int64_t look_ms;        /* when to look next */
+    int64_t last_stacks_ms; /* when to take the stacks for --timeout, or NEVER */
 
     /* Since the job last moved. */
     bool has_stacks;
@@ -140,9 +140,8 @@ void stalls_run(void *argument)
     if (monitor->timeout_at != NEVER)
         watch.last_stacks_ms =
             monitor->timeout_at - monitor->started_at - MIN(BEFORE_TIMEOUT_MS, settings->timeout_ms / 4);
-    struct pollfd stop = {monitor->stop_event, POLLIN, 0};
     for (int64_t next_ms; (next_ms = MIN(watch.look_ms, watch.last_stacks_ms)) != NEVER;) {
-        if (poll(&stop, 1, ms_until(monitor->started_at + next_ms)) > 0 || monitor->silenced)
+        if (!monitor_sleep(monitor, monitor->started_at + next_ms) || monitor->silenced)
             break;
         if (monitor_age_ms(monitor) >= watch.last_stacks_ms) {
             watch.last_stacks_ms = NEVER;

@@ -1,6 +1,5 @@
 #include "monitor/watchdog.h"
 
-#include <poll.h>
 #include <sys/param.h>
 
 #include "base/amount.h"
@@ -108,14 +107,6 @@ static bool is_breached(struct watchdog *watchdog, enum breach kind, uint64_t ma
     return budget->used > budget->limit;
 }
 
-bool watchdog_refresh(struct watchdog *watchdog)
-{
-    if (now_ms() < watchdog->refresh_allowed_at)
-        return false;
-    watchdog->memory.measure_at = 0;
-    return true;
-}
-
 enum breach watchdog_check(struct watchdog *watchdog, uint64_t brokered)
 {
     int64_t wait_ms = LONGEST_WAIT_MS;
@@ -161,12 +152,11 @@ void watchdog_run(void *argument)
                                 .memory.limit = monitor->memory_limit,
                                 .pids.limit = monitor->pids_limit,
                                 .meter = monitor->meter};
-    struct pollfd stop_event = {monitor->stop_event, POLLIN, 0};
     for (enum breach breach = BREACH_NONE; !breach && monitor_lock(monitor);) {
         const uint64_t brokered = monitor_brokered(monitor);
         monitor_unlock(monitor);
-        if (monitor->wants_measurement && watchdog_refresh(&watchdog))
-            monitor->wants_measurement = false;
+        if (now_ms() >= watchdog.refresh_allowed_at && atomic_exchange(&monitor->wants_measurement, false))
+            watchdog.memory.measure_at = 0;
         breach = watchdog_check(&watchdog, brokered);
         if (!monitor_lock(monitor))
             break;
@@ -176,6 +166,6 @@ void watchdog_run(void *argument)
         monitor_unlock(monitor);
         /* A request from the sampler waits for the next round, so rounds are short while the job is young. */
         const int64_t next_round = now_ms() + MAX(monitor_age_ms(monitor) / 8, SHORTEST_ROUND_MS);
-        poll(&stop_event, 1, ms_until(MIN(watchdog.check_at, next_round)));
+        monitor_sleep(monitor, MIN(watchdog.check_at, next_round));
     }
 }

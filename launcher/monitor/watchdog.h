@@ -33,6 +33,3 @@ struct watchdog {
 /* Checks the descendants of `init`, and sets `check_at`. `brokered` is the broker's last count. It may block,
  * as meter_measure() does. */
 enum breach watchdog_check(struct watchdog *watchdog, uint64_t brokered);
-
-/* Asks the next check to measure the memory. Returns false if it is too soon after the last time. */
-bool watchdog_refresh(struct watchdog *watchdog);
