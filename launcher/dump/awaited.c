@@ -66,12 +66,10 @@ static void describe_prompt(struct python python, const struct python_frame *fra
     text_printf(out, "\"");
 }
 
-static void describe_peer(const char *link, struct text *out)
+static void describe_peer(uint32_t socket, struct text *out)
 {
-    static const char prefix[] = "socket:[";
     CLEANUP(text_free) struct text address = {0};
-    if (starts_with(link, prefix) &&
-        append_peer_address((uint32_t)strtoul(link + strlen(prefix), NULL, 10), &address))
+    if (socket && append_peer_address(socket, &address))
         text_printf(out, "the peer at %s", text_string(&address));
 }
 
@@ -100,6 +98,6 @@ void describe_awaited(pid_t pid, const struct thread *thread, const struct pytho
     } else if (stack && thread_is_at_prompt(thread)) {
         describe_prompt(interpreter->python, stack->items, out);
     } else {
-        describe_peer(target.text, out);
+        describe_peer(target_inode(&target, "socket"), out);
     }
 }

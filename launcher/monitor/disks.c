@@ -2,13 +2,13 @@
 
 #include "base/amount.h"
 #include "base/cleanup.h"
-#include "base/file.h"
 #include "base/format.h"
 #include "base/paths.h"
 #include "proc/mounts.h"
+#include "proc/traffic.h"
 
+#include <fcntl.h>
 #include <libgen.h>
-#include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -122,19 +122,6 @@ static void add_open_files(struct disks *disks, pid_t pid)
     }
 }
 
-static uint64_t written_by(const struct processes *job)
-{
-    uint64_t total = 0;
-    for (size_t i = 0; i < MIN(job->count, MOST_PROCESSES); i++) {
-        char lines[512];
-        uint64_t bytes = 0;
-        read_into(AT_FDCWD, proc_path(job->items[i].pid, "io").text, lines, sizeof lines);
-        find_field(lines, "wchar", &bytes);
-        total += bytes;
-    }
-    return total;
-}
-
 /* A checkpoint is open too briefly to be seen. So a disk also counts as written if it has lost a tenth of its
  * room, and the job has written about that much. */
 static void look_at(struct disks *disks, struct disk *disk, int64_t at_ms)
@@ -153,9 +140,12 @@ static void look_at(struct disks *disks, struct disk *disk, int64_t at_ms)
 
 void disks_look(struct disks *disks, const struct processes *job, int64_t at_ms)
 {
-    disks->written = MAX(disks->written, written_by(job));
-    for (size_t i = 0; i < MIN(job->count, MOST_PROCESSES); i++)
+    uint64_t written = 0;
+    for (size_t i = 0; i < MIN(job->count, MOST_PROCESSES); i++) {
+        written += process_writes(job->items[i].pid).all;
         add_open_files(disks, job->items[i].pid);
+    }
+    disks->written = MAX(disks->written, written);
     for (size_t i = 0; i < disks->count; i++)
         look_at(disks, &disks->items[i], at_ms);
 }

@@ -23,6 +23,12 @@ struct descriptor_target descriptor_target(pid_t pid, int fd)
     return read_target(AT_FDCWD, proc_path(pid, file).text);
 }
 
+uint32_t target_inode(const struct descriptor_target *target, const char *kind)
+{
+    const char *rest = starts_with(target->text, kind) ? target->text + strlen(kind) : "";
+    return starts_with(rest, ":[") ? (uint32_t)strtoul(rest + strlen(":["), NULL, 10) : 0;
+}
+
 struct descriptors descriptors_open(pid_t pid)
 {
     return (struct descriptors){.folder = opendir(proc_path(pid, "fd").text)};
@@ -69,11 +75,12 @@ struct open_files open_files_read(const struct process *process)
 
 void sockets_add_held(pid_t pid, struct sockets *sockets)
 {
-    static const char prefix[] = "socket:[";
     CLEANUP(descriptors_close) struct descriptors walk = descriptors_open(pid);
-    while (descriptors_next(&walk))
-        if (starts_with(walk.target.text, prefix))
-            LIST_APPEND(sockets, (uint32_t)strtoul(walk.target.text + strlen(prefix), NULL, 10));
+    while (descriptors_next(&walk)) {
+        const uint32_t inode = target_inode(&walk.target, "socket");
+        if (inode)
+            LIST_APPEND(sockets, inode);
+    }
 }
 
 void sockets_free(struct sockets *sockets)

@@ -13,6 +13,8 @@ struct descriptor_target {
 };
 
 struct descriptor_target descriptor_target(pid_t pid, int fd);
+/* The inode of a "pipe" or a "socket", whichever `kind` says; 0 if it is something else. */
+uint32_t target_inode(const struct descriptor_target *target, const char *kind);
 
 /* A walk over a process's descriptors:
  *

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "proc/descriptors.h"
 #include "proc/meminfo.h"
+#include "proc/traffic.h"
 
 enum { MOST_SHM_ENTRIES = 100000, LONGEST_SMAPS = 256 << 20 };
 
@@ -22,10 +23,9 @@ struct statm {
 static pid_t memory_holder(const struct process *process)
 {
     cleanup_dir DIR *threads = process->state == 'Z' ? opendir(proc_path(process->pid, "task").text) : NULL;
-    uint64_t thread = 0;
-    for (const struct dirent *entry; threads && (entry = readdir(threads));)
-        if (parse_uint64(entry->d_name, &thread) && (pid_t)thread != process->pid)
-            return (pid_t)thread;
+    for (pid_t thread; next_pid(threads, &thread);)
+        if (thread != process->pid)
+            return thread;
     return process->pid;
 }
 
@@ -240,16 +240,6 @@ static struct open_segments add_up_open_segments(const struct meter *meter, cons
     return sum;
 }
 
-static uint64_t written_by(pid_t pid)
-{
-    char lines[512];
-    uint64_t written = 0, to_disk = 0;
-    read_into(AT_FDCWD, proc_path(pid, "io").text, lines, sizeof lines);
-    find_field(lines, "wchar", &written);
-    find_field(lines, "write_bytes", &to_disk);
-    return excess(written, to_disk);
-}
-
 static void add_size(const struct shm_file *file, void *sum)
 {
     *(uint64_t *)sum += allocated_bytes(&file->status) / MAX(file->status.st_nlink, 1);
@@ -261,8 +251,10 @@ static void attribute_files(struct meter *meter, const struct processes *job, ui
 {
     uint64_t files = 0, written = 0;
     shm_visit_new_files(&meter->shm, MOST_SHM_ENTRIES, add_size, &files);
-    for (size_t i = 0; i < job->count; i++)
-        written += written_by(job->items[i].pid);
+    for (size_t i = 0; i < job->count; i++) {
+        const struct writes writes = process_writes(job->items[i].pid);
+        written += excess(writes.all, writes.to_disk);
+    }
     const uint64_t gained = MIN(excess(files, meter->new_files), excess(written, meter->written));
     const uint64_t kept = excess(meter->own_files, excess(meter->new_files, files));
     meter->own_files = MIN(MAX(kept + gained, open_files), files);

@@ -61,9 +61,8 @@ static enum handler read_handler(const struct member *member, int signal)
 
 static uint64_t pipe_at(pid_t pid, int fd)
 {
-    static const char prefix[] = "pipe:[";
     const struct descriptor_target target = descriptor_target(pid, fd);
-    return starts_with(target.text, prefix) ? strtoull(target.text + strlen(prefix), NULL, 10) : 0;
+    return target_inode(&target, "pipe");
 }
 
 /* Steps through a file of words that each end in a NUL. Starts with NULL, and returns NULL at the end. */

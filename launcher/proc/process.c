@@ -16,7 +16,6 @@ enum stat_field {
     STAT_GROUP = 5,
     STAT_SESSION = 6,
     STAT_FLAGS = 9,
-    STAT_MINOR_FAULTS = 10,
     STAT_MAJOR_FAULTS = 12,
     STAT_USER_TIME = 14,
     STAT_SYSTEM_TIME = 15,
@@ -74,7 +73,6 @@ bool process_parse(const char *stat, struct process *process)
         .start_ticks = field[STAT_START_TIME],
         .cpu_ticks = field[STAT_USER_TIME] + field[STAT_SYSTEM_TIME],
         .reaped_cpu_ticks = field[STAT_REAPED_USER_TIME] + field[STAT_REAPED_SYSTEM_TIME],
-        .minor_faults = field[STAT_MINOR_FAULTS],
         .major_faults = field[STAT_MAJOR_FAULTS],
         .resident_pages = field[STAT_RESIDENT],
         .last_cpu = (uint32_t)field[STAT_CPU],
@@ -148,10 +146,10 @@ bool process_inner_pid(pid_t pid, struct inner_pid *inner)
     return readable;
 }
 
-static bool next_pid(DIR *dir, pid_t *pid)
+bool next_pid(DIR *folder, pid_t *pid)
 {
     uint64_t number = 0;
-    for (const struct dirent *entry; dir && (entry = readdir(dir));) {
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
         if (parse_uint64(entry->d_name, &number)) {
             *pid = (pid_t)number;
             return true;

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 
+#include <dirent.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -18,7 +19,7 @@ struct process {
     uint32_t threads;
     uint64_t start_ticks; /* with the pid, identifies it for good */
     uint64_t cpu_ticks, reaped_cpu_ticks;
-    uint64_t minor_faults, major_faults;
+    uint64_t major_faults;
     uint64_t resident_pages;
     uint32_t last_cpu; /* of the main thread */
     bool forked_without_exec;
@@ -39,6 +40,9 @@ struct proc_path {
 
 /* "/proc/PID/FILE" */
 struct proc_path proc_path(pid_t pid, const char *file);
+
+/* Steps to the next numbered entry of /proc or /proc/PID/task. `folder` may be NULL. */
+bool next_pid(DIR *folder, pid_t *pid);
 
 bool process_parse(const char *stat, struct process *process);
 bool process_read(pid_t pid, struct process *process);
@@ -62,6 +66,7 @@ struct inner_pid {
 /* Appends /proc/PID/status. */
 bool process_read_status(pid_t pid, struct text *status);
 struct inner_pid parse_inner_pid(pid_t pid, const char *status);
+/* If the process is gone, it fails and gives `pid` itself. */
 bool process_inner_pid(pid_t pid, struct inner_pid *inner);
 
 /* These append to `list`. A process comes before its descendants; `pid` itself is left out. */

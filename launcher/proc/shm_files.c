@@ -68,28 +68,28 @@ static bool is_in_use(const struct shm_file *file)
            errno == EAGAIN;
 }
 
-struct tally {
+struct search {
     struct leftovers leftovers;
     uint64_t largest;
 };
 
 static void add_leftover(const struct shm_file *file, void *context)
 {
-    struct tally *tally = context;
+    struct search *search = context;
     const uint64_t bytes = allocated_bytes(&file->status);
     if (bytes == 0 || is_in_use(file))
         return;
-    tally->leftovers.count++;
-    tally->leftovers.bytes += bytes;
-    if (bytes > tally->largest)
-        snprintf(tally->leftovers.largest, sizeof tally->leftovers.largest, "%s", file->top);
-    tally->largest = MAX(tally->largest, bytes);
+    search->leftovers.count++;
+    search->leftovers.bytes += bytes;
+    if (bytes > search->largest)
+        snprintf(search->leftovers.largest, sizeof search->leftovers.largest, "%s", file->top);
+    search->largest = MAX(search->largest, bytes);
 }
 
 struct leftovers leftovers_find(const struct shm_folder *folder, uint64_t used_at_start)
 {
-    struct tally tally = {0};
+    struct search search = {0};
     if (!folder->is_private && shm_space(folder).used > used_at_start)
-        shm_visit_new_files(folder, MOST_LEFTOVERS, add_leftover, &tally);
-    return tally.leftovers;
+        shm_visit_new_files(folder, MOST_LEFTOVERS, add_leftover, &search);
+    return search.leftovers;
 }

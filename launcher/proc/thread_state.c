@@ -39,10 +39,9 @@ bool thread_read(pid_t id, struct thread *thread)
 void threads_read(pid_t pid, struct threads *threads)
 {
     cleanup_dir DIR *dir = opendir(proc_path(pid, "task").text);
-    uint64_t id = 0;
     struct thread thread;
-    for (const char *name; dir && threads->count < MOST_THREADS && (name = next_name(dir));)
-        if (parse_uint64(name, &id) && thread_read((pid_t)id, &thread))
+    for (pid_t id; threads->count < MOST_THREADS && next_pid(dir, &id);)
+        if (thread_read(id, &thread))
             LIST_APPEND(threads, thread);
 }
 

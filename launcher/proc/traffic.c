@@ -38,6 +38,16 @@ bool io_add_bytes(pid_t pid, uint64_t *bytes)
            add_fields(pid, "status", (const char *const[]){"voluntary_ctxt_switches", NULL}, bytes);
 }
 
+struct writes process_writes(pid_t pid)
+{
+    char lines[512];
+    struct writes writes = {0};
+    read_into(AT_FDCWD, proc_path(pid, "io").text, lines, sizeof lines);
+    find_field(lines, "wchar", &writes.all);
+    find_field(lines, "write_bytes", &writes.to_disk);
+    return writes;
+}
+
 uint64_t thread_written_bytes(pid_t id)
 {
     uint64_t bytes = 0;

@@ -1,4 +1,4 @@
-/* Whether a job moves data, and to whom. These return false if the host will not tell. */
+/* Whether a job moves data, and to whom. A result of false means that the host will not tell. */
 #pragma once
 
 #include "proc/process.h"
@@ -6,6 +6,12 @@
 /* Adds to `bytes` what the process has moved through read() and write(), or taken from a disk. */
 bool io_add_bytes(pid_t pid, uint64_t *bytes);
 
+/* In bytes; 0 if the host does not tell. */
+struct writes {
+    uint64_t all, to_disk;
+};
+
+struct writes process_writes(pid_t pid);
 /* What one thread has passed to write(); 0 if the host does not tell. */
 uint64_t thread_written_bytes(pid_t id);
 
