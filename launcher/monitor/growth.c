@@ -7,8 +7,6 @@
 #include "proc/python/stacks.h"
 #include "proc/sparse.h"
 
-#include <fnmatch.h>
-
 enum { READ_TIMEOUT_MS = 500 };
 
 pid_t growth_find_process(const struct processes *before, const struct processes *now)
@@ -29,8 +27,9 @@ pid_t growth_find_process(const struct processes *before, const struct processes
     return grower;
 }
 
-/* Patterns for a frame's file and function. The user's code has no telling paths, but its names are much
- * alike from one project to the next. */
+/* Whether memory that grows at a call is start-up's or training's. The table in timing/activity.c answers
+ * another question: there a DataLoader counts as loading, and a guess from the user's own names, which are
+ * much alike from one project to the next, would be too unsure. */
 static const struct {
     const char *file, *function;
     enum phase phase;
@@ -50,8 +49,7 @@ static enum phase phase_of(const struct python_stack *stack)
     enum phase phase = PHASE_UNCLEAR;
     for (const struct python_frame *frame = stack->items; frame < stack->items + stack->count; frame++)
         for (size_t i = 0; i < COUNT_OF(telling_frames); i++)
-            if (fnmatch(telling_frames[i].file, frame->file, FNM_EXTMATCH) == 0 &&
-                fnmatch(telling_frames[i].function, frame->function, FNM_EXTMATCH) == 0)
+            if (python_frame_matches(frame, telling_frames[i].file, telling_frames[i].function))
                 phase = MAX(phase, telling_frames[i].phase);
     return phase;
 }

@@ -168,8 +168,7 @@ static bool waits_in_spawn(pid_t pid)
     if (interpreter.match == KNOWN_PYTHON)
         python_read_main_stack(interpreter.python, &stack);
     for (size_t i = 0; i < stack.count && python_code_owner(&stack.items[i]) != CODE_OF_USER; i++)
-        if (strstr(stack.items[i].file, "/torch/multiprocessing/spawn.py") &&
-            equal(stack.items[i].function, "join"))
+        if (python_frame_matches(&stack.items[i], "*/torch/multiprocessing/spawn.py", "join"))
             return true;
     return false;
 }

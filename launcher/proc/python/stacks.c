@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 
 enum {
@@ -242,8 +243,10 @@ const struct python_stack *python_stack_of(const struct python_stacks *stacks, p
 /* The first letter rules out nearly all rows of a table, at a small part of what fnmatch() costs. */
 bool python_frame_matches(const struct python_frame *frame, const char *file, const char *function)
 {
-    return (function[0] == '*' || function[0] == frame->function[0]) &&
-           fnmatch(function, frame->function, 0) == 0 && fnmatch(file, frame->file, 0) == 0;
+    const bool starts_plainly = function[0] == '_' || isalnum((uint8_t)function[0]);
+    return (!starts_plainly || function[0] == frame->function[0]) &&
+           fnmatch(function, frame->function, FNM_EXTMATCH) == 0 &&
+           fnmatch(file, frame->file, FNM_EXTMATCH) == 0;
 }
 
 enum code_owner python_file_owner(const char *file)

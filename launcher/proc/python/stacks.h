@@ -39,7 +39,8 @@ void python_stacks_free(struct python_stacks *stacks);
 void python_read_main_stack(struct python python, struct python_stack *stack);
 void python_stack_free(struct python_stack *stack);
 
-/* `file` and `function` are shell patterns. The second starts with a letter, `_` or `*`. */
+/* All tables of known calls go through this. `file` and `function` are shell patterns, in which @(a|b) is a
+ * choice. */
 bool python_frame_matches(const struct python_frame *frame, const char *file, const char *function);
 
 enum code_owner { CODE_OF_PYTHON, CODE_OF_LIBRARY, CODE_OF_USER };
