@@ -30,8 +30,6 @@ static void warn_of_oom_kill(struct monitor *monitor, struct alarm *alarm)
         return;
     evidence->kills_printed = evidence->oom.kills;
     const bool stops = monitor->settings.on_oom == ON_OOM_STOP;
-    text_printf(&alarm->message,
-                "out of memory after %s: ", format_duration(evidence->oom.shortage.at_ms).text);
     describe_oom_kill(&evidence->oom, &alarm->message);
     text_printf(&alarm->message, "; %s\n",
                 stops ? "ending the job"

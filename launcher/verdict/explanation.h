@@ -3,9 +3,7 @@
 
 #include "verdict/verdict.h"
 
-/* The cause for what ran out shortly before the job failed or stalled at `at_ms`, or else `otherwise`. */
-enum cause find_shortage(const struct evidence *evidence, int64_t at_ms, enum cause otherwise);
-/* That, or CAUSE_STALLED. */
+/* The cause for what ran out shortly before the job stalled, or else CAUSE_STALLED. */
 enum cause find_stall_shortage(const struct evidence *evidence);
 /* Whether the job died of a signal that someone meant for it, or of a closed pipe. That needs no
  * explanation. */
@@ -23,6 +21,7 @@ size_t count_unkillable(const struct ending *ending);
 void verdict_explain(const struct facts *facts, struct verdict *verdict);
 void verdict_add_stacks(const struct facts *facts, struct verdict *verdict);
 void verdict_add_notes(const struct facts *facts, struct verdict *verdict);
+void add_note(struct strings *notes, const char *format, ...) PRINTF_LIKE(2);
 
 /* Appends the job's own error to the summary, and adds its cure. */
 void explain_error(const struct facts *facts, struct explanation *explanation);
@@ -40,6 +39,8 @@ void explain_disk_forecast(const struct disk_space *disk, int64_t left_ms, struc
 
 /* out_of_memory.c */
 
+/* Appends a line on huge pages that held `bytes` and were mostly empty. */
+void advise_thp_off(uint64_t bytes, struct text *advice);
 /* Appends where to look for what is kept from every step, in these frameworks. */
 void advise_on_leak(unsigned frameworks, struct text *advice);
 
@@ -62,7 +63,7 @@ bool is_briefly_loading(const struct memory_history *history);
 /* Who ran out, and where, as far as that is known. */
 struct job_error out_of_memory_error(const struct evidence *evidence);
 
-/* "the kernel killed python (pid 4242) at the 30 GiB limit" */
+/* "out of memory after 3m12s: the kernel killed python (pid 4242) at the 30 GiB limit" */
 void describe_oom_kill(const struct oom_evidence *oom, struct text *line);
 /* A warning that memory will run out in `left_ms`. */
 void explain_forecast(const struct facts *facts, const struct memory_history *history, int64_t left_ms,

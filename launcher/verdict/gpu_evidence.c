@@ -15,7 +15,8 @@ struct gpu_use *gpu_use_find(const struct gpu_evidence *evidence, uint32_t index
     return NULL;
 }
 
-const struct gpu_holder *gpu_holder_find(const struct gpu_evidence *evidence, pid_t pid)
+/* The holder with that pid in the last live survey, or NULL. */
+static const struct gpu_holder *find_holder(const struct gpu_evidence *evidence, pid_t pid)
 {
     for (size_t i = 0; i < evidence->live.holders.count; i++)
         if (evidence->live.holders.items[i].pid == pid)
@@ -212,7 +213,7 @@ void gather_gpus_after(struct gpu_evidence *evidence, int64_t at_ms, const struc
     if (!take_answer(evidence, at_ms, filter, survey))
         return;
     for (size_t i = 0; i < survey->holders.count; i++) {
-        const struct gpu_holder *earlier = gpu_holder_find(evidence, survey->holders.items[i].pid);
+        const struct gpu_holder *earlier = find_holder(evidence, survey->holders.items[i].pid);
         survey->holders.items[i].in_job = earlier && earlier->in_job;
     }
     replace_survey(&evidence->after, survey);
@@ -224,7 +225,7 @@ void gather_xid(struct gpu_evidence *evidence, int64_t at_ms, const struct xid *
 {
     char what[96];
     snprintf(what, sizeof what, "logged Xid %u (%s)", xid->number, xid->meaning);
-    const struct gpu_holder *culprit = gpu_holder_find(evidence, xid->pid);
+    const struct gpu_holder *culprit = find_holder(evidence, xid->pid);
     for (size_t i = 0; i < evidence->uses.count; i++) {
         struct gpu_use *use = &evidence->uses.items[i];
         if (use->card.address == xid->address && xid->is_hardware)

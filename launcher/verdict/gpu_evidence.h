@@ -63,8 +63,6 @@ void gpu_evidence_free(struct gpu_evidence *evidence);
 
 /* NULL if the job did not use that GPU. */
 struct gpu_use *gpu_use_find(const struct gpu_evidence *evidence, uint32_t index);
-/* The holder with that pid in the last live survey, or NULL. */
-const struct gpu_holder *gpu_holder_find(const struct gpu_evidence *evidence, pid_t pid);
 /* Whether some of the job's memory is still taken. */
 bool gpu_memory_lingers(const struct gpu_evidence *evidence);
 

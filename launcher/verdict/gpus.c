@@ -3,10 +3,9 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/format.h"
+#include "verdict/explanation.h"
 
 #include <math.h>
-#include <stdarg.h>
-#include <stdio.h>
 
 /* A healthy driver answers well within this. */
 #define OVERDUE_MS (5 * SECOND_MS)
@@ -125,32 +124,22 @@ void describe_gpus(const struct gpu_evidence *gpus, int64_t at_ms, bool is_stall
             describe_use(gpus, &gpus->uses.items[i], is_stalled, lines);
 }
 
-PRINTF_LIKE(2) static void add_note(struct verdict *verdict, const char *format, ...)
-{
-    char line[512];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(line, sizeof line, format, args);
-    va_end(args);
-    strings_add(&verdict->notes, line);
-}
-
-static void note_use(const struct gpu_use *use, bool has_failed, struct verdict *verdict)
+static void note_use(const struct gpu_use *use, bool has_failed, struct strings *notes)
 {
     const uint32_t index = use->card.index;
     if (has_failed && use->bad_access.number != 0)
         add_note(
-            verdict,
+            notes,
             "GPU %u logged Xid %u (%s), which is usually the job's own bad access and no fault of the GPU",
             index, use->bad_access.number, use->bad_access.meaning);
     if (use->looks >= FEWEST_LOOKS && use->throttled_ms > use->watched_ms / 4)
         add_note(
-            verdict,
+            notes,
             "GPU %u was slowed by heat or by its hardware for %.0f%% of the time; check its cooling and its "
             "power supply",
             index, 100 * (double)use->throttled_ms / (double)use->watched_ms);
     if (use->lingering > 0)
-        add_note(verdict,
+        add_note(notes,
                  "%s on GPU %u has not come back since the job ended; `trainbox doctor` shows who holds it",
                  format_size(use->lingering).text, index);
 }
@@ -162,13 +151,14 @@ void note_gpus(const struct facts *facts, struct verdict *verdict)
     CLEANUP(text_free) struct text fault = {0}, driver = {0};
     if (gpus->fault.seen && verdict->cause != CAUSE_GPU_FAULT) {
         describe_gpu_fault(&gpus->fault, &fault);
-        add_note(verdict, "GPU fault after %s: %s", format_duration(gpus->fault.at_ms).text, fault.data);
+        add_note(&verdict->notes, "GPU fault after %s: %s", format_duration(gpus->fault.at_ms).text,
+                 fault.data);
     }
     /* A missing nvidia-smi does the job no harm, and a stall's message has already told of the driver. */
     const enum driver_state state = gpus->failure.state;
     if (has_failed && facts->ending->reason != END_STALL && state != DRIVER_NO_PROGRAM &&
         describe_driver(gpus, facts->ending->all_gone_ms, &driver))
-        add_note(verdict, "%s", driver.data);
+        add_note(&verdict->notes, "%s", driver.data);
     for (size_t i = 0; i < gpus->uses.count; i++)
-        note_use(&gpus->uses.items[i], has_failed, verdict);
+        note_use(&gpus->uses.items[i], has_failed, &verdict->notes);
 }

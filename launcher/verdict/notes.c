@@ -5,10 +5,22 @@
 #include "base/format.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <sys/param.h>
 
 /* Five seconds, at the usual period. */
 enum { FEWEST_PERIODS = 50 };
+
+void add_note(struct strings *notes, const char *format, ...)
+{
+    char line[512];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(line, sizeof line, format, args);
+    va_end(args);
+    strings_add(notes, line);
+}
 
 /* An OOM kill while the job saves its checkpoint matters even to a user who stopped the job on purpose. */
 static void note_unprinted_kill(const struct evidence *evidence, struct strings *notes)
@@ -16,7 +28,6 @@ static void note_unprinted_kill(const struct evidence *evidence, struct strings 
     CLEANUP(text_free) struct text line = {0};
     if (!evidence->oom.shortage.seen || evidence->kills_printed > 0)
         return;
-    text_printf(&line, "out of memory after %s: ", format_duration(evidence->oom.shortage.at_ms).text);
     describe_oom_kill(&evidence->oom, &line);
     strings_add(notes, text_string(&line));
 }
@@ -67,12 +78,11 @@ static void note_broker_failure(int errnum, struct strings *notes)
 {
     if (errnum == 0)
         return;
-    cleanup_free char *line =
-        xasprintf("the shared-memory broker could not serve some of the job's calls (%s), so they went to "
-                  "the real, smaller /dev/shm; if that matters, check the limits on memory and open files, "
-                  "or enlarge /dev/shm itself",
-                  strerror(errnum));
-    strings_add(notes, line);
+    add_note(notes,
+             "the shared-memory broker could not serve some of the job's calls (%s), so they went to "
+             "the real, smaller /dev/shm; if that matters, check the limits on memory and open files, "
+             "or enlarge /dev/shm itself",
+             strerror(errnum));
 }
 
 /* torchrun kills its ranks 30 seconds after a stop, or from PyTorch 2.12 after the time that we pass it. That
@@ -88,13 +98,11 @@ static void note_ranks_cut_off(const struct facts *facts, struct strings *notes)
     if (!facts->evidence->has_torchrun || ending->stop_ms == 0 || own_deadline_came || took_ms < limit_ms ||
         took_ms > limit_ms + EXIT_MS)
         return;
-    cleanup_free char *line =
-        xasprintf("torchrun probably killed its ranks %s after the stop, before they had saved; %s",
-                  format_duration(limit_ms).text,
-                  limit_ms > OWN_TIMEOUT_MS ? "raise --stop-timeout"
-                                            : "from PyTorch 2.12 it waits as long as --stop-timeout; before "
-                                              "that, save on a --checkpoint-signal that comes earlier");
-    strings_add(notes, line);
+    add_note(notes, "torchrun probably killed its ranks %s after the stop, before they had saved; %s",
+             format_duration(limit_ms).text,
+             limit_ms > OWN_TIMEOUT_MS ? "raise --stop-timeout"
+                                       : "from PyTorch 2.12 it waits as long as --stop-timeout; before "
+                                         "that, save on a --checkpoint-signal that comes earlier");
 }
 
 void verdict_add_notes(const struct facts *facts, struct verdict *verdict)

@@ -234,6 +234,7 @@ static void describe_killing(const struct oom_evidence *oom, struct text *line)
 
 void describe_oom_kill(const struct oom_evidence *oom, struct text *line)
 {
+    text_printf(line, "out of memory after %s: ", format_duration(oom->shortage.at_ms).text);
     describe_killing(oom, line);
     add_place(&oom->before, memory_shape(&oom->before, oom->shortage.at_ms), oom->shortage.at_ms, line);
 }
@@ -313,6 +314,13 @@ static void advise_more_memory(const struct ceiling *ceiling, struct text *advic
         text_printf(advice, "a machine with more memory.\n");
 }
 
+void advise_thp_off(uint64_t bytes, struct text *advice)
+{
+    text_printf(advice,
+                "  Huge pages held %s, and those that were looked at were mostly empty: try --thp off.\n",
+                format_size(bytes).text);
+}
+
 void advise_on_leak(unsigned frameworks, struct text *advice)
 {
     static const struct {
@@ -347,9 +355,7 @@ static void advise(const struct facts *facts, const struct memory_history *histo
     else if (is_loading || shape == SHAPE_SPIKE || shape == SHAPE_CLIMB || shape == SHAPE_LEVEL)
         advise_more_memory(&history->ceiling, advice);
     if (facts->settings->thp != THP_OFF && is_sparse && history->latest.huge > reachable_size(history) / 4)
-        text_printf(advice,
-                    "  Huge pages held %s, and those that were looked at were mostly empty: try --thp off.\n",
-                    format_size(history->latest.huge).text);
+        advise_thp_off(history->latest.huge, advice);
 }
 
 void explain_out_of_memory(const struct facts *facts, struct explanation *explanation)
@@ -358,7 +364,8 @@ void explain_out_of_memory(const struct facts *facts, struct explanation *explan
     const struct memory_history *history = &oom->before;
     const enum memory_shape shape = memory_shape(history, oom->shortage.at_ms);
     const struct job_error victim = out_of_memory_error(facts->evidence);
-    describe_oom_kill(oom, &explanation->summary);
+    describe_killing(oom, &explanation->summary);
+    add_place(history, shape, oom->shortage.at_ms, &explanation->summary);
     if (victim.rank != NO_RANK && !victim.where.file[0]) {
         text_printf(&explanation->summary, "; that was ");
         describe_who(victim.rank, victim.in_worker, &explanation->summary);

@@ -39,9 +39,7 @@ static void explain_shm_full(const struct facts *facts, struct explanation *expl
                 shm->is_private ? "" : "; other processes may share this /dev/shm");
     advise_larger_shm(facts->settings, shm, &explanation->advice);
     if (facts->settings->thp != THP_OFF && shm->huge > shm->size / 4)
-        text_printf(&explanation->advice,
-                    "  Huge pages held %s, and those that were looked at were mostly empty: try --thp off.\n",
-                    format_size(shm->huge).text);
+        advise_thp_off(shm->huge, &explanation->advice);
 }
 
 static void advise_fewer_tasks(const struct settings *settings, const char *limit, struct text *advice)

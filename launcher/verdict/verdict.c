@@ -73,7 +73,8 @@ static enum cause find_silent_shortage(const struct evidence *evidence, int64_t 
     return error->known && error->known->cause ? error->known->cause : otherwise;
 }
 
-enum cause find_shortage(const struct evidence *evidence, int64_t at_ms, enum cause otherwise)
+/* The cause for what ran out shortly before the job failed or stalled at `at_ms`, or else `otherwise`. */
+static enum cause find_shortage(const struct evidence *evidence, int64_t at_ms, enum cause otherwise)
 {
     const int64_t since_ms = at_ms - FALL_MS;
     if (happened_since(evidence->oom.shortage, since_ms))

@@ -6,7 +6,6 @@
 #include "verdict/evidence.h"
 
 /* Why a run ended. */
-
 enum cause {
     CAUSE_OK,
     CAUSE_FAILED,
