@@ -117,6 +117,7 @@ static void free_tail(void *tail)
     free(tail);
 }
 
+/* The time by which the byte at `offset` had been written. */
 static int64_t written_by_ms(const struct trend *sizes, uint64_t offset, int64_t end_ms)
 {
     for (size_t i = 0; i < sizes->count; i++)
@@ -125,6 +126,7 @@ static int64_t written_by_ms(const struct trend *sizes, uint64_t offset, int64_t
     return end_ms;
 }
 
+/* The arguments of error_watch_find(). */
 struct question {
     const struct ending *ending;
     int64_t failed_ms;
@@ -169,8 +171,8 @@ static int detail_of(const struct job_error *error)
                                      : 1 + error->where.is_users + (error->known != NULL);
 }
 
-/* The hook's word is the surer, since nothing else writes to its pipe. But only stderr has what C++ printed,
- * and what a handler did. */
+/* The hook's report is the more reliable, since nothing else writes to its pipe. But only stderr has what C++
+ * printed, and the tracebacks that an exception handler printed. */
 struct job_error error_watch_find(const struct error_watch *watch, const struct ending *ending,
                                   int64_t failed_ms, int32_t own_rank)
 {

@@ -40,6 +40,7 @@ struct signs {
     size_t trainers, unread, waiting, exiting, repls;
 };
 
+/* How a main thread compares with earlier looks. A polling loop only gives states that were SEEN_BEFORE. */
 enum change { SAME_CALL, SEEN_BEFORE, NEW_STATE };
 
 static enum change compare_states(struct tracked *tracked, const struct main_thread *now, bool is_busy)
@@ -219,7 +220,7 @@ void progress_free(struct progress *progress)
     free(progress->processes.items);
 }
 
-/* They are spread over --stall: after one, three, five and seven eighths of it. */
+/* Examinations are spread over --stall: after one, three, five and seven eighths of it. */
 bool progress_wants_examination(const struct progress *progress)
 {
     bool has_waiter = false;

@@ -21,8 +21,11 @@ static inline uint64_t footprint_total(const struct footprint *footprint)
 struct meter {
     struct shm_folder shm;
     uint64_t foreign_shm; /* what was in a shared /dev/shm before the job */
-    uint64_t new_files, written, own_files;
-    struct footprint measured, guessed;
+    uint64_t new_files;   /* the bytes in its files that are newer than the job */
+    uint64_t own_files;   /* the part of those that counts as the job's */
+    uint64_t written;     /* by the job, to anything but a disk */
+    struct footprint measured;
+    struct footprint guessed; /* what the cheap counters said at that time */
 };
 
 /* Before the job starts. */

@@ -161,7 +161,8 @@ struct stall_evidence {
     size_t own_positions; /* the dump's others are those of ranks in other boxes */
     int64_t slack_ms;     /* progress may have ended this much before `since_ms` */
     int64_t moved_on_ms;  /* 0 unless the job moved again */
-    bool is_still, was_shown;
+    bool is_still;        /* it had not moved for half of --stall or more */
+    bool was_shown;       /* a warning has printed these stacks */
     bool lacks_heartbeat; /* its path has never existed */
     bool lacks_peers;     /* some ranks could not be seen */
 };

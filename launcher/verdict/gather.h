@@ -20,7 +20,8 @@ struct gatherer {
     struct shortage unclaimed_kill;
     struct counters settled; /* the last without such a kill */
     struct processes job;    /* at the last sample */
-    uint64_t most_tasks, measured;
+    uint64_t most_tasks;
+    uint64_t measured;        /* as in the last sample */
     struct mappings mappings; /* at the last look */
 };
 

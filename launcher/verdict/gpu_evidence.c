@@ -194,8 +194,9 @@ void gather_gpus(struct gpu_evidence *evidence, int64_t at_ms, const struct gpu_
         replace_survey(&evidence->live, survey);
 }
 
-/* It is what the job's own pids still hold. Memory that has no owner counts if it has grown by much of what
- * the job had, since a neighbour that cannot be seen may have grown too. */
+/* The memory that the ended job still takes up on a GPU: what its pids hold, or what no longer has an owner.
+ * A hidden neighbour's memory has no owner either, so the latter counts only if it is much of what the job
+ * had. */
 static uint64_t find_lingering(const struct gpu_evidence *evidence, const struct gpu_use *use)
 {
     const struct gpu_survey *after = &evidence->after;

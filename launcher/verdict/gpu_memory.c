@@ -97,7 +97,8 @@ static bool is_neighbour(const struct gpu_holder *holder, uint32_t index)
     return holder->gpu == index && !holder->in_job;
 }
 
-/* While the job ran, only a process that could be seen counts. Once it is gone, all that is left does. */
+/* While the job ran, a holder that could not be seen may have been its own, so only visible ones count. Once
+ * the job is gone, all memory that is still in use is the neighbours'. */
 static struct neighbours find_neighbours(const struct gpu_evidence *gpus, const struct gpu_use *use,
                                          uint32_t index)
 {

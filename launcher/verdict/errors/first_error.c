@@ -22,7 +22,8 @@ static const struct {
 /* torchrun waits 30 seconds for the other ranks before it reports. */
 #define CASCADE_MS MINUTE_MS
 
-/* Since a cascade's errors are compared in pairs. */
+/* A cascade is the errors that led up to the job's end. They are compared in pairs, so their number is
+ * bounded. */
 enum { LONGEST_CASCADE = 512 };
 
 struct cascade {
@@ -44,8 +45,8 @@ static bool job_went_on(const struct logged_errors *log, const struct logged_err
     return logged->lines_after > 0 && log->ordinary_ms - logged->error.at_ms > AT_ONCE_MS;
 }
 
-/* For how long nothing more came of it. What a process prints on its way out, such as the upload of its logs,
- * shows that it was still ending. */
+/* The time from an error to the job's end. If all later output is what a process prints on its way out, such
+ * as the upload of its logs, the time counts from the end of that output. */
 static int64_t silence_after(const struct logged_errors *log, const struct logged_error *logged,
                              int64_t failed_ms)
 {
@@ -89,7 +90,8 @@ static const struct logged_error *last_words(struct cascade cascade, int32_t ran
     return NULL;
 }
 
-/* torchrun goes by whole seconds, so its root cause can be a rank that only lost a peer. */
+/* Higher for an exit that is more likely the first. torchrun orders failures by whole seconds, so its "root
+ * cause" can be a rank that only lost a peer. */
 static int suspicion(struct cascade cascade, const struct logged_error *exit)
 {
     const struct logged_error *own = last_words(cascade, exit->error.rank);
@@ -131,7 +133,7 @@ static const struct logged_error *first_own_error(struct cascade cascade)
     return unlabelled && may_be_cause(cascade, unlabelled) ? unlabelled : NULL;
 }
 
-/* `told` says what happened, and `exit` to whom. */
+/* Returns `told`, which says what happened, with the rank and pid of `exit`, which says to whom. */
 static struct logged_error attribute(struct logged_error told, const struct job_error *exit)
 {
     told.error.rank = exit->rank != NO_RANK ? exit->rank : told.error.rank;
