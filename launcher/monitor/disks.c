@@ -87,9 +87,12 @@ static struct disk *disk_under(struct disks *disks, const char *path)
 {
     const char *base = path[0] == '/' ? "" : disks->working_folder;
     cleanup_free char *whole = xasprintf("%s%s%s", base, *base ? "/" : "", path);
-    if (whole[0] != '/' || path_within(whole, "/dev") || strlen(whole) >= sizeof disks->items->folder)
+    char *start = whole;
+    while (starts_with(start, "//")) /* dirname() keeps two leading slashes, so no climb would reach "/" */
+        start++;
+    if (start[0] != '/' || path_within(start, "/dev") || strlen(start) >= sizeof disks->items->folder)
         return NULL;
-    for (char *at = whole;; at = dirname(at)) {
+    for (char *at = start;; at = dirname(at)) {
         cleanup_close int fd = open_folder(disks, at);
         if (fd >= 0 || equal(at, "/"))
             return disk_of(disks, at);
