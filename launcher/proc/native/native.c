@@ -4,9 +4,10 @@
 
 #include "base/child.h"
 #include "base/cleanup.h"
+#include "base/file.h"
 #include "base/thread.h"
 
-#include <fcntl.h>
+#include <grp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -51,17 +52,29 @@ static int copy_vdso(const struct interpreter *process, const struct image *imag
                : -1;
 }
 
-/* Once the files are open, the child needs no privilege. */
+/* Root may lack the capability, or have no other ids in its user namespace. Then it stays as it is. */
+static bool become_nobody(void)
+{
+    if (geteuid() != 0)
+        return true;
+    return (setgroups(0, NULL) == 0 || errno == EPERM) &&
+           (setresgid(NOBODY, NOBODY, NOBODY) == 0 || errno == EPERM || errno == EINVAL) &&
+           (setresuid(NOBODY, NOBODY, NOBODY) == 0 || errno == EPERM || errno == EINVAL);
+}
+
+/* The child needs none of the supervisor's descriptors, and no privilege once the libraries are open. */
 static void unwind_all(const void *context, int output)
 {
     const struct unwinding *unwinding = context;
     const struct images *images = &unwinding->process->images;
+    if (!close_other_descriptors((int[]){output, unwinding->process->fd}, 2))
+        return;
     cleanup_free int *files = xcalloc(images->count, sizeof *files);
     for (size_t i = 0; i < images->count; i++)
         files[i] = equal(images->items[i].path, "[vdso]")
                        ? copy_vdso(unwinding->process, &images->items[i])
                        : open_library(unwinding->pid, images->items[i].path);
-    if (geteuid() == 0 && setresuid(NOBODY, NOBODY, NOBODY) < 0 && errno != EPERM && errno != EINVAL)
+    if (!become_nobody())
         return;
     prctl(PR_SET_DUMPABLE, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL); /* a change of user clears it */
