@@ -36,6 +36,6 @@ struct unwound_frame {
 };
 
 /* unwind.c. It parses tables that the job controls, so call it only in a process that may crash. `files` has
- * a descriptor, or -1, for each of the process's images. */
+ * a descriptor, or -1, for each of the process's images, and those that are ELF files get closed. */
 void unwind_captures(const struct capture *captures, size_t count, const struct interpreter *process,
                      const int *files, int output);

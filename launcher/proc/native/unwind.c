@@ -143,12 +143,12 @@ void unwind_captures(const struct capture *captures, size_t count, const struct 
         if (files[i] >= 0)
             dwfl_report_elf(session, image->path, image->path, files[i], image->start, false);
     }
-    if (!session || dwfl_report_end(session, NULL, NULL) != 0 ||
-        !dwfl_attach_state(session, NULL, ANY_THREAD, &threads, &walk))
-        return;
-    for (size_t i = 0; i < count; i++) {
+    const bool is_ready = session && dwfl_report_end(session, NULL, NULL) == 0 &&
+                          dwfl_attach_state(session, NULL, ANY_THREAD, &threads, &walk);
+    for (size_t i = 0; is_ready && i < count; i++) {
         walk = (struct walk){.process = process, .capture = &captures[i], .index = i, .output = output};
         dwfl_getthread_frames(session, ANY_THREAD, visit_frame, &walk);
         write_frame(&walk, 0);
     }
+    dwfl_end(session);
 }
