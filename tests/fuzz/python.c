@@ -23,13 +23,14 @@ static void read_the_rest(const struct fake_python *fake, const struct python_st
     }
     if (!stack || python_find_layout(&memory, FAKE_BASE, &layout) != KNOWN_PYTHON)
         return;
-    const struct python python = {&memory, &layout};
+    const struct python python = {.memory = &memory, .layout = &layout};
     uint64_t digest = 0;
     position_of(0, 1, stack);
     free(python_first_string_variable(python, stack->items));
     free(python_input_prompt(python, stack->items));
     python_digest_variables(python, stack->items, &digest);
     python_digest_globals(python, stack->items, &digest);
+    python_outermost_loop(python, stack);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
