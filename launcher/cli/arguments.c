@@ -17,11 +17,46 @@ bool answered_help(char *const *argv, const char *help)
     return false;
 }
 
-bool read_json_flag(const char *command, char *const *argv, bool *as_json, struct error *err)
+/* Whether the word at `*argv` is this flag. If its value is the next word, `*argv` moves on to that. */
+static bool take_flag(const struct flag *flag, const char *name, char *const **argv)
 {
-    *as_json = argv[0] && equal(argv[0], "--json");
-    const char *extra = argv[*as_json];
-    return !extra || fail(err, "`trainbox %s` does not take '%s'; its only flag is --json", command, extra);
+    if (!starts_with(**argv, name))
+        return false;
+    const char *rest = **argv + strlen(name);
+    if (!flag->value && *rest == '\0')
+        *flag->is_given = true;
+    else if (flag->value && *rest == '\0')
+        *flag->value = (*argv)[1] ? *++*argv : "";
+    else if (flag->value && (*rest == '=' || name == flag->letter))
+        *flag->value = rest + (*rest == '=');
+    else
+        return false;
+    return true;
+}
+
+static bool take_any_flag(const struct flag *flags, char *const **argv)
+{
+    for (const struct flag *flag = flags; flag->name; flag++)
+        if (take_flag(flag, flag->name, argv) || (flag->letter && take_flag(flag, flag->letter, argv)))
+            return true;
+    return false;
+}
+
+bool read_arguments(const char *command, char *const *argv, const struct flag *flags, struct strings *words,
+                    struct error *err)
+{
+    for (bool flags_ended = false; *argv; argv++) {
+        const bool is_word = flags_ended || **argv != '-' || equal(*argv, "-");
+        if (is_word && words)
+            strings_add(words, *argv);
+        else if (is_word)
+            return fail(err, "`trainbox %s` does not take '%.100s'; see its --help", command, *argv);
+        else if (equal(*argv, "--"))
+            flags_ended = true;
+        else if (!take_any_flag(flags, &argv))
+            return fail(err, "unknown flag '%.100s'; see `trainbox %s --help`", *argv, command);
+    }
+    return true;
 }
 
 enum { NAMES_SHOWN = 10 };
@@ -45,15 +80,6 @@ static bool fail_no_such_box(const char *name, const struct live_boxes *boxes, s
     if (names.count > 0 && names.count <= NAMES_SHOWN)
         return fail_advising(err, "running now: %s", list.data);
     return fail_advising(err, boxes->count > 0 ? "`trainbox ps` lists them" : "none is running");
-}
-
-bool refuse_flags(const char *command, char *const **argv, struct error *err)
-{
-    for (char *const *word = *argv; *word && !equal(*word, "--"); word++)
-        if (**word == '-')
-            return fail(err, "unknown flag '%s'; see `trainbox %s --help`", *word, command);
-    *argv += **argv && equal(**argv, "--");
-    return true;
 }
 
 static bool has_id(const struct live_box *box, const char *word)
@@ -91,11 +117,9 @@ bool find_box(const char *word, struct live_box *box, struct error *err)
     return named == 1 || fail_no_such_box(word, &boxes, err);
 }
 
-bool pick_box(const char *command, char *const *argv, struct live_box *box, struct error *err)
+bool pick_box(const char *command, const struct strings *words, struct live_box *box, struct error *err)
 {
-    if (!refuse_flags(command, &argv, err))
-        return false;
-    if (!argv[0] || argv[1])
+    if (words->count != 1)
         return fail(err, "`trainbox %s` takes the name of one box; `trainbox ps` lists them", command);
-    return find_box(argv[0], box, err);
+    return find_box(words->items[0], box, err);
 }

@@ -25,13 +25,20 @@ command_fn command_report;
 
 /* Prints `help` if that is what is asked for. */
 bool answered_help(char *const *argv, const char *help);
-/* For a command whose only argument is --json. */
-bool read_json_flag(const char *command, char *const *argv, bool *as_json, struct error *err);
 
-/* Fails if a flag is among the words, and otherwise goes past a leading "--". */
-bool refuse_flags(const char *command, char *const **argv, struct error *err);
+/* A row of a command's flags. The list ends with {0}. It has either `is_given` or `value`. */
+struct flag {
+    const char *name, *letter; /* "--timeout", and "-t" or NULL */
+    bool *is_given;
+    const char **value; /* from `-t 5`, `-t5` or `--timeout=5`; "" if the value is missing */
+};
+
+/* Sets the flags that `argv` has, and appends its other words to `words`. That is NULL for a command that
+ * takes none. After "--" nothing is a flag. */
+bool read_arguments(const char *command, char *const *argv, const struct flag *flags, struct strings *words,
+                    struct error *err);
 
 /* `word` is the name of one of the caller's live boxes, its supervisor's pid, or its run's id. */
 bool find_box(const char *word, struct live_box *box, struct error *err);
-/* The same, for a command whose one argument that is. */
-bool pick_box(const char *command, char *const *argv, struct live_box *box, struct error *err);
+/* The same, for a command that takes that one word. */
+bool pick_box(const char *command, const struct strings *words, struct live_box *box, struct error *err);

@@ -258,7 +258,7 @@ int command_doctor(char *const *argv, struct error *err)
     if (answered_help(argv, help))
         return 0;
     bool as_json = false;
-    if (!read_json_flag("doctor", argv, &as_json, err))
+    if (!read_arguments("doctor", argv, (struct flag[]){{"--json", .is_given = &as_json}, {0}}, NULL, err))
         return COMMAND_FAILED;
     json_auto_t *json = as_json ? json_object() : NULL;
     if (!examine_all(json, err))

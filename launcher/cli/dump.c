@@ -17,22 +17,6 @@ static const char help[] =
     "  trainbox dump bert\n"
     "  docker exec my-container trainbox dump bert --all\n";
 
-/* Leaves the other words in `rest`. */
-static enum control_request read_flags(char *const *argv, struct strings *rest)
-{
-    enum control_request request = REQUEST_DUMP;
-    for (bool flags = true; *argv; argv++) {
-        flags &= !equal(*argv, "--");
-        if (flags && equal(*argv, "--json"))
-            request = REQUEST_DUMP_JSON;
-        else if (flags && equal(*argv, "--all"))
-            request = request == REQUEST_DUMP_JSON ? request : REQUEST_DUMP_ALL;
-        else
-            strings_add(rest, *argv);
-    }
-    return request;
-}
-
 /* A box of release 0.1.0 hangs up on the newer requests. Its only dump folds no library frames. */
 static bool ask(const struct live_box *box, enum control_request request, struct text *answer,
                 struct error *err)
@@ -69,13 +53,18 @@ int command_dump(char *const *argv, struct error *err)
     if (answered_help(argv, help))
         return 0;
     struct live_box box;
-    CLEANUP(strings_free) struct strings rest = {0};
+    CLEANUP(strings_free) struct strings words = {0};
     CLEANUP(text_free) struct text answer = {0};
-    const enum control_request request = read_flags(argv, &rest);
-    if (!pick_box("dump", rest.count > 0 ? rest.items : (char *[]){NULL}, &box, err) ||
-        !ask(&box, request, &answer, err))
+    bool all = false, as_json = false;
+    const struct flag flags[] = {{"--all", .is_given = &all}, {"--json", .is_given = &as_json}, {0}};
+    if (!read_arguments("dump", argv, flags, &words, err) || !pick_box("dump", &words, &box, err) ||
+        !ask(&box,
+             as_json ? REQUEST_DUMP_JSON
+             : all   ? REQUEST_DUMP_ALL
+                     : REQUEST_DUMP,
+             &answer, err))
         return COMMAND_FAILED;
-    if (request == REQUEST_DUMP_JSON)
+    if (as_json)
         return print_json(&answer, err) ? 0 : COMMAND_FAILED;
     print_text(&answer);
     return 0;

@@ -138,16 +138,10 @@ int command_logs(char *const *argv, struct error *err)
 {
     if (answered_help(argv, help))
         return 0;
-    CLEANUP(strings_free) struct strings rest = {0};
+    CLEANUP(strings_free) struct strings words = {0};
     bool follows = false;
-    for (; *argv; argv++) {
-        if (equal(*argv, "-f") || equal(*argv, "--follow"))
-            follows = true;
-        else
-            strings_add(&rest, *argv);
-    }
-    argv = rest.items ?: argv;
-    const bool valid = refuse_flags("logs", &argv, err) &&
-                       (!argv[0] || !argv[1] || fail(err, "`trainbox logs` takes the name of one run"));
-    return valid && show(argv[0], follows, err) ? 0 : COMMAND_FAILED;
+    const struct flag flags[] = {{"--follow", "-f", .is_given = &follows}, {0}};
+    const bool valid = read_arguments("logs", argv, flags, &words, err) &&
+                       (words.count <= 1 || fail(err, "`trainbox logs` takes the name of one run"));
+    return valid && show(words.count > 0 ? words.items[0] : NULL, follows, err) ? 0 : COMMAND_FAILED;
 }

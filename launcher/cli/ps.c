@@ -173,18 +173,10 @@ int command_ps(char *const *argv, struct error *err)
     if (answered_help(argv, help))
         return 0;
     bool all = false, as_json = false;
-    for (; *argv; argv++) {
-        if (equal(*argv, "-a") || equal(*argv, "--all")) {
-            all = true;
-        } else if (equal(*argv, "--json")) {
-            as_json = true;
-        } else {
-            fail(err, "`trainbox ps` does not take '%s'; its flags are -a and --json", *argv);
-            return COMMAND_FAILED;
-        }
-    }
+    const struct flag flags[] = {{"--all", "-a", .is_given = &all}, {"--json", .is_given = &as_json}, {0}};
     CLEANUP(known_runs_free) struct known_runs runs = {0};
-    if (!known_runs_add_live(&runs, err) || (all && !known_runs_add_recorded(&runs, err)))
+    if (!read_arguments("ps", argv, flags, NULL, err) || !known_runs_add_live(&runs, err) ||
+        (all && !known_runs_add_recorded(&runs, err)))
         return COMMAND_FAILED;
     if (as_json)
         print_json(&runs, all);

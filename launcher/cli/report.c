@@ -29,40 +29,6 @@ static const char help[] =
     "  trainbox report sweep/\n"
     "  trainbox report reports/1234-*.json\n";
 
-struct arguments {
-    bool help, json;
-    const char *html;
-    struct strings words;
-};
-
-static void arguments_free(struct arguments *arguments)
-{
-    strings_free(&arguments->words);
-}
-
-static bool parse(char *const *argv, struct arguments *arguments, struct error *err)
-{
-    for (bool flags = true; *argv && !arguments->help; argv++) {
-        const char *word = *argv;
-        if (!flags || word[0] != '-' || equal(word, "-"))
-            strings_add(&arguments->words, equal(word, "-") ? "/dev/stdin" : word);
-        else if (equal(word, "--"))
-            flags = false;
-        else if (equal(word, "--help") || equal(word, "-h"))
-            arguments->help = true;
-        else if (equal(word, "--json"))
-            arguments->json = true;
-        else if (equal(word, "--html"))
-            arguments->html = argv[1] ? *++argv : "";
-        else if (starts_with(word, "--html="))
-            arguments->html = strchr(word, '=') + 1;
-        else
-            return fail(
-                err, "unknown flag '%.100s'; the flags of `trainbox report` are --html OUT and --json", word);
-    }
-    return true;
-}
-
 /* In `trainbox report --html *.json` the first report would be taken for the page, and lost. */
 static bool holds_a_report(const char *path)
 {
@@ -72,12 +38,12 @@ static bool holds_a_report(const char *path)
     return stat(path, &status) == 0 && S_ISREG(status.st_mode) && report_read(path, &report, &ignored);
 }
 
-static bool check(const struct arguments *arguments, struct error *err)
+static bool check(const char *html, bool as_json, struct error *err)
 {
-    if (arguments->html && (*arguments->html == '\0' || holds_a_report(arguments->html)))
+    if (html && (*html == '\0' || holds_a_report(html)))
         return fail(err, "--html takes the name of the page to write, not of a report: "
                          "`trainbox report run.json --html run.html`");
-    return !(arguments->html && arguments->json) || fail(err, "give --html or --json, not both");
+    return !(html && as_json) || fail(err, "give --html or --json, not both");
 }
 
 struct gathered {
@@ -169,7 +135,7 @@ static bool gather(const struct strings *words, struct gathered *gathered, struc
     if (words->count == 0)
         return add_run(gathered, NULL, err);
     for (size_t i = 0; i < words->count; i++)
-        if (!add_word(gathered, words->items[i], err))
+        if (!add_word(gathered, equal(words->items[i], "-") ? "/dev/stdin" : words->items[i], err))
             return false;
     report_set_sort(&gathered->set);
     return true;
@@ -191,29 +157,32 @@ static bool save_page(const char *path, const struct text *page, struct error *e
     return saved;
 }
 
-static bool show(const struct arguments *arguments, struct error *err)
+static bool show(const struct strings *words, const char *html, bool as_json, struct error *err)
 {
     CLEANUP(gathered_free) struct gathered gathered = {0};
     CLEANUP(text_free) struct text shown = {0};
-    if (!check(arguments, err) || !gather(&arguments->words, &gathered, err))
+    if (!check(html, as_json, err) || !gather(words, &gathered, err))
         return false;
-    if (arguments->json) {
-        print_json(&gathered.set, gathered.has_folder || arguments->words.count > 1);
+    if (as_json) {
+        print_json(&gathered.set, gathered.has_folder || words->count > 1);
         return true;
     }
-    (arguments->html ? html_page : report_text)(&gathered.set, &shown);
-    if (arguments->html && !equal(arguments->html, "-"))
-        return save_page(arguments->html, &shown, err);
+    (html ? html_page : report_text)(&gathered.set, &shown);
+    if (html && !equal(html, "-"))
+        return save_page(html, &shown, err);
     fputs(text_string(&shown), stdout);
     return true;
 }
 
 int command_report(char *const *argv, struct error *err)
 {
-    CLEANUP(arguments_free) struct arguments arguments = {0};
-    if (!parse(argv, &arguments, err))
-        return COMMAND_FAILED;
-    if (arguments.help)
-        fputs(help, stdout);
-    return arguments.help || show(&arguments, err) ? 0 : COMMAND_FAILED;
+    if (answered_help(argv, help))
+        return 0;
+    CLEANUP(strings_free) struct strings words = {0};
+    const char *html = NULL;
+    bool as_json = false;
+    const struct flag flags[] = {{"--html", .value = &html}, {"--json", .is_given = &as_json}, {0}};
+    return read_arguments("report", argv, flags, &words, err) && show(&words, html, as_json, err)
+               ? 0
+               : COMMAND_FAILED;
 }

@@ -21,26 +21,6 @@ static const char help[] =
     "  trainbox stop bert\n"
     "  trainbox stop -t 5 lr-1 lr-2 lr-3\n";
 
-/* Leaves the other words in `rest`. `*timeout_ms` stays as it is without -t. */
-static bool read_timeout(char *const *argv, int64_t *timeout_ms, struct strings *rest, struct error *err)
-{
-    for (; *argv; argv++) {
-        const char *value = NULL;
-        if (equal(*argv, "-t") || equal(*argv, "--timeout") || equal(*argv, "--time"))
-            value = argv[1] ? *++argv : "";
-        else if (starts_with(*argv, "--timeout=") || starts_with(*argv, "--time=") ||
-                 starts_with(*argv, "-t="))
-            value = strchr(*argv, '=') + 1;
-        else if (starts_with(*argv, "-t"))
-            value = *argv + strlen("-t");
-        else
-            strings_add(rest, *argv);
-        if (value && !parse_duration(value, timeout_ms, err))
-            return fail_within(err, "-t");
-    }
-    return true;
-}
-
 static bool ask_to_stop(const struct live_box *box, const char *name, int64_t timeout_ms, struct error *err)
 {
     CLEANUP(text_free) struct text answer = {0};
@@ -96,14 +76,16 @@ int command_stop(char *const *argv, struct error *err)
 {
     if (answered_help(argv, help))
         return 0;
-    CLEANUP(strings_free) struct strings rest = {0};
+    CLEANUP(strings_free) struct strings names = {0};
+    const char *timeout = NULL;
     int64_t timeout_ms = -1;
-    if (!read_timeout(argv, &timeout_ms, &rest, err))
+    const struct flag flags[] = {{"--timeout", "-t", .value = &timeout}, {"--time", .value = &timeout}, {0}};
+    const bool valid =
+        read_arguments("stop", argv, flags, &names, err) &&
+        (!timeout || parse_duration(timeout, &timeout_ms, err) || fail_within(err, "-t")) &&
+        (names.count > 0 ||
+         fail(err, "`trainbox stop` takes the name of one box or more; `trainbox ps` lists them"));
+    if (!valid)
         return COMMAND_FAILED;
-    char *const *names = rest.items ?: (char *[]){NULL};
-    if (!refuse_flags("stop", &names, err) ||
-        (!*names &&
-         !fail(err, "`trainbox stop` takes the name of one box or more; `trainbox ps` lists them")))
-        return COMMAND_FAILED;
-    return stop_all(names, timeout_ms) ? 0 : STATUS_REFUSED;
+    return stop_all(names.items, timeout_ms) ? 0 : STATUS_REFUSED;
 }

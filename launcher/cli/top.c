@@ -47,34 +47,20 @@ struct top {
     json_t *stacks; /* a count for each */
 };
 
-/* The value of `--flag VALUE` or `--flag=VALUE`, or NULL for another word. */
-static const char *value_of(const char *flag, char *const **argv)
-{
-    if (equal(**argv, flag))
-        return (*argv)[1] ? *++*argv : "";
-    return starts_with(**argv, flag) && (**argv)[strlen(flag)] == '=' ? **argv + strlen(flag) + 1 : NULL;
-}
-
-/* Leaves the other words in `rest`. */
 static bool read_flags(char *const *argv, struct top *top, struct strings *rest, struct error *err)
 {
-    for (; *argv; argv++) {
-        const char *duration = value_of("--for", &argv),
-                   *path = duration ? NULL : value_of("--folded", &argv);
-        if (duration && !parse_duration(duration, &top->duration_ms, err))
-            return fail_within(err, "--for");
-        if (duration && top->duration_ms == 0)
-            return fail(err, "--for: that is no time to look; try --for 10s");
-        if (path && !*path)
-            return fail(err, "--folded needs the name of a file");
-        if (path)
-            top->folded_path = path;
-        else if (!duration && equal(*argv, "--json"))
-            top->as_json = true;
-        else if (!duration)
-            strings_add(rest, *argv);
-    }
-    return true;
+    const char *duration = NULL;
+    const struct flag flags[] = {{"--for", .value = &duration},
+                                 {"--folded", .value = &top->folded_path},
+                                 {"--json", .is_given = &top->as_json},
+                                 {0}};
+    if (!read_arguments("top", argv, flags, rest, err))
+        return false;
+    if (duration && !parse_duration(duration, &top->duration_ms, err))
+        return fail_within(err, "--for");
+    if (duration && top->duration_ms == 0)
+        return fail(err, "--for: that is no time to look; try --for 10s");
+    return !top->folded_path || *top->folded_path || fail(err, "--folded needs the name of a file");
 }
 
 static void add_stacks(struct top *top, const json_t *pairs)
@@ -229,7 +215,7 @@ int command_top(char *const *argv, struct error *err)
     CLEANUP(top_free) struct top top = {.box = -1, .signals = -1, .keys = -1, .stacks = json_object()};
     CLEANUP(strings_free) struct strings rest = {0};
     struct live_box box;
-    if (!read_flags(argv, &top, &rest, err) || !pick_box("top", rest.items ?: (char *[]){NULL}, &box, err))
+    if (!read_flags(argv, &top, &rest, err) || !pick_box("top", &rest, &box, err))
         return COMMAND_FAILED;
     top.is_live = !top.as_json && isatty(STDOUT_FILENO) && !equal(getenv("TERM") ?: "", "dumb");
     return run_top(&top, &box, err) ? 0 : COMMAND_FAILED;

@@ -58,6 +58,8 @@ Test(boxes, stop_takes_several_names_and_a_timeout_and_tells_each_log, .init = i
                   0);
     await_success("test $(for name in a b c; do trainbox logs $name; done | grep -c ready) = 3");
     assert_refused_with(sh("trainbox stop -t soon a"), "-t: 'soon'");
+    assert_refused_with(sh("trainbox stop a -tsoon"), "-t: 'soon'");
+    assert_refused_with(sh("trainbox stop --timeout=soon a"), "-t: 'soon'");
     assert_refused_with(sh("trainbox stop -t 100ms a nobody b"), "'nobody'");
     assert_text(names(""), "c\n");
     assert_prints(sh("trainbox stop -t0 $(trainbox ps --json | jq -r '.[].id')"), "");
@@ -103,7 +105,9 @@ Test(boxes, an_unknown_name_gets_the_nearest_or_the_list, .init = isolate)
     assert_refused_with(sh("trainbox stop llama-70b"), "running now: resnet");
     assert_refused_with(sh("trainbox stop"), "the name of one box");
     assert_refused_with(sh("trainbox stop -f resnet"), "unknown flag '-f'");
-    assert_refused_with(sh("trainbox ps -q"), "-a and --json");
+    assert_refused_with(sh("trainbox ps -all"), "unknown flag '-all'");
+    assert_refused_with(sh("trainbox ps resnet"), "does not take 'resnet'");
+    assert_refused_with(sh("trainbox stop -- -t5"), "no box of yours is named '-t5'");
     assert_prints(
         sh("for command in ps stop dump logs exec; do trainbox $command --help | grep Examples; done"),
         "Examples:\nExamples:\nExamples:\nExamples:\nExamples:\n");
