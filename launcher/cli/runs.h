@@ -5,7 +5,7 @@
 #include "report/report.h"
 
 struct known_run {
-    /* Without the attempts and the timeline. Of a live box with no record it has only what `ps` is told. */
+    /* As from report_read_head(). Of a live box with no record it has only what `ps` is told. */
     struct report report;
     char *record; /* its path, or NULL */
     bool is_live; /* it is a box that we can reach; only then are the next two filled in */

@@ -111,7 +111,8 @@ static json_t *presence(const struct report *report)
                      (json_int_t)memory->size, "memory_free", (json_int_t)memory->room);
 }
 
-/* report_read_head() relies on the attempts and the timeline coming last. */
+/* report_read_head() stops at the attempts, so whatever can be long goes after them. It takes a file for
+ * whole if it ends with a list. */
 json_t *report_to_json(const struct report *report)
 {
     const bool ended = !report_is_unfinished(report);
@@ -146,11 +147,11 @@ json_t *report_to_json(const struct report *report)
         {"mechanisms", mechanisms(report)},
         {"limits", limits(report)},
         {"peak", peak(report)},
+        {"attempts", attempts(report)},
         {"gpus", report_gpus_to_json(report)},
         {"time_split", time_split_to_json(&report->timing)},
         {"hot_lines", hot_lines_to_json(&report->timing)},
         {"bottleneck", bottleneck_to_json(&report->timing)},
-        {"attempts", attempts(report)},
         {"timeline", timeline(&report->timeline)},
     };
     json_t *object = json_object();

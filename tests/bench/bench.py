@@ -99,6 +99,8 @@ def fill_history(runs: int = 1000) -> None:
     subprocess.run([*BOX.split(), "--report", "long.json", "sleep", "0.2"], check=True)
     record = json.loads(Path("long.json").read_text())
     record["timeline"] = [record["timeline"][-1] | {"time": 300.0 * index} for index in range(1024)]
+    points = [{"time": 300.0 * index, "memory": 70 << 30, "busy": 0.93} for index in range(1024)]
+    record["gpus"] = [{"index": 0, "timeline": points}]
     record["evidence"] = ["  |   /env/torch/distributed/distributed_c10d.py:4976 in barrier"] * 40
     for old in folder.glob("*.json"):
         old.unlink()

@@ -311,6 +311,21 @@ Test(report, the_head_of_a_long_report_is_read_whatever_its_strings_hold)
     unlink(path);
 }
 
+Test(report, the_head_leaves_out_the_timelines_of_gpus)
+{
+    char path[] = "/tmp/trainbox-report.XXXXXX";
+    cleanup_close int fd = mkstemp(path);
+    CLEANUP(report_free) struct report report = {0}, head = {0};
+    CLEANUP(text_free) struct text json = {0};
+    struct error err;
+    report_end_attempt(&report, 0, CAUSE_OK, "finished", 0, 0);
+    LIST_APPEND(&report.gpus, (struct report_gpu){0});
+    report_encode(&report, &json);
+    cr_assert(write(fd, json.data, json.length) > 0 && report_read_head(path, &head, &err));
+    unlink(path);
+    cr_assert_eq(head.gpus.count, 0);
+}
+
 Test(report, a_large_job_is_folded)
 {
     struct rank_ending endings[1000];
