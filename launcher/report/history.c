@@ -265,7 +265,8 @@ static int create_file(const struct history *history, const char *name)
                   S_IRUSR | S_IWUSR);
 }
 
-static void put_record(const struct history *history, const struct report *report)
+/* On failure errno says why. */
+static bool put_record(const struct history *history, const struct report *report)
 {
     CLEANUP(text_free) struct text json = {0};
     cleanup_free char *draft = file_name(report, DRAFT);
@@ -274,10 +275,25 @@ static void put_record(const struct history *history, const struct report *repor
     cleanup_close int fd = create_file(history, draft);
     if (fd < 0 && errno == EEXIST && unlinkat(history->folder, draft, 0) == 0) /* its writer was killed */
         fd = create_file(history, draft);
-    if (fd < 0 || !write_all(fd, json.data, json.length) ||
-        (report_duration_ms(report) >= SYNCED_FROM_MS && fsync(fd) != 0 && errno != EINVAL) ||
-        close(take_descriptor(&fd)) != 0 || renameat(history->folder, draft, history->folder, record) != 0)
-        unlinkat(history->folder, draft, 0);
+    if (fd >= 0 && write_all(fd, json.data, json.length) &&
+        (report_duration_ms(report) < SYNCED_FROM_MS || fsync(fd) == 0 || errno == EINVAL) &&
+        close(take_descriptor(&fd)) == 0 && renameat(history->folder, draft, history->folder, record) == 0)
+        return true;
+    const int reason = errno;
+    unlinkat(history->folder, draft, 0);
+    errno = reason;
+    return false;
+}
+
+/* Jobs often die of filling the home folder. If the earlier record stayed, it would say that trainbox was
+ * killed. So it gives up its room to the last one, which goes without its timelines if it must. */
+static void put_last_record_on_full_disk(const struct history *history, const struct report *report)
+{
+    cleanup_free char *record = file_name(report, RECORD);
+    struct report brief = *report;
+    brief.timeline.count = brief.gpus.count = 0;
+    if (unlinkat(history->folder, record, 0) == 0 && !put_record(history, report))
+        put_record(history, &brief);
 }
 
 void history_save(const struct report *report)
@@ -285,8 +301,10 @@ void history_save(const struct report *report)
     CLEANUP(history_close) struct history history = {.folder = -1};
     if (!history_open(true, &history))
         return;
-    put_record(&history, report);
-    if (!report_is_unfinished(report) && takes_turn_to_prune(&history, report))
+    const bool is_last = !report_is_unfinished(report);
+    if (!put_record(&history, report) && is_last && (errno == ENOSPC || errno == EDQUOT))
+        put_last_record_on_full_disk(&history, report);
+    if (is_last && takes_turn_to_prune(&history, report))
         prune(&history);
 }
 

@@ -204,6 +204,17 @@ Test(history, a_home_that_is_missing_read_only_or_full_goes_unnoticed)
     assert_text(runs.err, "");
 }
 
+Test(history, a_job_that_fills_the_home_is_not_taken_for_lost)
+{
+    write_file("steps",
+               "mkdir -p $XDG_STATE_HOME; mount -t tmpfs -o size=64k home $XDG_STATE_HOME\n"
+               "trainbox run sh -c 'until ls " HISTORY "/*.json; do sleep 0.02; done; "
+               "cat /dev/zero >$XDG_STATE_HOME/checkpoint' >/dev/null\n"
+               "while pgrep -x trainbox-record --ns $$ --nslist mnt >/dev/null; do sleep 0.02; done\n"
+               "trainbox ps -a --json | jq -c '.[] | [.state, .exit_code]'\n");
+    assert_prints(sh("unshare -m bash steps"), "[\"ended\",1]\n");
+}
+
 /* No daemon ever answers for this FUSE mount. */
 Test(history, a_home_that_hangs_holds_up_neither_the_job_nor_its_signals_nor_its_pipe)
 {
