@@ -30,9 +30,10 @@ AT_EACH_LEVEL(report, has_the_promised_fields_and_no_environment)
         sh("jq -c '[.version, .exit_code, .cause, .command[3], (.peak | keys), (.attempts | length)]' r.json")
             .out,
         "[1,3,\"failed\",\"\\\\xff\\u001b[2J\",[\"gpu_memory\",\"memory\",\"pids\",\"shm\"],1]\n");
-    assert_text(
-        sh("jq -c keys r.json").out,
-        sh("jq -c '. + {positions, error, gpus, id, folder, log, log_start, presence} | keys' " FIXTURE).out);
+    assert_text(sh("jq -c keys r.json").out,
+                sh("jq -c '. + {positions, error, gpus, id, folder, log, log_start, presence, time_split, "
+                   "hot_lines, bottleneck} | keys' " FIXTURE)
+                    .out);
     assert_lacks(file_text("r.json"), "hunter");
     assert_contains(sh("trainbox report r.json").out, "failed, exit status 3");
     assert_text(sh("ls -A . elsewhere | grep -c trainbox-").out, "0\n");
