@@ -56,7 +56,9 @@ bool entry_decode(const struct text *answer, pid_t supervisor, struct entry *ent
         strings_add(&entry->environment, answer->data + at);
     /* The pids are those that the supervisor sees. */
     struct inner_pid inner;
-    if (process_inner_pid(supervisor, &inner) && inner.depth > 0)
+    if (!process_inner_pid(supervisor, &inner))
+        return fail_errno(err, "cannot look into the box");
+    if (inner.depth > 0)
         return fail(err, "the box is inside a container or another box; run `trainbox exec` in there");
     return (process_read(init, &entry->init) && entry->init.parent == supervisor &&
             process_read(job, &entry->job)) ||
@@ -76,11 +78,12 @@ static void note(struct text *unjoined, const char *what)
 
 /* Reads /proc/PID/limits, because prlimit() needs a privilege for another user's process. After its heading,
  * the file has a row for each resource in order, with the two limits from the 27th column on. */
-static void copy_ulimits(pid_t job)
+static bool copy_ulimits(pid_t job)
 {
     enum { FIRST_COLUMN = 26 };
     CLEANUP(text_free) struct text table = {0};
-    read_file(AT_FDCWD, proc_path(job, "limits").text, MIB, &table);
+    if (!read_file(AT_FDCWD, proc_path(job, "limits").text, MIB, &table))
+        return false;
     char *rest = table.data;
     strsep(&rest, "\n");
     for (enum __rlimit_resource resource = 0; resource < RLIM_NLIMITS && rest; resource++) {
@@ -95,6 +98,7 @@ static void copy_ulimits(pid_t job)
         if (setrlimit(resource, &wanted) != 0)
             setrlimit(resource, &(struct rlimit){MIN(wanted.rlim_cur, own.rlim_max), own.rlim_max});
     }
+    return true;
 }
 
 static void join_limits(const struct entry *entry, struct text *unjoined)
@@ -110,14 +114,16 @@ static void join_limits(const struct entry *entry, struct text *unjoined)
         sched_setaffinity(0, sizeof cpus.bits, cpus.bits);
     if (entry->denies_huge_pages)
         prctl(PR_SET_THP_DISABLE, 1L, 0L, 0L, 0L);
-    copy_ulimits(entry->job.pid);
+    if (!copy_ulimits(entry->job.pid))
+        note(unjoined, "the job's ulimits");
 }
 
-static uint64_t status_field(pid_t pid, const char *key)
+static uint64_t count_filters(pid_t pid)
 {
     CLEANUP(text_free) struct text status = {0};
     uint64_t value = 0;
-    return process_read_status(pid, &status) && find_field(status.data, key, &value) ? value : 0;
+    return process_read_status(pid, &status) && find_field(status.data, "Seccomp_filters", &value) ? value
+                                                                                                   : 0;
 }
 
 /* A seccomp filter cannot be copied from a process. sandbox_enter() loads the box's own anew. */
@@ -125,9 +131,14 @@ static bool join_restrictions(const struct entry *entry, struct text *unjoined, 
 {
     if (entry->has_broker)
         note(unjoined, "the broker's filter, so /dev/shm has its real size");
-    if (status_field(entry->init.parent, "Seccomp_filters") > status_field(getpid(), "Seccomp_filters"))
+    if (count_filters(entry->init.parent) > count_filters(getpid()))
         note(unjoined, "the seccomp filter that trainbox was started under");
-    return !status_field(entry->job.pid, "NoNewPrivs") || prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) == 0 ||
+    CLEANUP(text_free) struct text status = {0};
+    uint64_t no_new_privs = 0;
+    if (!process_read_status(entry->job.pid, &status))
+        return fail_errno(err, "cannot look into the box");
+    find_field(status.data, "NoNewPrivs", &no_new_privs);
+    return !no_new_privs || prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) == 0 ||
            fail_errno(err, "cannot set no_new_privs");
 }
 
@@ -171,7 +182,8 @@ static bool open_handles(const struct entry *entry, struct handles *handles, str
         const pid_t owner = namespaces[i].flag == CLONE_NEWCGROUP ? entry->job.pid : entry->init.pid;
         int *fd = &handles->namespaces[i];
         *fd = open(proc_path(owner, namespaces[i].file).text, O_RDONLY | O_CLOEXEC);
-        if (*fd < 0 && (entry->namespaces & namespaces[i].flag))
+        /* A kernel may lack a kind of namespace, and a container may hide those of another user's job. */
+        if (*fd < 0 && ((entry->namespaces & namespaces[i].flag) || (errno != ENOENT && errno != EACCES)))
             refusal = errno;
         if (is_same_file(*fd, proc_path(getpid(), namespaces[i].file).text))
             close_descriptor(fd);
