@@ -100,14 +100,14 @@ static bool goes_on(const struct known_run *run, int64_t *look_at)
            report.cause == CAUSE_RUNNING;
 }
 
-/* Where a later run began to append to the same file. */
+/* Where a later run began to append to the same file. Only its record tells that. */
 static uint64_t end_of_output(const struct known_runs *runs, const struct report *report)
 {
     uint64_t end = UINT64_MAX;
     for (size_t i = 0; i < runs->count && report->cause != CAUSE_RUNNING; i++) {
         const struct report *other = &runs->items[i].report;
-        if (equal(other->log ?: "", report->log) && other->started_at > report->ended_at &&
-            other->log_start >= report->log_start)
+        if (runs->items[i].record && equal(other->log ?: "", report->log) &&
+            other->started_at > report->ended_at && other->log_start >= report->log_start)
             end = MIN(end, other->log_start);
     }
     return end;

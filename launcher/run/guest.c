@@ -43,8 +43,10 @@ static void take_environment(const struct strings *variables)
 __attribute__((noreturn)) static void become_command(const struct guest *guest)
 {
     struct error err;
-    if (!channel_await_go(guest->handshake))
-        _exit(STATUS_REFUSED);
+    if (!channel_await_go(guest->handshake)) {
+        fail_errno(&err, "cannot start the command");
+        give_up(guest, &err);
+    }
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     take_environment(&guest->entry->environment);
     restore_terminal_stops();
@@ -86,11 +88,11 @@ __attribute__((noreturn)) static void become_init(const struct guest *guest)
     if (go_between > 0 && waitpid(go_between, NULL, 0) == go_between)
         process_children(getpid(), &children);
     config.job = children.count == 1 ? children.items[0].pid : 0;
-    if (config.job == 0 || setpgid(config.job, config.job) != 0) {
+    if (config.job == 0 || setpgid(config.job, config.job) != 0 ||
+        !channel_send(guest->handshake, &(struct news){.pid = config.job}, sizeof(struct news), -1)) {
         fail_errno(&err, "cannot start the command");
         give_up(guest, &err);
     }
-    channel_send(guest->handshake, &(struct news){.pid = config.job}, sizeof(struct news), -1);
     close(guest->handshake);
     init_run(&config);
 }
@@ -162,9 +164,11 @@ bool guest_run(const struct entry *entry, char *const *command, struct run_resul
     /* As a member of a process group of the box, it would keep the box from ending while we are suspended. */
     eavesdropper_stop(forwarder.terminal.eavesdropper);
     forwarder.terminal.eavesdropper = 0;
-    channel_send_go(guest.handshake);
-    const int status = await_end(&guest, signals, &forwarder);
+    const bool released = channel_send_go(guest.handshake) || fail_errno(err, "cannot start the command");
+    const int status = released ? await_end(&guest, signals, &forwarder) : 0;
     terminal_close(&forwarder.terminal);
+    if (!released)
+        return false;
     if (channel_receive(guest.handshake, &news, sizeof news, MSG_DONTWAIT, NULL)) {
         *err = news.error;
         return false;

@@ -40,7 +40,7 @@ int output_await_start(struct output *output, pid_t supervisor)
 {
     char name[LONGEST_ANSWER] = "";
     signal(SIGCHLD, SIG_DFL); /* ignored, it would lose the supervisor's status */
-    const ssize_t length = TEMP_FAILURE_RETRY(recv(output->waiting_caller, name, sizeof name - 1, 0));
+    const ssize_t length = RETRIED(recv(output->waiting_caller, name, sizeof name - 1, 0), ECONNRESET);
     close_descriptor(&output->waiting_caller);
     if (length > 0) {
         puts(name);
@@ -98,7 +98,7 @@ void output_job_started(struct output *output, const char *name)
 {
     if (output->waiting_caller >= 0) {
         prctl(PR_SET_PDEATHSIG, 0);
-        channel_send(output->waiting_caller, name, strlen(name), -1);
+        RETRIED(send(output->waiting_caller, name, strlen(name), MSG_NOSIGNAL), EPIPE);
     }
     close_descriptor(&output->waiting_caller);
     close_descriptor(&output->callers_stderr);

@@ -40,6 +40,17 @@ Test(detach, a_refusal_comes_in_the_foreground)
     await_no_survivors();
 }
 
+Test(detach, kill_9_of_the_caller_at_any_moment_leaves_a_run_that_can_be_stopped_or_none)
+{
+    sh("for i in {1..40}; do trainbox run -d --stop-timeout 0 sleep 600 & "
+       "sleep 0.00$((RANDOM %% 4))$((RANDOM %% 10)); kill -9 $!; wait $!; done");
+    assert_status(sh("trainbox run -d sleep 600"), 0);
+    await_success("trainbox ps --json | jq -e '.[].pid' | xargs -r trainbox stop; trainbox ps --json | jq -e "
+                  "'. == []'");
+    await_no_survivors();
+    assert_text(sh("trainbox ps -a").err, "");
+}
+
 Test(detach, a_weaker_mechanism_is_told_to_the_caller_and_the_log)
 {
     const struct outcome started = sh("as-level unprivileged trainbox run -d --memory 1g --log out true");
@@ -129,6 +140,12 @@ Test(detach, a_log_is_appended_to_and_each_run_shows_its_own_part)
                   "old\na\nb\nc\n");
     await_no_survivors();
     assert_prints(sh("trainbox logs b"), "b\n");
+    struct child unrecorded =
+        start("trainbox run --name first --log new echo first; sleep 0.03; "
+              "exec trainbox run --history off --log new sh -c 'touch began; read line'");
+    await_success("test -e began");
+    assert_prints(sh("trainbox logs first"), "first\n");
+    finish(&unrecorded);
     assert_refused_with(sh("trainbox logs plain"), "went to no log");
     assert_refused_with(sh("trainbox logs a b"), "one run");
     assert_refused_with(sh("trainbox logs --tail 5"), "unknown flag '--tail'");

@@ -67,6 +67,18 @@ Test(exec, passes_on_input_and_status_and_leaves_the_job_alone)
     assert_prints(sh("trainbox ps --json | jq '.[].processes'; trainbox stop box"), "1\n");
 }
 
+Test(exec, kill_9_of_a_visitor_at_any_moment_leaves_the_box_as_it_was)
+{
+    assert_status(sh("trainbox run -d --name box --shm 200m sleep 600"), 0);
+    assert_status(sh("for i in {1..20}; do for visitor in 'exec box sleep 601' 'top box' 'report box'; do "
+                     "trainbox $visitor & sleep 0.00$((RANDOM %% 4))$((RANDOM %% 10)); kill -9 $!; wait $!; "
+                     "done; done; :"),
+                  0);
+    await_success("test $(trainbox exec box -- pgrep -c sleep) = 1");
+    assert_status(sh("trainbox top box --for 1ms && trainbox stop box"), 0);
+    await_no_survivors();
+}
+
 Test(exec, says_in_one_line_what_it_cannot_join)
 {
     write_file("steps", "trainbox run -dq --name box --shm 1g --memory 1g sleep 600 >/dev/null\n"

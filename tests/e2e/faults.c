@@ -77,6 +77,9 @@ static void fail_each_call(const char *level, const char *flags, int error)
         }
     }
     cr_assert_gt(faults, 50);
+    const struct outcome history = sh("as-level %s trainbox ps -a", level);
+    assert_contains(history.out, " ok ");
+    assert_text(history.err, "");
     cr_log_info("%s: %u calls failed in turn", level, faults);
 }
 
@@ -102,6 +105,73 @@ Test(faults, as_user, HEAVY)
 Test(faults, as_unprivileged, HEAVY)
 {
     fail_each_call("unprivileged", "--shm 1g -m 2g", chosen_error());
+}
+
+struct fault {
+    int process, call;
+    const char *name; /* for a message */
+};
+
+/* Runs a command line with its next call failing, and returns false once each has failed. `fault` starts as
+ * {0}. */
+static bool run_with_next_fault(struct fault *fault, const char *command, struct outcome *run)
+{
+    need("test $(uname -m) = x86_64", "the rig that fails calls is for x86-64");
+    for (;; *fault = (struct fault){.process = fault->process + 1}) {
+        unlink("failed-call");
+        *run = sh("fail-call %d %d %d %s", fault->process, fault->call, chosen_error(), command);
+        const char *name = file_text("failed-call");
+        fault->name = textf("%s (call %d of process %d)", name, fault->call, fault->process);
+        if (fault->call++ == 0 || name[0] != '\0')
+            return name[0] != '\0';
+    }
+}
+
+Test(faults, exec_never_has_more_rights_than_the_job, .init = isolate, HEAVY)
+{
+    write_file("probe", "grep -E '^(Cap(Eff|Bnd)|Seccomp:|NoNewPrivs|Uid)' /proc/$$/status\n"
+                        "readlink /proc/$$/ns/*; echo /proc/self/fd/*\n"
+                        "echo --; ulimit -n; cat /proc/self/cgroup\n");
+    assert_status(sh("trainbox run -d --name box --shm 1g -m 2g --network none --cap-drop ALL "
+                     "--ulimit nofile=999 setpriv --no-new-privs sh -c 'echo ready; exec sleep 600'"),
+                  0);
+    await_success("trainbox logs box | grep ready");
+    const char *command = "trainbox-static exec box sh probe";
+    const struct outcome healthy = sh("%s", command);
+    assert_contains(healthy.out, "NoNewPrivs:\t1");
+    struct outcome run;
+    for (struct fault fault = {0}; run_with_next_fault(&fault, command, &run);)
+        check_run(&run, &healthy, fault.name);
+    assert_prints(sh("trainbox ps --json | jq '.[].processes'; trainbox stop box"), "1\n");
+    await_no_survivors();
+}
+
+Test(faults, detach_starts_the_job_or_says_why_not, .init = isolate, HEAVY)
+{
+    struct outcome run;
+    for (struct fault fault = {0};
+         run_with_next_fault(&fault, "trainbox-static run -d --shm host touch ran", &run);) {
+        const bool ran = unlink("ran") == 0;
+        cr_expect(run.status == 0 ? ran && run.out[0] : strstr(run.err, "trainbox: ") != NULL,
+                  "%s: status %d, the job ran: %d\n%s", fault.name, run.status, ran, run.err);
+        cr_assert(survivors()[0] == '\0', "left after %s: %s", fault.name, survivors());
+    }
+    assert_text(sh("trainbox ps -a").err, "");
+}
+
+Test(faults, top_and_report_answer_or_say_why_not, .init = isolate, HEAVY)
+{
+    assert_status(sh("trainbox run -d --name box sleep 600"), 0);
+    static const char *const commands[] = {"trainbox-static top box --for 1ms --folded stacks",
+                                           "trainbox-static report box", "trainbox-static ps -a"};
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
+        struct outcome run;
+        for (struct fault fault = {0}; run_with_next_fault(&fault, commands[i], &run);)
+            cr_expect(run.status == 0 ? run.out[0] != '\0'
+                                      : run.status == 125 && strstr(run.err, "trainbox: "),
+                      "%s, %s: status %d\n%s", commands[i], fault.name, run.status, run.err);
+    }
+    assert_prints(sh("trainbox ps --json | jq '.[].processes'; trainbox stop box"), "1\n");
 }
 
 /* What Linux 5.4, or a container's old seccomp profile, does not have. */
