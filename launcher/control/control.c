@@ -1,26 +1,18 @@
 #include "control/control.h"
 
-#include <inttypes.h>
+#include "base/cleanup.h"
+#include "base/random.h"
+#include "control/client.h"
+#include "control/reply.h"
+
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
-#include <sys/random.h>
-
-#include "base/cleanup.h"
-#include "base/thread.h"
-#include "control/address.h"
-#include "control/client.h"
-#include "dump/dump.h"
-#include "proc/job.h"
-
-enum { MOST_REPLIES = 32, SEND_TIMEOUT_SECONDS = 10 };
 
 struct control {
-    char *name;
     int name_tag; /* see NAME_TAG */
     const struct report *report;
-    const struct strings *command;
     _Atomic double latest[MOST_METRICS];
     pthread_mutex_t lock; /* guards `progress` and `gpus` */
     json_t *progress, *gpus;
@@ -28,138 +20,7 @@ struct control {
     int events; /* an epoll of the listener and of the clients that have not sent their request */
 };
 
-struct reply {
-    int client;
-    enum control_request request;
-    pid_t init;
-    double values[MOST_METRICS];
-    char *name;
-    struct strings command;
-    json_t *progress, *gpus, *places;
-};
-
-static void write_json(const json_t *value, struct text *out)
-{
-    cleanup_free char *json = json_dumps(value, JSON_COMPACT);
-    text_printf(out, "%s", json ?: "");
-}
-
-static void write_status(const struct reply *reply, struct text *out)
-{
-    CLEANUP(processes_free) struct processes job = {0};
-    if (reply->init > 0)
-        job_processes(reply->init, &job);
-    size_t live = 0;
-    uint64_t resident = 0;
-    for (size_t i = 0; i < job.count; i++) {
-        live += !process_is_dead(&job.items[i]);
-        resident += process_resident_bytes(&job.items[i]);
-    }
-    json_t *values = json_object();
-    for (size_t i = 0; i < metric_count; i++) {
-        double value = live > 0 ? reply->values[i] : NAN;
-        /* Until the first sample, the sum of resident sizes stands in for the memory. */
-        if (i == METRIC_MEMORY && !(value > 0))
-            value = (double)resident;
-        json_object_set_new(values, metrics[i].key, metric_to_json(&metrics[i], value));
-    }
-    CLEANUP(text_free) struct text line = {0};
-    text_append_command(&line, &reply->command);
-    json_auto_t *status = json_pack("{so sI so so ss}", "name", json_from_text(reply->name), "processes",
-                                    (json_int_t)live, "metrics", values, "command",
-                                    json_from_strings(&reply->command), "command_line", text_string(&line));
-    json_object_update(status, reply->places);
-    if (reply->progress && live > 0)
-        json_object_set(status, "progress", reply->progress);
-    write_json(status, out);
-}
-
-static void write_dump(const struct reply *reply, struct text *out)
-{
-    CLEANUP(dump_free) struct dump dump = {0};
-    const enum dump_form form = reply->request == REQUEST_DUMP       ? DUMP_BRIEF
-                                : reply->request == REQUEST_DUMP_ALL ? DUMP_ALL
-                                                                     : DUMP_JSON;
-    if (reply->init > 0)
-        dump_job(reply->init, form, &dump);
-    if (form == DUMP_JSON) {
-        json_auto_t *json = dump_to_json(reply->name, &dump);
-        json_object_set_new(json, "gpus", json_incref(json_object_get(reply->gpus, "list")) ?: json_array());
-        write_json(json, out);
-        return;
-    }
-    text_append_printable(out, reply->name);
-    text_printf(out, ":\n%s", dump.tree.length > 0 ? dump.tree.data : "  no process is running\n");
-    if (dump.positions.count > 1) {
-        text_printf(out, "\n  ");
-        positions_describe(&dump.positions, out);
-        text_printf(out, "\n");
-    }
-    if (json_string_length(json_object_get(reply->gpus, "text")) > 0)
-        text_printf(out, "\n%s", json_string_value(json_object_get(reply->gpus, "text")));
-    if (dump.findings.length > 0)
-        text_printf(out, "\n%s%s", dump.findings.data, text_string(&dump.advice));
-}
-
-static void reply_free(void *context)
-{
-    struct reply *reply = context;
-    /* A child forked meanwhile shares the descriptor, so closing it would not end the answer. */
-    shutdown(reply->client, SHUT_RDWR);
-    close(reply->client);
-    free(reply->name);
-    strings_free(&reply->command);
-    json_decref(reply->progress);
-    json_decref(reply->gpus);
-    json_decref(reply->places);
-    free(reply);
-}
-
-bool control_answer(int client, const struct text *answer)
-{
-    const struct timeval timeout = {.tv_sec = SEND_TIMEOUT_SECONDS};
-    return setsockopt(client, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) == 0 &&
-           send(client, answer->data, answer->length, MSG_NOSIGNAL) == (ssize_t)answer->length;
-}
-
-static void send_reply(void *argument)
-{
-    struct reply *reply = argument;
-    CLEANUP(text_free) struct text answer = {0};
-    (reply->request == REQUEST_STATUS ? write_status : write_dump)(reply, &answer);
-    control_answer(reply->client, &answer);
-}
-
-static void reply_start(int client, enum control_request request, struct control *control, pid_t init)
-{
-    struct reply *reply = xcalloc(1, sizeof *reply);
-    *reply =
-        (struct reply){.client = client, .request = request, .init = init, .name = xstrdup(control->name)};
-    for (size_t i = 0; i < metric_count; i++)
-        reply->values[i] = control->latest[i];
-    for (size_t i = 0; i < control->command->count; i++)
-        strings_add(&reply->command, control->command->items[i]);
-    reply->places =
-        json_pack("{so so so}", "id", json_from_text(control->report->id), "folder",
-                  json_from_text(control->report->folder), "log", json_from_text(control->report->log));
-    pthread_mutex_lock(&control->lock);
-    reply->progress = json_deep_copy(control->progress);
-    reply->gpus = json_deep_copy(control->gpus);
-    pthread_mutex_unlock(&control->lock);
-    static struct async_kind replies = {.run = send_reply, .release = reply_free, .most = MOST_REPLIES};
-    struct async *sender = async_start(&replies, reply);
-    if (!sender)
-        reply_free(reply);
-    async_abandon(sender);
-}
-
-enum { LONGEST_STEM = 24, NAMING_ATTEMPTS = 8 };
-
-static uint64_t random_number(void)
-{
-    uint64_t number = 0;
-    return getrandom(&number, sizeof number, GRND_NONBLOCK) == sizeof number ? number : (uint64_t)getpid();
-}
+enum { LONGEST_STEM = 24, NAMING_ATTEMPTS = 8, SEND_TIMEOUT_SECONDS = 10 };
 
 /* "train-3f9a" for `python -u train.py`: the first script, or else the program. */
 static char *generate_name(const struct strings *command)
@@ -198,7 +59,7 @@ static pid_t find_owner(uint64_t key)
 /* Returns the pid of the box that has the name already, or 0. If it cannot listen, it closes the listener. */
 static pid_t claim_name(struct control *control)
 {
-    const uint64_t key = name_key(control->name);
+    const uint64_t key = name_key(control->report->name);
     if (listen_at(control->listener, key, 0))
         return 0;
     const bool taken = errno == EADDRINUSE;
@@ -211,54 +72,51 @@ static pid_t claim_name(struct control *control)
     return owner;
 }
 
+static pid_t claim_generated_name(struct control *control, struct report *report)
+{
+    pid_t owner = 0;
+    int attempts = NAMING_ATTEMPTS;
+    do {
+        free(report->name);
+        report->name = generate_name(&report->command);
+        owner = claim_name(control);
+    } while (owner && --attempts > 0);
+    return owner;
+}
+
 static bool watch_descriptor(const struct control *control, int fd)
 {
     struct epoll_event event = {.events = EPOLLIN, .data.fd = fd};
     return epoll_ctl(control->events, EPOLL_CTL_ADD, fd, &event) == 0;
 }
 
-struct control *control_open(const char *name, const struct strings *command, struct error *err)
+struct control *control_open(struct report *report, struct error *err)
 {
     struct control *control = xcalloc(1, sizeof *control);
-    control->command = command;
+    control->report = report;
     control->name_tag = -1;
     pthread_mutex_init(&control->lock, NULL);
     for (size_t i = 0; i < metric_count; i++)
         control->latest[i] = NAN;
     control->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     control->events = epoll_create1(EPOLL_CLOEXEC);
-    pid_t owner = 0;
-    int attempts = name ? 1 : NAMING_ATTEMPTS;
-    do {
-        free(control->name);
-        control->name = name ? xstrdup(name) : generate_name(command);
-        owner = claim_name(control);
-    } while (owner && --attempts > 0);
-    if (owner && name) {
+    const bool is_named = report->name != NULL;
+    pid_t owner = is_named ? claim_name(control) : claim_generated_name(control, report);
+    if (owner && is_named) {
         control_close(control);
         fail(err,
              "a box named '%s' is already running (pid %d); choose another --name, or end it with `trainbox "
              "stop`",
-             name, owner);
+             report->name, owner);
         return NULL;
     }
     if (owner || !watch_descriptor(control, control->listener)) {
         close_descriptor(&control->listener);
         close_descriptor(&control->events);
     }
-    cleanup_free char *tag = xasprintf(NAME_TAG "%s", control->name);
+    cleanup_free char *tag = xasprintf(NAME_TAG "%s", report->name);
     control->name_tag = memfd_create(tag, MFD_CLOEXEC);
     return control;
-}
-
-void control_describe(struct control *control, const struct report *report)
-{
-    control->report = report;
-}
-
-const char *control_name(const struct control *control)
-{
-    return control->name;
 }
 
 void control_publish(struct control *control, const double values[MOST_METRICS])
@@ -342,6 +200,18 @@ static bool is_in_sight(int client)
     return pid > 0;
 }
 
+static void answer(struct control *control, int client, enum control_request request, pid_t init)
+{
+    struct reply reply = {.client = client, .request = request, .init = init};
+    for (size_t i = 0; i < metric_count; i++)
+        reply.values[i] = control->latest[i];
+    pthread_mutex_lock(&control->lock);
+    reply.progress = json_deep_copy(control->progress);
+    reply.gpus = json_deep_copy(control->gpus);
+    pthread_mutex_unlock(&control->lock);
+    reply_start(reply, control->report);
+}
+
 struct control_order control_serve(struct control *control, pid_t init)
 {
     struct control_order order = {.argument = -1, .client = -1};
@@ -357,7 +227,7 @@ struct control_order control_serve(struct control *control, pid_t init)
     const char request = receive_request(client, &order.argument);
     if (request == REQUEST_STATUS || request == REQUEST_DUMP || request == REQUEST_DUMP_ALL ||
         request == REQUEST_DUMP_JSON) {
-        reply_start(take_descriptor(&client), (enum control_request)request, control, init);
+        answer(control, take_descriptor(&client), (enum control_request)request, init);
     } else if (request == REQUEST_STOP || request == REQUEST_TIMED_STOP) {
         send(client, &request, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
         shutdown(client, SHUT_RDWR);
@@ -370,6 +240,13 @@ struct control_order control_serve(struct control *control, pid_t init)
     return order;
 }
 
+bool control_answer(int client, const struct text *answer)
+{
+    const struct timeval timeout = {.tv_sec = SEND_TIMEOUT_SECONDS};
+    return setsockopt(client, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) == 0 &&
+           send(client, answer->data, answer->length, MSG_NOSIGNAL) == (ssize_t)answer->length;
+}
+
 void control_close(struct control *control)
 {
     if (!control)
@@ -379,6 +256,5 @@ void control_close(struct control *control)
     close_descriptor(&control->name_tag);
     json_decref(control->progress);
     json_decref(control->gpus);
-    free(control->name);
     free(control);
 }

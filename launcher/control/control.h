@@ -1,5 +1,5 @@
-/* The control socket of a live box, through which `ps`, `stop` and `dump` reach it. It needs no daemon and
- * stores nothing: the address is abstract, so the kernel removes it when the supervisor ends. */
+/* The control socket of a live box, through which `ps`, `stop` and the other commands reach it. It needs no
+ * daemon and stores nothing: the address is abstract, so the kernel removes it when the supervisor ends. */
 #pragma once
 
 #include "base/alloc.h"
@@ -12,14 +12,11 @@
 
 struct control;
 
-/* Starts listening, once a run, before the job starts. A NULL `name` gets a generated one. `command` must
- * outlive the result. Returns NULL only if a live box of this user already has that name. After any other
- * failure the job still runs, but `ps` cannot find it. */
-struct control *control_open(const char *name, const struct strings *command, struct error *err);
-const char *control_name(const struct control *control);
-
-/* Gives `ps` the run's id, folder and log. Call it before control_serve(). */
-void control_describe(struct control *control, const struct report *report);
+/* Starts listening, once a run, before the job starts. A report without a name gets a generated one. `ps` is
+ * told the report's name, command, id, folder and log, so it must outlive the result. Returns NULL only if a
+ * live box of this user already has that name. After any other failure the job still runs, but `ps` cannot
+ * find it. */
+struct control *control_open(struct report *report, struct error *err);
 
 /* Notes the latest value of each metric, for `ps`. Any thread may call it. */
 void control_publish(struct control *control, const double values[MOST_METRICS]);

@@ -3,13 +3,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <sys/random.h>
 #include <sys/utsname.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/format.h"
+#include "base/random.h"
 #include "base/text.h"
 #include "verdict/errors/known_errors.h"
 
@@ -64,18 +64,10 @@ static void replace(char **string, const char *value)
     *string = copy;
 }
 
-static char *generate_id(void)
-{
-    uint64_t number = 0;
-    if (getrandom(&number, sizeof number, GRND_NONBLOCK) < 0)
-        number = (uint64_t)wall_clock_ms() << 22 | (uint64_t)getpid();
-    return xasprintf("%0*" PRIx64, RUN_ID_LENGTH, number % ((uint64_t)1 << 4 * RUN_ID_LENGTH));
-}
-
 void report_begin(struct report *report, const struct strings *command, const struct rank *rank)
 {
     struct utsname host;
-    report->id = generate_id();
+    report->id = xasprintf("%0*" PRIx64, RUN_ID_LENGTH, random_number() % ((uint64_t)1 << 4 * RUN_ID_LENGTH));
     replace(&report->host, uname(&host) == 0 ? host.nodename : NULL);
     replace(&report->job, rank->job);
     for (size_t i = 0; i < command->count; i++)

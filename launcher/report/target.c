@@ -8,14 +8,13 @@
 #include <linux/magic.h>
 #include <poll.h>
 #include <stdio.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "base/clock.h"
 #include "base/file.h"
+#include "base/random.h"
 
 enum { MAX_LINKS = 40 };
 
@@ -160,10 +159,7 @@ struct temporary_name {
 static int create_temporary(int folder, mode_t mode, struct temporary_name *name)
 {
     /* Ranks on several hosts share the folder, so the pid alone would not do. */
-    uint64_t unique = 0;
-    if (getrandom(&unique, sizeof unique, GRND_NONBLOCK) < 0)
-        unique = (uint64_t)now_ms() << 22 | (uint64_t)getpid();
-    snprintf(name->text, sizeof name->text, ".trainbox-%016" PRIx64, unique);
+    snprintf(name->text, sizeof name->text, ".trainbox-%016" PRIx64, random_number());
     return openat(folder, name->text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
 }
 

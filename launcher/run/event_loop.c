@@ -173,7 +173,7 @@ static void note_start(struct loop *loop)
     if (recv(loop->box->handshake, &byte, 1, MSG_PEEK | MSG_DONTWAIT) > 0)
         return;
     recorder_look(loop->run->recorder, loop->monitor);
-    output_job_started(loop->run->output, control_name(loop->run->control));
+    output_job_started(loop->run->output, loop->run->recorder->report->name);
 }
 
 static bool is_due(int64_t *at)

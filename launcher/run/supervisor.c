@@ -66,12 +66,8 @@ static bool open_control(struct supervisor *supervisor, const struct rank *rank,
     }
     supervisor->report_is_shared = settings->report && rank_shares_name(rank, settings->report) &&
                                    (name_is_shared || !strstr(settings->report, "%n"));
-    supervisor->run.control = control_open(report->name, &settings->command, err);
-    if (!supervisor->run.control)
-        return false;
-    report->name = report->name ?: xstrdup(control_name(supervisor->run.control));
-    control_describe(supervisor->run.control, report);
-    return true;
+    supervisor->run.control = control_open(report, err);
+    return supervisor->run.control != NULL;
 }
 
 static bool open_log(struct supervisor *supervisor, const struct rank *rank, struct error *err)
@@ -205,7 +201,7 @@ static bool attempt(struct supervisor *supervisor, struct verdict *verdict, stru
                                         .caller_signals = &supervisor->caller_signals,
                                         .keeper = &supervisor->keeper,
                                         .hook = &supervisor->hook,
-                                        .name = control_name(supervisor->run.control),
+                                        .name = supervisor->report.name,
                                         .attempt = ++supervisor->attempt};
     struct box box;
     if (!box_build(&request, &supervisor->host, &box, err))
