@@ -7,7 +7,7 @@
 #include "cli/runs.h"
 #include "report/history.h"
 #include "report/render.h"
-#include "report/save.h"
+#include "report/target.h"
 
 #include <stdio.h>
 #include <sys/stat.h>

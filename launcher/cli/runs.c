@@ -65,9 +65,12 @@ static void add_record(struct known_runs *runs, size_t live_count, const char *p
             continue;
         run->record = xstrdup(path);
         /* What the box itself says beats a guess that it is lost. */
-        report_free(report.cause == CAUSE_LOST ? &report : &run->report);
-        if (report.summary)
+        if (report.cause == CAUSE_LOST) {
+            report_free(&report);
+        } else {
+            report_free(&run->report);
             run->report = report;
+        }
         return;
     }
     LIST_APPEND(runs, ((struct known_run){.report = report, .record = xstrdup(path)}));

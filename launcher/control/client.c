@@ -6,7 +6,6 @@
 #include "proc/descriptors.h"
 
 #include <inttypes.h>
-
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>

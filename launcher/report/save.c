@@ -11,7 +11,6 @@
 #include "report/shared_file.h"
 
 #include <signal.h>
-
 #include <sys/stat.h>
 
 #define TIMEOUT_MS (15 * SECOND_MS)

@@ -4,7 +4,8 @@
  * failure if there was one. The ranks may be on several hosts, so this takes no lock. */
 #pragma once
 
-#include "report/save.h"
+#include "report/report.h"
+#include "report/target.h"
 
 /* `json` is `report`, encoded. It waits for as long as the disk takes. */
 bool shared_file_put(const struct report_target *target, const struct report *report, const struct text *json,

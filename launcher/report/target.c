@@ -1,6 +1,4 @@
-/* No other user may redirect the write. So links are followed once, before the job starts, and only trusted
- * ones. After that the path is opened without following any. */
-#include "report/save.h"
+#include "report/target.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "report/history.h"
-#include "report/save.h"
+#include "report/target.h"
 #include "run/logout.h"
 
 #include <sys/prctl.h>
