@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "cli/top_screen.h"
+#include "report/target.h"
 #include "settings/units.h"
 
 #include <poll.h>
@@ -39,6 +40,7 @@ struct top {
     int64_t duration_ms; /* 0 if it was not given */
     bool as_json, is_live;
     const char *folded_path;
+    struct report_target *folded;
 
     int box, signals, keys; /* `keys` is -1 unless a terminal's are read */
     struct termios terminal;
@@ -158,20 +160,21 @@ static void take_terminal(struct top *top)
     printf("\033[H\033[2J");
 }
 
-static bool write_folded(const struct top *top, int file)
+static bool write_folded(const struct top *top, struct error *err)
 {
     CLEANUP(text_free) struct text lines = {0};
     for (void *at = json_object_iter(top->stacks); at; at = json_object_iter_next(top->stacks, at)) {
         text_append_printable(&lines, json_object_iter_key(at));
         text_printf(&lines, " %lld\n", (long long)json_integer_value(json_object_iter_value(at)));
     }
-    return write_all(file, text_string(&lines), lines.length);
+    return report_target_put(top->folded, &lines, err) || fail_within(err, "--folded");
 }
 
 static void top_free(struct top *top)
 {
     close_descriptor(&top->box);
     close_descriptor(&top->signals);
+    report_target_free(top->folded);
     box_status_free(&top->status);
     json_decref(top->view);
     json_decref(top->stacks);
@@ -186,10 +189,8 @@ static bool run_top(struct top *top, const struct live_box *box, struct error *e
         return fail(err,
                     "the box shows nothing: its job is between attempts or stuck in the kernel, too many "
                     "are looking, or an older trainbox started it; try `trainbox dump`");
-    cleanup_close int folded =
-        top->folded_path ? open(top->folded_path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666) : -1;
-    if (top->folded_path && folded < 0)
-        return fail_errno(err, "--folded: cannot write %s", top->folded_path);
+    if (top->folded_path && !report_target_find(top->folded_path, &top->folded, err))
+        return fail_within(err, "--folded");
 
     take_terminal(top);
     const bool lasted = watch(top);
@@ -204,8 +205,7 @@ static bool run_top(struct top *top, const struct live_box *box, struct error *e
     }
     if (!lasted)
         log_warning("the box has stopped sending: its job has ended, or top was suspended for a while");
-    return folded < 0 || write_folded(top, folded) ||
-           fail_errno(err, "--folded: cannot write %s", top->folded_path);
+    return !top->folded || write_folded(top, err);
 }
 
 int command_top(char *const *argv, struct error *err)

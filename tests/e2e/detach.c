@@ -161,11 +161,14 @@ Test(detach, log_and_report_take_placeholders_and_make_their_folders)
                   "2\n");
 }
 
-Test(detach, root_appends_to_no_file_that_another_user_linked)
+Test(detach, root_writes_to_no_file_that_another_user_linked)
 {
     assert_status(sh("echo precious >secret; ln secret hard; setpriv --reuid 4242 ln -s secret soft"), 0);
     assert_refused_with(sh("trainbox run --log soft echo x"), "another user's symbolic link");
     assert_refused_with(sh("trainbox run --log hard echo x"), "hard link");
+    assert_status(sh("trainbox run -d --name box sleep 600"), 0);
+    assert_refused_with(sh("trainbox top box --for 1ms --folded soft"), "another user's symbolic link");
+    assert_status(sh("trainbox stop box"), 0);
     assert_text(file_text("secret"), "precious\n");
 }
 

@@ -238,7 +238,7 @@ Test(top, a_job_that_is_no_python_and_one_that_ends)
     const struct outcome once = sh("trainbox top top-%d --for 300ms", getpid());
     assert_contains(once.out, "No trainer runs a Python");
     struct child top = start("exec trainbox top top-%d --for 1h --json --folded stacks", getpid());
-    await_success("test -e stacks");
+    await_success("ls -l /proc/%d/fd | grep signalfd", top.pid); /* it has its first view */
     finish(&box);
     const struct outcome end = finish(&top);
     assert_status(end, 0);
