@@ -21,7 +21,7 @@ struct dump {
     struct text tree;     /* each process, what it waits on and its stacks; in brief, at most about 64 KiB */
     struct text findings; /* a line for each, or none */
     struct text advice;   /* what to try about `finding`, or nothing */
-    struct text location; /* "/src/train.py:42": where `finding` is, else the first trainer; or nothing */
+    struct text location; /* "train.py:42": where `finding` is, else the first trainer; or nothing */
     enum finding_kind finding;
     struct positions positions;
     json_t *processes; /* only for DUMP_JSON */

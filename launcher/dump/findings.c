@@ -51,7 +51,9 @@ static void set_location(const struct python_frame *frame, struct dump *dump)
     if (!frame)
         return;
     text_free(&dump->location);
-    append_place(&dump->location, frame);
+    struct python_frame short_frame = *frame;
+    short_frame.file = basename(frame->file);
+    append_place(&dump->location, &short_frame);
 }
 
 /* Adds `line` to the findings, with the frame's place. Past FINDINGS_LIMIT a line is added only if it is of a

@@ -126,6 +126,17 @@ static int64_t written_by_ms(const struct trend *sizes, uint64_t offset, int64_t
     return end_ms;
 }
 
+/* How much of the tail counts. What a stalled job prints as trainbox ends it cannot be why it stalled. */
+static size_t telling_length(const struct tail *tail, const struct trend *sizes, const struct ending *ending)
+{
+    if (ending->reason != END_STALL)
+        return tail->bytes.length;
+    uint64_t size = 0;
+    for (size_t i = 0; i < sizes->count && sizes->points[i].at_ms <= ending->stop_ms; i++)
+        size = sizes->points[i].value;
+    return MIN(excess(size, tail->start), tail->bytes.length);
+}
+
 /* The arguments of error_watch_find(). */
 struct question {
     const struct ending *ending;
@@ -138,7 +149,8 @@ static struct job_error search(const struct tail *tail, const struct trend *size
 {
     CLEANUP(logged_errors_free) struct logged_errors log = {0};
     const int64_t end_ms = question.ending->duration_ms;
-    errors_parse(text_string(&tail->bytes), tail->bytes.length, &log);
+    const size_t length = telling_length(tail, sizes, question.ending);
+    errors_parse(text_string(&tail->bytes), length, &log);
     size_t kept = 0;
     for (size_t i = 0; i < log.count; i++) {
         struct job_error *error = &log.items[i].error;
@@ -148,7 +160,7 @@ static struct job_error search(const struct tail *tail, const struct trend *size
     }
     log.count = kept;
     log.ordinary_ms = written_by_ms(sizes, tail->start + log.ordinary_offset, end_ms);
-    log.written_ms = written_by_ms(sizes, excess(tail->start + tail->bytes.length, 1), end_ms);
+    log.written_ms = written_by_ms(sizes, excess(tail->start + length, 1), end_ms);
     return find_first_error(&log, question.ending, question.failed_ms);
 }
 

@@ -123,6 +123,19 @@ Test(errors, a_thread_that_outlives_the_exception_does_not_hide_it)
     assert_text(reported_error("report.json"), error_at("null KeyError null", "look up"));
 }
 
+/* torchrun raises an exception when it gets SIGTERM. */
+Test(errors, one_that_ending_a_stall_brings_about_is_not_its_cause)
+{
+    static const char *const hooks[] = {"off", "on"};
+    for (size_t i = 0; i < sizeof hooks / sizeof *hooks; i++) {
+        const struct outcome job =
+            sh(RUN "--python-hook %s --stall 1s --on-stall kill errors.py raises-when-stopped", hooks[i]);
+        assert_contains(job.err, "KeyError: 'label'");
+        assert_contains(job.err, textf(", at %s\n", marked_place("errors.py", "wait for the stop")));
+        assert_text(reported_error("report.json"), "null");
+    }
+}
+
 /* PyTorch ends its message with a NUL. */
 #define VIA_FILE " 2>log; tr -d '\\0' <log"
 

@@ -79,6 +79,11 @@ def outlived_by_thread():
     look_up()
 
 
+def raises_when_stopped():
+    signal.signal(signal.SIGTERM, lambda *_: look_up())
+    threading.Event().wait()  # mark: wait for the stop
+
+
 def crash():
     ctypes.string_at(0)  # mark: crash
 
