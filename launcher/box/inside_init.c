@@ -107,17 +107,21 @@ static bool become_reaper(struct error *err)
 
 /* Init closes what it inherited, for two reasons. A pipe of the caller's must reach its end when the job
  * closes it. And through /proc/1/fd, a descriptor on the host's mounts would let the job bypass the box's
- * read-only mounts. Without /proc nothing can be closed, which is acceptable only if the box has no mounts of
- * its own. */
+ * read-only mounts. Before Linux 5.9 nothing can be closed without /proc, which only a box with no mounts of
+ * its own may lack. */
 static bool close_inherited(const struct inside *inside, int kept_fd, struct error *err)
 {
     const int kept[] = {STDIN_FILENO,    STDOUT_FILENO,     STDERR_FILENO,
                         inside->channel, inside->handshake, kept_fd};
-    if (close_other_descriptors(kept, COUNT_OF(kept)))
-        return true;
-    if (errno != ENOENT)
-        return fail_errno(err, "cannot list init's descriptors");
-    return !inside->box->plan.namespaces.mount ||
+    return close_other_descriptors(kept, COUNT_OF(kept)) ||
+           (errno == ENOENT && !inside->box->plan.namespaces.mount) ||
+           fail_errno(err, "cannot list init's descriptors");
+}
+
+/* Init finds the job's processes there, to pass signals on to them. */
+static bool check_proc(const struct plan *plan, struct error *err)
+{
+    return !plan->namespaces.mount || access("/proc/self/fd", F_OK) == 0 || errno != ENOENT ||
            fail(err,
                 "the box has no /proc, which init needs; mount one, and do not cover it with -v or --tmpfs");
 }
@@ -144,7 +148,8 @@ static int set_up(const struct inside *inside)
     if (!view_collect(settings, &additions, &err))
         inside_fail(inside, ABILITY_NONE, &err);
     const enum ability refused = enter_other_namespaces(inside, &last_pid, &err);
-    if (refused != ABILITY_NONE || !become_reaper(&err) || !arrange_files(settings, &additions, &err))
+    if (refused != ABILITY_NONE || !become_reaper(&err) || !arrange_files(settings, &additions, &err) ||
+        !check_proc(plan, &err))
         inside_fail(inside, refused, &err);
     if (getpid() == 1)
         pid_numbers_go_to_start(last_pid, inside->supervisor, inside->request->attempt);
