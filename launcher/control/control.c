@@ -178,7 +178,8 @@ static char receive_request(int client, int32_t *argument)
     struct ucred sender = {.uid = (uid_t)-1};
     _Alignas(struct cmsghdr) char attached[CMSG_SPACE(sizeof sender)];
     const bool is_unknown = identify_peer(client, &pid) == PEER_UNKNOWN;
-    struct msghdr message = {.msg_iov = (struct iovec[]){{&request, 1}, {argument, sizeof *argument}},
+    int32_t number = *argument;
+    struct msghdr message = {.msg_iov = (struct iovec[]){{&request, 1}, {&number, sizeof number}},
                              .msg_iovlen = 2,
                              .msg_control = attached,
                              .msg_controllen = is_unknown ? sizeof attached : 0};
@@ -188,6 +189,7 @@ static char receive_request(int client, int32_t *argument)
         memcpy(&sender, attached + CMSG_LEN(0), sizeof sender);
     if (is_unknown && sender.uid != geteuid())
         return '\0';
+    *argument = number;
     return request;
 }
 

@@ -123,7 +123,7 @@ static bool resolve(const char *path, int links_left, enum missing_folders missi
             drop_last_part(real);
         if (equal(part, "..") || equal(part, "."))
             continue;
-        char target[PATH_MAX];
+        char target[PATH_MAX] = "";
         text_printf(real, "/%s", part);
         if (!read_link(real->data, *path == '\0', missing, target, err))
             return false;
@@ -255,11 +255,11 @@ bool report_target_make(const char *path, struct report_target **target, struct 
 /* O_NONBLOCK only keeps a pipe that nobody reads from hanging us; the job must not inherit it. */
 static bool open_log(struct report_target *target, struct error *err)
 {
-    const int named = named_descriptor(target->path.data);
+    const int named = named_descriptor(text_string(&target->path));
     target->in_place = true;
     if (named >= 0)
         return share_descriptor(target, named, err);
-    cleanup_close int folder = open_parent(target->path.data);
+    cleanup_close int folder = open_parent(text_string(&target->path));
     if (folder < 0)
         return fail_errno(err, "cannot open its folder");
     const bool in_proc = is_in_proc(folder);

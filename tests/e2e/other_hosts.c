@@ -54,7 +54,7 @@ Test(gvisor, a_trainer_with_threads_is_stopped_once_and_stop_returns)
                "select.select([arrivals], [], [])\n"
                "time.sleep(0.5)\n"
                "print(len(os.read(arrivals, 64)), 'signal')\n");
-    assert_prints(in_gvisor("trainbox run --name box sh -c 'python3 job.py; true' &\n"
+    assert_prints(in_gvisor("trainbox run --name box sh -c 'python3 job.py; true' 2>log &\n"
                             "until test -e ready; do sleep 0.05; done\n"
                             "trainbox ps --json | jq '.[0].processes'\n"
                             "trainbox stop box && trainbox ps --json\n"),

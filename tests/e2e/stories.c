@@ -51,7 +51,7 @@ Test(stories, a_leak_is_foreseen_and_then_explained)
         assert_text(outcome.out, "checkpoint\n");
         assert_text(report_field(report, ".cause"), "out-of-memory");
         assert_contains(report_field(report, ".evidence[]"), "grew steadily by 1");
-        assert_contains(report_field(report, ".advice[]"), ".item()");
+        assert_contains(report_field(report, ".advice[]"), "something is kept from every step");
         assert_text(report_field(report, ".peak.memory / 1048576 | . > 135 and . < 165"), "true");
     }
 }

@@ -139,11 +139,11 @@ Test(progress, costly_looks_take_a_twentieth_of_a_cpu_and_only_delay_the_verdict
         bool looked_closely = false;
         int64_t at_ms = 25;
         while (progress_level(&progress) != PROGRESS_STALLED) {
-            cr_assert_leq(at_ms, stall_ms * 6 / 5 + 4 * 20 * LOOK_MS, "--stall %ldms", (long)stall_ms);
+            cr_assert_leq(at_ms, stall_ms * 6 / 5 + 4L * 20 * LOOK_MS, "--stall %ldms", (long)stall_ms);
             looked_closely = progress_wants_close_look(&progress);
             progress_update(&progress, &(struct look){.at_ms = at_ms, .cpu_us = LOOK_MS * 1000L});
             at_ms = progress_next_look_ms(&progress, LOOK_MS * 1000L);
-            cr_assert_geq(at_ms - progress.at_ms, 20 * LOOK_MS, "--stall %ldms", (long)stall_ms);
+            cr_assert_geq(at_ms - progress.at_ms, 20L * LOOK_MS, "--stall %ldms", (long)stall_ms);
         }
         cr_assert_geq(progress.at_ms, stall_ms);
         /* Only a close look sees a prompt, or the other ranks. */

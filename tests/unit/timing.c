@@ -10,7 +10,7 @@
 #define TORCH "/env/site-packages/torch/"
 #define FRAME(path, name)                                                                                    \
     {                                                                                                        \
-        .file = path, .function = name                                                                       \
+        .file = (path), .function = (name)                                                                   \
     }
 #define USER(name) FRAME("/src/train.py", name)
 
