@@ -148,6 +148,6 @@ json_t *report_to_json(const struct report *report);
 /* For any bytes at all. The caller frees `report`, after a failure too. */
 bool report_decode(const char *json, size_t length, struct report *report, struct error *err);
 bool report_read(const char *path, struct report *report, struct error *err);
-/* Like report_read(), but may leave out the attempts, the GPUs, the timing and the timeline, which are nearly
- * all of a long run's report. */
+/* Like report_read(), but enough only for a list of runs. It may leave out the attempts, all of the verdict
+ * but its summary, the GPUs, the timing and the timeline, which are nearly all of a long run's report. */
 bool report_read_head(const char *path, struct report *report, struct error *err);

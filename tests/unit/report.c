@@ -311,7 +311,7 @@ Test(report, the_head_of_a_long_report_is_read_whatever_its_strings_hold)
     unlink(path);
 }
 
-Test(report, the_head_leaves_out_the_timelines_of_gpus)
+Test(report, the_head_leaves_out_the_evidence_and_the_timelines_of_gpus)
 {
     char path[] = "/tmp/trainbox-report.XXXXXX";
     cleanup_close int fd = mkstemp(path);
@@ -320,10 +320,12 @@ Test(report, the_head_leaves_out_the_timelines_of_gpus)
     struct error err;
     report_end_attempt(&report, 0, CAUSE_OK, "finished", 0, 0);
     LIST_APPEND(&report.gpus, (struct report_gpu){0});
+    strings_add(&report.evidence, "a long stack");
     report_encode(&report, &json);
     cr_assert(write(fd, json.data, json.length) > 0 && report_read_head(path, &head, &err));
     unlink(path);
     cr_assert_eq(head.gpus.count, 0);
+    cr_assert_eq(head.evidence.count, 0);
 }
 
 Test(report, a_large_job_is_folded)
