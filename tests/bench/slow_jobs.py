@@ -72,8 +72,9 @@ PLANTED = [
 
 def advice() -> None:
     for kind, flags, job, more_flags, more_options in PLANTED:
-        slow = f"{BOX} --report report.json {flags} {job} seconds=5"
-        run(slow)
+        slow = f"{BOX} {flags} {job} seconds=5"
+        # Where samples are dear, five seconds give too few of them for any advice.
+        run(f"{BOX} --report report.json {flags} {job} seconds=20")
         found = report()["bottleneck"] or {"kind": None, "change": ""}
         if found["kind"] != kind:
             raise RuntimeError(f"{slow} was told {found}")
