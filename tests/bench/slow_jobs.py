@@ -37,6 +37,21 @@ def report() -> Any:
     return json.loads(Path("report.json").read_text())
 
 
+@contextmanager
+def training(job: str) -> Iterator[int]:
+    """Gives the pid of the box, which is called "bench"."""
+    with subprocess.Popen(f"exec {BOX} --name bench {job} 2>/dev/null", shell=True,
+                          stdout=subprocess.PIPE) as box:
+        assert box.stdout
+        box.stdout.readline()
+        yield box.pid
+        box.terminate()
+
+
+def top_view() -> Any:
+    return json.loads(subprocess.check_output(["trainbox", "top", "bench", "--json"]))
+
+
 def jpegs() -> None:
     job = f"/usr/bin/python3 {SLOW} jpegs workers=2 batch=64 step=0 seconds=6"
     compare("JPEG pipeline, --shm 15g: bare", f"{BOX} --shm 15g {job}", job, steps, PAIRS, "a second")
@@ -73,9 +88,8 @@ PLANTED = [
 def advice() -> None:
     for kind, flags, job, more_flags, more_options in PLANTED:
         slow = f"{BOX} {flags} {job} seconds=5"
-        # Where samples are dear, five seconds give too few of them for any advice.
-        run(f"{BOX} --report report.json {flags} {job} seconds=20")
-        found = report()["bottleneck"] or {"kind": None, "change": ""}
+        with training(f"{flags} {job}"):
+            found = top_view()["bottleneck"] or {"kind": None, "change": ""}
         if found["kind"] != kind:
             raise RuntimeError(f"{slow} was told {found}")
         value = re.findall(r"(?:=|--shm )(\d+\w?)", found["change"])[:1]
@@ -86,17 +100,6 @@ def advice() -> None:
     script = f"{swapping.format(48)}; {swapping.format(128)}; jq -r .bottleneck.kind 48"
     words = subprocess.check_output(["guest", "--swap", "sh", "-c", script], text=True).split()
     print(f"{words[-1]}: more memory, in an emulated guest, once: {float(words[4]) / float(words[1]):.1f}x")
-
-
-@contextmanager
-def training(job: str) -> Iterator[int]:
-    """Gives the pid of the box, which is called "bench"."""
-    with subprocess.Popen(f"exec {BOX} --name bench {job} 2>/dev/null", shell=True,
-                          stdout=subprocess.PIPE) as box:
-        assert box.stdout
-        box.stdout.readline()
-        yield box.pid
-        box.terminate()
 
 
 WATCHED = {"1 trainer and 2 workers": f"{PYTHON} loop workers=2 cpu=10",
@@ -127,7 +130,7 @@ def top(seconds: int = 5) -> None:
                 return Sample(100 * (spent(box) - before) / seconds)
 
             time.sleep(30)
-            view = json.loads(subprocess.check_output(["trainbox", "top", "bench", "--json"]))
+            view = top_view()
             peer = (f"{TOOLS}/py-spy record --nonblocking --subprocesses --idle --rate 100 --format raw "
                     f"--output stacks --duration {seconds} --pid {view['processes'][0]['outer_pid']}")
             compare(f"top at {view['samples'] / view['seconds']:.0f} Hz, {title}: py-spy",

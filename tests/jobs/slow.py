@@ -102,7 +102,8 @@ class Clock:
             print("training", flush=True)
         elapsed = time.perf_counter() - self.started
         if self.steps > 0 and (elapsed > option("seconds", 1e9) or os.path.exists("done")):
-            print(self.steps / elapsed, self.waited / elapsed, flush=True)
+            # In one write, since ranks share stdout.
+            os.write(1, f"{self.steps / elapsed} {self.waited / elapsed}\n".encode())
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             for worker in multiprocessing.active_children():
                 worker.kill()
