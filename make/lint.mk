@@ -18,9 +18,13 @@ lint: $(TIDY_STAMPS)
 format:
 	clang-format -i $(C_FILES)
 
+# With its default budget of 225,000 steps for each function, the analyser takes most of the lint's time.
+ANALYSER_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=50000
+
 $(BUILD)/tidy/%.ok: %.c .clang-tidy make/lint.mk | all
 	@mkdir -p $(@D)
 	$(call say,TIDY $<)
 	$(CC) $(LANGUAGE) -Itests -MM -MP -MT $@ -MF $(@:.ok=.d) $<
-	clang-tidy --quiet $< -- $(LANGUAGE) -Itests >$@.log 2>&1 || { grep -A2 "error:" $@.log; false; }
+	clang-tidy --quiet $< -- $(LANGUAGE) -Itests $(ANALYSER_BUDGET) >$@.log 2>&1 || \
+		{ grep -A2 "error:" $@.log; false; }
 	@mv $@.log $@

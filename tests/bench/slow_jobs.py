@@ -96,10 +96,10 @@ def advice() -> None:
         followed = f"{BOX} {flags} {more_flags} {job} seconds=5 {more_options}".format(*value)
         title = f"{kind}: {more_flags}{more_options}".format(*value)
         compare(title, followed, slow, steps, PAIRS, "a second")
-    swapping = f"trainbox run -q --swap 200m --report {{0}} --memory {{0}}m {SLOW} memory seconds=20"
-    script = f"{swapping.format(48)}; {swapping.format(128)}; jq -r .bottleneck.kind 48"
+    # The emulated guest gives samples too slowly for a finding here. The end-to-end test waits for it.
+    script = "; ".join(f"{BOX} --swap 200m --memory {size}m {SLOW} memory seconds=20" for size in (48, 128))
     words = subprocess.check_output(["guest", "--swap", "sh", "-c", script], text=True).split()
-    print(f"{words[-1]}: more memory, in an emulated guest, once: {float(words[4]) / float(words[1]):.1f}x")
+    print(f"swapping: more memory, in an emulated guest, once: {float(words[4]) / float(words[1]):.1f}x")
 
 
 WATCHED = {"1 trainer and 2 workers": f"{PYTHON} loop workers=2 cpu=10",
