@@ -266,7 +266,7 @@ static bool open_log(struct report_target *target, struct error *err)
     const int flags =
         O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK | O_NOCTTY | O_CLOEXEC | (in_proc ? 0 : O_NOFOLLOW);
     struct stat status;
-    target->fd = openat(folder, basename(target->path.data), flags, DEFFILEMODE);
+    target->fd = openat(folder, basename(text_string(&target->path)), flags, DEFFILEMODE);
     if (target->fd < 0 || fcntl(target->fd, F_SETFL, O_APPEND) != 0 || fstat(target->fd, &status) != 0)
         return fail_errno(err, "cannot open it");
     target->in_place = !S_ISREG(status.st_mode) || in_proc;
