@@ -178,7 +178,10 @@ static const char *check_rank_is_named(const char *scene, const char *words, con
     };
     const char *out = "";
     for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
-        out = sh(commands[i], scene).out;
+        /* The verdict adds "probably" if torchrun takes over two seconds to exit, as on a busy machine. */
+        out = sh("{ %s; } | sed 's/ probably failed with / raised /; s/ probably died of / died of /'",
+                 textf(commands[i], scene))
+                  .out;
         assert_contains(out, textf("rank 1 %s at %s", words, marked_place("errors.py", mark)));
         assert_text(reported_error("report.json"), error_at(error, mark));
     }
