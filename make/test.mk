@@ -5,9 +5,6 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-f
 TEST_FLAGS  = $(LANGUAGE) -Itests -Wall -Wextra $(if $(WERROR),-Werror) -O1 -g -MMD -MP
 CRITERION   = $(shell $(PKG_CONFIG) --libs criterion)
 
-# End-to-end tests spend much of their time waiting, so one more runs at a time than there are CPUs.
-E2E_TESTS = tests/stage $(BUILD) e2e-tests --jobs $$(($$(nproc) + 1))
-
 UNIT_SOURCES := $(wildcard tests/unit/*.c) $(filter-out launcher/main.c,$(SOURCES))
 UNIT_OBJECTS := $(UNIT_SOURCES:%.c=$(BUILD)/sanitized/%.o)
 E2E_OBJECTS  := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/e2e/*.c tests/support/*.c))
@@ -15,20 +12,21 @@ TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/jobs/*.c tests/rigs/
 
 .PHONY: test test-all test-unit test-e2e e2e-programs demo
 
+# The light tests mostly wait, so one more runs at a time than there are CPUs.
 test: $(BUILD)/tests/unit-tests e2e-programs
 	$(BUILD)/tests/unit-tests
-	TEST_SET=light $(E2E_TESTS)
+	TEST_SET=light tests/stage $(BUILD) e2e-tests --jobs $$(($$(nproc) + 1))
 
 # The variable keeps `test` from saying that the heavy tests were left out.
 test-all: export HEAVY_TESTS_FOLLOW := 1
 test-all: test e2e-programs
-	TEST_SET=heavy $(E2E_TESTS)
+	TEST_SET=heavy tests/stage $(BUILD) e2e-tests
 
 test-unit: $(BUILD)/tests/unit-tests
 	$< $(if $(FILTER),--filter '$(FILTER)')
 
 test-e2e: e2e-programs
-	$(E2E_TESTS) $(if $(FILTER),--filter '$(FILTER)')
+	tests/stage $(BUILD) e2e-tests $(if $(FILTER),--filter '$(FILTER)')
 
 e2e-programs: all static $(BUILD)/tests/e2e-tests $(TEST_PROGRAMS)
 
