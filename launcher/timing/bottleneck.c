@@ -63,7 +63,7 @@ static void find_swapping(const struct inquiry *inquiry, struct finding *finding
 {
     const struct strain *strain = &inquiry->tally->strain;
     const double rate = (double)strain->major_faults / inquiry->tally->seconds;
-    if (strain->swapped < 16 * MIB || rate < 200)
+    if (strain->swapped < 16 * MIB || rate < 100)
         return;
     *finding = (struct finding){.loss = 3, .kind = "swapping"};
     text_printf(&finding->evidence,

@@ -7,7 +7,8 @@
 
 #include <inttypes.h>
 
-enum { FEWEST_HIGHS = 6 };
+/* A stall is dated from the first look that saw no progress, which can be seconds after the last. */
+enum { FEWEST_HIGHS = 6, LATE_START_MS = 3000 };
 
 /* How long a hung job may take to die. After a rank aborts, torchrun gives the others 30 seconds. */
 #define DYING_MS (45 * SECOND_MS)
@@ -17,7 +18,7 @@ enum { FEWEST_HIGHS = 6 };
 static void add_pile_up(const struct trend *processes, int64_t stalled_ms, struct explanation *explanation)
 {
     const struct trend_point last = trend_last(processes);
-    if (processes->count <= FEWEST_HIGHS || last.at_ms < stalled_ms / 4 * 3 ||
+    if (processes->count <= FEWEST_HIGHS || last.at_ms + LATE_START_MS < stalled_ms / 4 * 3 ||
         last.at_ms - processes->points[1].at_ms < stalled_ms / 3)
         return;
     text_printf(&explanation->evidence, "  processes  ");

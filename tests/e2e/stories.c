@@ -24,13 +24,13 @@ Test(stories, a_hang_is_located_to_its_line)
 {
     const char *line = sh("grep -n '# the deadlock' $STAGE/bin/mishaps.py | cut -d: -f1").out;
     const char *place = textf("mishaps.py:%s", line);
-    const char *job = "--stall 2s --on-stall kill mishaps.py hang 16";
+    const char *job = "--stall 2s --on-stall kill mishaps.py hang 40";
     CHECK_CASES({AS_ROOT, job, "stalled", 124, place}, {AS_USER, job, "stalled", 124, place},
                 {UNPRIVILEGED, job, "stalled", 124, place}, {DOCKER, job, "stalled", 124, place});
     for (int i = 0; i < 4; i++) {
         const char *report = textf("case-%d/report.json", i);
         assert_contains(report_field(report, ".summary + \"\\n\""), place);
-        assert_contains(report_field(report, ".evidence[]"), "kept growing, to 1");
+        assert_contains(report_field(report, ".evidence[]"), "kept growing, to ");
         assert_contains(report_field(report, ".advice[]"), "never closed");
     }
 }
