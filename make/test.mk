@@ -12,10 +12,9 @@ TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/jobs/*.c tests/rigs/
 
 .PHONY: test test-all test-unit test-e2e e2e-programs demo
 
-# The light tests mostly wait, so one more runs at a time than there are CPUs.
 test: $(BUILD)/tests/unit-tests e2e-programs
 	$(BUILD)/tests/unit-tests
-	TEST_SET=light tests/stage $(BUILD) e2e-tests --jobs $$(($$(nproc) + 1))
+	TEST_SET=light tests/stage $(BUILD) e2e-tests
 
 # The variable keeps `test` from saying that the heavy tests were left out.
 test-all: export HEAVY_TESTS_FOLLOW := 1
