@@ -140,8 +140,9 @@ AS_ROOT_AND_USER(the_keeper_is_no_way_out_of_the_box)
 
 AS_ROOT_AND_USER(nothing_outlives_a_killed_keeper_init_or_supervisor)
 {
-    struct child run =
-        start("exec as-level %s " RUN "--restart 5 sh -c 'sleep 600 & echo ready; wait'", level);
+    /* Until its exec, the sleep would be counted as a second shell. */
+    const char *job = "sleep 600 & until grep -q sleep /proc/$!/comm; do :; done; echo ready; wait";
+    struct child run = start("exec as-level %s " RUN "--restart 5 sh -c '%s'", level, job);
     await_output(&run, "ready");
     assert_status(sh("kill -9 $(pgrep -P %d -x trainbox-pid1)", run.pid), 0);
     await_output(&run, "ready");
