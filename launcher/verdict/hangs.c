@@ -7,7 +7,7 @@
 
 #include <inttypes.h>
 
-/* A stall is dated from the first look that saw no progress, which can be seconds after the last. */
+/* A stall is dated from the last look that saw progress, which can come seconds after that progress. */
 enum { FEWEST_HIGHS = 6, LATE_START_MS = 3000 };
 
 /* How long a hung job may take to die. After a rank aborts, torchrun gives the others 30 seconds. */

@@ -30,7 +30,7 @@ Test(stories, a_hang_is_located_to_its_line)
     for (int i = 0; i < 4; i++) {
         const char *report = textf("case-%d/report.json", i);
         assert_contains(report_field(report, ".summary + \"\\n\""), place);
-        assert_contains(report_field(report, ".evidence[]"), "kept growing, to ");
+        assert_contains(report_field(report, ".evidence[]"), "kept growing, to 4");
         assert_contains(report_field(report, ".advice[]"), "never closed");
     }
 }
