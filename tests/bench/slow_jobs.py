@@ -91,12 +91,12 @@ def advice() -> None:
         with training(f"{flags} {job}"):
             found = top_view()["bottleneck"] or {"kind": None, "change": ""}
         if found["kind"] != kind:
-            raise RuntimeError(f"{slow} was told {found}")
+            raise RuntimeError(f"{flags} {job} was told {found}")
         value = re.findall(r"(?:=|--shm )(\d+\w?)", found["change"])[:1]
         followed = f"{BOX} {flags} {more_flags} {job} seconds=5 {more_options}".format(*value)
         title = f"{kind}: {more_flags}{more_options}".format(*value)
         compare(title, followed, slow, steps, PAIRS, "a second")
-    # The emulated guest gives samples too slowly for a finding here. The end-to-end test waits for it.
+    # This measures only the gain. The finding is left to the end-to-end test.
     script = "; ".join(f"{BOX} --swap 200m --memory {size}m {SLOW} memory seconds=20" for size in (48, 128))
     words = subprocess.check_output(["guest", "--swap", "sh", "-c", script], text=True).split()
     print(f"swapping: more memory, in an emulated guest, once: {float(words[4]) / float(words[1]):.1f}x")
