@@ -68,7 +68,7 @@ Test(verdicts, memory_in_a_cgroup)
          "; ending the job"},
         {AS_ROOT, "--memory 60m " KILL_IF_STALLED "mishaps.py lose-pool-worker 200", "out-of-memory", 124,
          "the job goes on"},
-        {AS_ROOT, "--memory 60m sh -c 'strain memory 200; sleep 2; kill -9 $$'", "killed", 137,
+        {AS_ROOT, "--memory 60m sh -c 'mishaps.py lose-worker 200 0; sleep 2; kill -9 $$'", "killed", 137,
          "did not send"});
 }
 

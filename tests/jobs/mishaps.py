@@ -146,17 +146,27 @@ def slow_vfork(size: int) -> None:
     say("done")
 
 
+def be_killed_alone(size: int) -> None:
+    """A victim's heap stays charged while anyone reads its stack, and the kernel may kill again meanwhile
+    (see docs/running.md). A file is freed regardless, so this one leaves room for the survivors. Its
+    descriptor is high because the highest is released first, before any pipe can wake them."""
+    low = os.memfd_create("reserve")
+    os.posix_fallocate(os.dup2(low, 100), 0, 12 * MIB)
+    os.close(low)
+    keep(size)
+
+
 @scene
 def lose_pool_worker(size: int) -> None:
     import multiprocessing
     with multiprocessing.get_context("fork").Pool(2) as pool:
         time.sleep(0.5)
-        pool.map(keep, [size])
+        pool.map(be_killed_alone, [size])
 
 
 @scene
 def lose_worker(size: int, status: int) -> None:
-    os.waitpid(in_child(lambda: keep(size)), 0)
+    os.waitpid(in_child(lambda: be_killed_alone(size)), 0)
     sys.exit(status)
 
 
