@@ -11,12 +11,19 @@
  * to 1/LARGEST_SHARE. */
 enum { USUAL_SHARE = 2500, LARGEST_SHARE = 200, SHORTEST_INTERVAL_MS = 20, LONGEST_INTERVAL_MS = 15000 };
 
-/* A small job is sampled closely while it is young, so that a short life has a history too. */
+/* How much of a sample's cost does not count against USUAL_SHARE. A small job is sampled closely while it is
+ * young, so that a short life has a history too. */
+static int64_t allowance_us(int64_t age_ms)
+{
+    if (age_ms < 10 * SECOND_MS)
+        return 8000;
+    return age_ms < 30 * SECOND_MS ? 1500 : 0;
+}
+
 int64_t sample_interval_ms(int64_t age_ms, int64_t cost_us)
 {
-    const int64_t free_us = age_ms < 10 * SECOND_MS ? 8000 : age_ms < 30 * SECOND_MS ? 1500 : 0;
     const int64_t wanted = MIN(MAX(age_ms / 16, SHORTEST_INTERVAL_MS), SECOND_MS);
-    const int64_t usual = MAX(wanted, (cost_us - free_us) * USUAL_SHARE / 1000);
+    const int64_t usual = MAX(wanted, (cost_us - allowance_us(age_ms)) * USUAL_SHARE / 1000);
     return MAX(MAX(MIN(usual, LONGEST_INTERVAL_MS), SHORTEST_INTERVAL_MS), cost_us * LARGEST_SHARE / 1000);
 }
 

@@ -109,3 +109,10 @@ Test(monitor_soak, sampling_slows_down_as_it_gets_dearer)
         cr_expect_lt(share, cost_us < 10000 ? 0.001 : 0.01);
     }
 }
+
+Test(monitor_soak, a_young_job_is_sampled_closely_on_a_slow_machine_too)
+{
+    enum { SLOW_SAMPLE_US = 5000 };
+    cr_expect_leq(sample_interval_ms(4 * SECOND_MS, SLOW_SAMPLE_US), SECOND_MS);
+    cr_expect_gt(sample_interval_ms(HOUR_MS, SLOW_SAMPLE_US), 10 * SECOND_MS);
+}
