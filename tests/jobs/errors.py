@@ -111,8 +111,8 @@ def in_rank(what):
     import torch
     import torch.distributed as dist
     dist.init_process_group("gloo")
-    # PyTorch 2.10 can deadlock as Python exits: Gloo's thread needs the GIL to drop a tensor that no other C++
-    # object holds. A view holds its base, and this one is never freed.
+    # PyTorch 2.10 can deadlock as Python exits: Gloo's thread needs the GIL to drop a tensor that no other
+    # C++ object holds. A view holds its base, and this one is never freed.
     total = torch.ones(1)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(total.view(1)))
     for step in range(10):
