@@ -8,6 +8,7 @@
 
 /* A smaller share of the time is not worth a change. */
 #define NOTABLE 0.15
+#define NOTABLY_LATE (1.5 * NOTABLE)
 
 enum { FEWEST_SAMPLES = 100, MOST_WORKERS = 32 };
 
@@ -177,6 +178,14 @@ static const struct line_time *odd_line(const struct inquiry *inquiry, size_t tr
     return found;
 }
 
+/* Equally slow workers drift out of phase, and the rank whose batches come last then looks late. Helping it
+ * can gain only the share of the time that the others' workers have to spare. */
+static double spare_in_other_workers(const struct inquiry *inquiry, const struct trainer_time *trainer)
+{
+    const double others = (inquiry->total.worker_seconds - trainer->worker_seconds) / (inquiry->trainers - 1);
+    return trainer->worker_seconds > 0 ? 1 - others / trainer->worker_seconds : 1;
+}
+
 static void find_straggler(const struct inquiry *inquiry, struct finding *finding)
 {
     const struct tally *tally = inquiry->tally;
@@ -192,22 +201,27 @@ static void find_straggler(const struct inquiry *inquiry, struct finding *findin
         }
     }
     const struct line_time *line =
-        surely_above(inquiry, most, 1.5 * NOTABLE) ? odd_line(inquiry, latest) : NULL;
+        surely_above(inquiry, most, NOTABLY_LATE) ? odd_line(inquiry, latest) : NULL;
     if (!line || line->part == PART_CHECKPOINT)
+        return;
+    const struct trainer_time *straggler = &tally->trainers.items[latest];
+    const bool awaits_workers =
+        line->part == PART_DATA && straggler->seconds[ACTIVITY_AWAITING_WORKERS] > most / 2 * tally->seconds;
+    if (awaits_workers && !surely_above(inquiry, spare_in_other_workers(inquiry, straggler), NOTABLY_LATE))
         return;
     *finding = (struct finding){.loss = most, .kind = "straggler"};
     text_printf(&finding->evidence, "The other ranks %slose about %.0f%% of their time waiting for ",
                 tally->has_gpu ? "probably " : "", 100 * most);
-    append_trainer(&finding->evidence, &tally->trainers.items[latest]);
+    append_trainer(&finding->evidence, straggler);
     text_printf(&finding->evidence, ", which is late at ");
     append_line(&finding->evidence, line);
-    if (tally->trainers.items[latest].seconds[ACTIVITY_AWAITING_WORKERS] > most / 2 * tally->seconds) {
+    if (awaits_workers) {
         text_printf(&finding->evidence, ", while its workers are at ");
         append_hottest(&finding->evidence, inquiry, (struct line_filter){true, (ssize_t)latest, ANY});
     }
     text_printf(&finding->evidence, ".");
     text_printf(&finding->change, "Find why that takes longer on ");
-    append_trainer(&finding->change, &tally->trainers.items[latest]);
+    append_trainer(&finding->change, straggler);
     text_printf(&finding->change, ": work that it alone does, larger samples, or a slower disk or device.");
 }
 

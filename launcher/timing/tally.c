@@ -136,9 +136,11 @@ double tally_effective_samples(const struct tally *tally)
 struct trainer_time tally_total(const struct tally *tally)
 {
     struct trainer_time total = {.rank = NO_RANK};
-    for (size_t i = 0; i < tally->trainers.count; i++)
+    for (size_t i = 0; i < tally->trainers.count; i++) {
+        total.worker_seconds += tally->trainers.items[i].worker_seconds;
         for (enum activity activity = 0; activity < ACTIVITY_COUNT; activity++)
             total.seconds[activity] += tally->trainers.items[i].seconds[activity];
+    }
     return total;
 }
 

@@ -65,6 +65,7 @@ struct job {
     } ranks[4];
     size_t workers; /* of the first rank */
     enum activity workers_do;
+    double second_ranks_load; /* the share of the time that it has as many busy workers */
     bool is_sweep, has_gpu;
     int samples;
     struct strain strain;
@@ -100,9 +101,10 @@ static const char *finding_for(struct job job)
                                             .activity = activity,
                                             .frame = &frames[is_planted]};
         }
-        for (size_t i = 0; i < job.workers; i++)
+        const size_t loaders = sample < job.second_ranks_load * samples ? 2 : 1;
+        for (size_t i = 0; i < job.workers * loaders; i++)
             seen[count++] =
-                (struct sighting){.trainer = seen,
+                (struct sighting){.trainer = &seen[i / job.workers],
                                   .situation = {.is_worker = true, .is_running = runs(job.workers_do)},
                                   .activity = job.workers_do,
                                   .frame = &frames[2],
@@ -165,6 +167,15 @@ Test(timing, the_late_rank)
     EXPECT("Saving takes 40% of the time, at train.py:2",
            .ranks = {
                {0.4, ACTIVITY_SAVING}, {0.4, ACTIVITY_PEERS}, {0.4, ACTIVITY_PEERS}, {0.4, ACTIVITY_PEERS}});
+}
+
+Test(timing, a_rank_whose_workers_are_only_out_of_phase_is_not_late)
+{
+#define STARVED                                                                                              \
+    .ranks = {{0.9, ACTIVITY_AWAITING_WORKERS}, {0.7, ACTIVITY_PEERS, ACTIVITY_AWAITING_WORKERS}},           \
+    .workers = 2, .workers_do = ACTIVITY_LOADING
+    EXPECT("too-few-workers", STARVED, .second_ranks_load = 1);
+    EXPECT("waiting for rank 0", STARVED, .second_ranks_load = 0.4);
 }
 
 Test(timing, advice_fits_what_the_user_can_change)
