@@ -166,7 +166,9 @@ Test(checkpoints, torchrun_waits_for_a_long_save_or_its_cutting_it_short_is_expl
 {
     need_root();
     need("test -x $TEST_TOOLS/trainers/bin/torchrun", "conda-forge's PyTorch 2.12 is not installed");
+    /* torchrun knows of its rank only once it sleeps between polls. Stopped earlier, it exits without it. */
     write_file("save.sh", "trap 'sleep $1; echo checkpoint written; exit' TERM\n"
+                          "until grep -q nanosleep /proc/$PPID/wchan; do sleep 0.05; done\n"
                           "echo training\n"
                           "while :; do sleep 1; done\n");
     const char *job = "exec " OWN_NETWORK "%s $TEST_TOOLS/trainers/bin/torchrun --no-python bash save.sh %d";

@@ -74,8 +74,10 @@ Test(detach, a_hangup_reaches_only_a_job_that_is_not_detached)
 Test(detach, torchrun_survives_a_hangup_that_kills_it_under_nohup, HEAVY)
 {
     need("test -x $TEST_TOOLS/torch/bin/torchrun", "needs torchrun from `make deps-all`");
+    /* torchrun knows of its ranks only once it sleeps between polls. */
     const char *torchrun = "$TEST_TOOLS/torch/bin/torchrun --nproc-per-node 2 --no-python "
-                           "sh -c 'echo >>ready; until [ -e go ]; do sleep 0.05; done; echo trained'";
+                           "sh -c 'until grep -q nanosleep /proc/$PPID/wchan; do sleep 0.05; done; "
+                           "echo >>ready; until [ -e go ]; do sleep 0.05; done; echo trained'";
     struct child bare = start("ip link set lo up; exec nohup %s", torchrun);
     await_success("test $(wc -l <ready) = 2");
     kill(bare.pid, SIGHUP);
