@@ -151,6 +151,7 @@ static double lateness(const struct trainer_time *trainer, const struct trainer_
 static struct trainer_time all_but(const struct trainer_time *total, const struct trainer_time *trainer)
 {
     struct trainer_time others = *total;
+    others.worker_seconds -= trainer->worker_seconds;
     for (enum activity activity = 0; activity < ACTIVITY_COUNT; activity++)
         others.seconds[activity] -= trainer->seconds[activity];
     return others;
@@ -182,7 +183,7 @@ static const struct line_time *odd_line(const struct inquiry *inquiry, size_t tr
  * can gain only the share of the time that the others' workers have to spare. */
 static double spare_in_other_workers(const struct inquiry *inquiry, const struct trainer_time *trainer)
 {
-    const double others = (inquiry->total.worker_seconds - trainer->worker_seconds) / (inquiry->trainers - 1);
+    const double others = all_but(&inquiry->total, trainer).worker_seconds / (inquiry->trainers - 1);
     return trainer->worker_seconds > 0 ? 1 - others / trainer->worker_seconds : 1;
 }
 

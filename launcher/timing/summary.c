@@ -18,10 +18,8 @@ static double rounded(double share)
 static void find_hot_lines(const struct tally *tally, bool in_worker, struct hot_lines *hot)
 {
     const struct line_times lines = tally_lines(tally, (struct line_filter){in_worker, ANY, ANY});
-    double total = 0;
-    for (size_t i = 0; i < tally->trainers.count; i++)
-        total +=
-            in_worker ? tally->trainers.items[i].worker_seconds : trainer_seconds(&tally->trainers.items[i]);
+    const struct trainer_time all = tally_total(tally);
+    const double total = in_worker ? all.worker_seconds : trainer_seconds(&all);
     for (size_t i = 0; i < lines.count && i < MOST_HOT_LINES; i++) {
         const struct line_time *line = &lines.items[i];
         if (line->seconds >= COLDEST_SHARE * total)
